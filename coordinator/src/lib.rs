@@ -1,0 +1,1 @@
+//! Trains differentiable models directly on relational tables.

@@ -1,0 +1,86 @@
+//! The `[train]` section of a job, as the user wrote it.
+
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// How to train. A count that is left out is chosen from the model and the size of the data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Train {
+    pub optimizer: Optimizer,
+    pub estimator: Estimator,
+    /// The learning rate of every parameter that does not state its own.
+    pub rate: f64,
+    pub schedule: Schedule,
+    pub seed: u64,
+    /// With `false`, observations are visited in key order.
+    pub shuffle: bool,
+    pub precision: Precision,
+    /// The time between checkpoints; 0 writes one after every round.
+    pub checkpoint_seconds: f64,
+    /// Passes of stochastic gradient descent over the observations.
+    pub epochs: Option<u32>,
+    /// Observations per step.
+    pub batch: Option<NonZeroU32>,
+    /// Fixed parts of the observations that train side by side.
+    pub shards: Option<NonZeroU32>,
+    /// Merges of the shards per epoch.
+    pub rounds: Option<NonZeroU32>,
+    /// The most quasi-Newton passes to take after the epochs.
+    pub finish: Option<u32>,
+}
+
+impl Default for Train {
+    fn default() -> Self {
+        Self {
+            optimizer: Optimizer::Adam,
+            estimator: Estimator::Gce,
+            rate: 0.05,
+            schedule: Schedule::Linear,
+            seed: 0,
+            shuffle: true,
+            precision: Precision::F32,
+            checkpoint_seconds: 30.0,
+            epochs: None,
+            batch: None,
+            shards: None,
+            rounds: None,
+            finish: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Optimizer {
+    Sgd,
+    Momentum,
+    Adagrad,
+    Adam,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Estimator {
+    /// A row's gradient is averaged over the observations that reach it; other rows are left alone.
+    Gce,
+    /// Every row is updated, and gradients are averaged over the batch.
+    Plain,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Schedule {
+    /// The rate falls in a straight line to zero.
+    Linear,
+    Constant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    F32,
+    F64,
+}

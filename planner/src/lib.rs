@@ -1,0 +1,6 @@
+//! Adsl job files, table sources and PolyStar shards, on DataFusion.
+
+#[doc(hidden)]
+pub mod error;
+#[doc(hidden)]
+pub mod location;

@@ -1,0 +1,1 @@
+//! Runs the rounds and predictions of Adsl shards.
