@@ -1,1 +1,4 @@
 //! Runs the rounds and predictions of Adsl shards.
+
+#[doc(hidden)]
+pub mod net;

@@ -1,0 +1,40 @@
+//! Sends logs to stderr, for people or for machines.
+
+use std::io::{IsTerminal, stderr};
+
+use tracing_subscriber::EnvFilter;
+
+/// Libraries are silent: what goes wrong in them comes back as an error, which we report once and in context.
+const DEFAULT_FILTER: &str = "off,adsl=info";
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct LogFlags {
+    /// How to write logs; ADSL_LOG=debug, or any tracing filter, chooses which
+    #[arg(long, value_name = "FORMAT", env = "ADSL_LOG_FORMAT", global = true, value_enum, default_value_t)]
+    log_format: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Plain,
+    Json,
+}
+
+impl LogFlags {
+    /// Whether stderr is read by a machine, so that nothing but log lines may go there.
+    pub fn is_json(&self) -> bool {
+        self.log_format == Format::Json
+    }
+
+    /// Call once, at the start of `main`.
+    pub fn init(&self) {
+        let filter = EnvFilter::try_from_env("ADSL_LOG").unwrap_or_else(|_| EnvFilter::new(DEFAULT_FILTER));
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).log_internal_errors(false);
+        match self.log_format {
+            Format::Json => logs.json().flatten_event(true).init(),
+            Format::Plain if stderr().is_terminal() => logs.with_target(false).without_time().init(),
+            Format::Plain => logs.with_target(false).with_ansi(false).init(),
+        }
+    }
+}
