@@ -1,0 +1,89 @@
+//! The command line. Results go to stdout; logs and errors go to stderr.
+
+mod job;
+mod runs;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use adsl_planner::error::{Context, Result};
+use adsl_worker::net::LogFlags;
+use clap::{CommandFactory, Parser, Subcommand};
+
+const EXIT_CODES: &str = "Exit codes: 0 done; 1 fault; 2 bad job, model or data; 3 trained, but a gate refused to \
+                          publish; 4 another run holds the store.";
+
+#[derive(Parser)]
+#[command(name = "adsl-coordinator", version, about, after_help = EXIT_CODES, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logs: LogFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the kept runs, oldest first
+    Runs(runs::Runs),
+    /// Publish a kept run: roll back, or overrule a gate
+    Promote(runs::Promote),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    async fn run(self) -> Result<()> {
+        match self {
+            Self::Runs(command) => command.run().await,
+            Self::Promote(command) => command.run().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "adsl-coordinator", &mut script);
+                print(script)
+            }
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logs.init();
+    let outcome = tokio::runtime::Runtime::new().or_fault("cannot start").and_then(|runtime| {
+        let outcome = runtime.block_on(cli.command.run());
+        runtime.shutdown_background();
+        outcome
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if cli.logs.is_json() {
+        tracing::error!(exit_code = error.exit_code(), "{error}");
+    } else {
+        // With stderr gone, the exit code is all that is left to tell.
+        let _ = writeln!(io::stderr(), "error: {error}");
+    }
+    ExitCode::from(error.exit_code())
+}
+
+/// Writes a result to stdout.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout();
+    printed(stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()))
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn printed(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.or_fault("cannot write to stdout"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,54 @@
+//! `runs` and `promote`.
+
+use adsl_planner::error::{Context, Result};
+
+use super::job::JobFlags;
+use super::print;
+use crate::query::{self, Format, Printer};
+
+#[derive(clap::Args)]
+pub(super) struct Runs {
+    #[command(flatten)]
+    job: JobFlags,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Runs {
+    pub async fn run(self) -> Result<()> {
+        const SHOWN: [&str; 7] = ["run", "latest", "observations", "loss", "wape", "seconds", "fingerprint"];
+        let store = self.job.open_store().await?;
+        let mut manifests = Vec::new();
+        for run in store.runs().await? {
+            manifests.extend(store.manifest_if_kept(&run).await?.map(|manifest| (run, manifest)));
+        }
+        if manifests.is_empty() {
+            tracing::info!("the store {} has no run yet", store.location());
+        }
+        let manifests: Vec<_> = manifests.iter().map(|(run, manifest)| (run.as_str(), manifest)).collect();
+        let runs = query::runs_table(&manifests, store.latest().await?.as_deref());
+        let shown = SHOWN.iter().filter_map(|name| runs.schema().index_of(name).ok()).collect::<Vec<_>>();
+        let runs = runs.project(&shown).or_fault("cannot list the runs")?;
+        let mut printer = Printer::new(self.format, runs.schema());
+        print([printer.batch(&runs)?, printer.end()?].concat())
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Promote {
+    #[command(flatten)]
+    job: JobFlags,
+    /// An id from `runs`
+    run: String,
+}
+
+impl Promote {
+    pub async fn run(self) -> Result<()> {
+        let store = self.job.open_store().await?;
+        // Before the lock, which would create a store at a mistyped path.
+        store.manifest(&self.run).await?;
+        store.lock().await?.promote(&self.run).await?;
+        tracing::info!("published run {}", self.run);
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! The saved progress of an unfinished run.
+//!
+//! Each checkpoint is a new numbered file: a signature with the format's version, a BLAKE3 checksum, then the state.
+
+use adsl_planner::error::Result;
+use bytes::Bytes;
+use object_store::path::Path;
+
+use super::{LockedStore, names};
+
+const SIGNATURE: &[u8] = b"adsl checkpoint 1\n";
+const EXTENSION: &str = ".checkpoint";
+
+impl LockedStore {
+    /// Saves `state` durably. The checkpoint before it is kept, in case this one is damaged.
+    pub async fn save_checkpoint(&self, state: &[u8]) -> Result<()> {
+        self.confirm().await?;
+        let earlier = self.checkpoints().await?;
+        let number = earlier.first().map_or(0, |newest| newest + 1);
+        self.medium.replace(&path(number), seal(state)).await?;
+        self.remove_checkpoints(earlier.into_iter().skip(1)).await
+    }
+
+    /// The state in the newest intact checkpoint. Newer ones are removed, with a warning.
+    pub async fn load_checkpoint(&self) -> Result<Option<Bytes>> {
+        let mut numbers = self.checkpoints().await?.into_iter().peekable();
+        while let Some(number) = numbers.next() {
+            let Some(file) = self.medium.read(&path(number)).await? else { continue };
+            match unseal(&file) {
+                Ok(state) => return Ok(Some(file.slice_ref(state))),
+                Err(flaw) => {
+                    let next = numbers.peek().map_or("there is no earlier one", |_| "falling back to the one before");
+                    tracing::warn!("the checkpoint {} is {flaw}; {next}", self.medium.show(&path(number)));
+                    self.remove_checkpoints([number]).await?;
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn clear_checkpoints(&self) -> Result<()> {
+        self.confirm().await?;
+        // Oldest first, so that a crash on the way never sets a run further back.
+        self.remove_checkpoints(self.checkpoints().await?.into_iter().rev()).await
+    }
+
+    /// The checkpoints' numbers, newest first.
+    async fn checkpoints(&self) -> Result<Vec<u64>> {
+        let files = self.medium.list(&names::checkpoints()).await?;
+        let number = |path: &Path| path.filename()?.strip_suffix(EXTENSION)?.parse().ok();
+        let mut numbers: Vec<u64> = files.iter().filter_map(|file| number(&file.location)).collect();
+        numbers.sort_by(|a, b| b.cmp(a));
+        Ok(numbers)
+    }
+
+    async fn remove_checkpoints(&self, numbers: impl IntoIterator<Item = u64>) -> Result<()> {
+        for number in numbers {
+            self.medium.remove(&path(number)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn path(number: u64) -> Path {
+    names::checkpoints().join(format!("{number:08}{EXTENSION}"))
+}
+
+fn seal(state: &[u8]) -> Vec<u8> {
+    [SIGNATURE, blake3::hash(state).as_bytes(), state].concat()
+}
+
+fn unseal(file: &[u8]) -> Result<&[u8], &'static str> {
+    let sealed = file.strip_prefix(SIGNATURE).ok_or("damaged, or from another release")?;
+    let (checksum, state) = sealed.split_first_chunk::<{ blake3::OUT_LEN }>().ok_or("damaged: it is cut short")?;
+    if blake3::hash(state) == *checksum { Ok(state) } else { Err("damaged: its checksum does not match") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_flipped_bit_and_every_cut_is_noticed() {
+        let file = seal(b"round 7");
+        assert_eq!(unseal(&file), Ok(&b"round 7"[..]));
+        for bit in 0..file.len() * 8 {
+            let mut damaged = file.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert!(unseal(&damaged).is_err());
+            assert!(unseal(&file[..bit / 8]).is_err());
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! End-to-end tests, with real processes, servers and clients. One binary, so that DataFusion is linked once.
+
+mod store;
+mod support;
