@@ -2,6 +2,8 @@
 
 #[doc(hidden)]
 pub mod cli;
+#[doc(hidden)]
+pub mod cluster;
 mod query;
 #[doc(hidden)]
 pub mod store;

@@ -1,0 +1,111 @@
+//! Runs the tasks that Ballista's scheduler defines, on Ballista's executor.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_core::error::BallistaError;
+use ballista_core::serde::BallistaCodec;
+use ballista_core::serde::protobuf::task_status::Status;
+use ballista_core::serde::protobuf::{
+    ExecutorRegistration, MultiTaskDefinition, ShuffleWritePartition, SuccessfulTask, TaskStatus,
+};
+use ballista_core::serde::scheduler::from_proto::get_task_definition_vec;
+use ballista_core::serde::scheduler::{TaskDefinition, TaskKey};
+use ballista_executor::execution_engine::QueryStageExecutor;
+use ballista_executor::executor::Executor;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::{ExecutionPlan, common};
+use datafusion::prelude::SessionConfig;
+use futures::future::try_join_all;
+
+use super::plan::{ShardsExec, codec};
+use super::uplink::Uplink;
+
+/// How much longer each further attempt at a task waits, so that a passing fault can pass.
+const BACKOFF: Duration = Duration::from_millis(300);
+
+pub(super) struct TaskExecutor {
+    executor: Executor,
+    context: Arc<TaskContext>,
+    codec: BallistaCodec,
+}
+
+impl TaskExecutor {
+    pub(super) fn new(uplink: Uplink, threads: usize) -> Self {
+        let config = SessionConfig::new().with_extension(Arc::new(uplink));
+        let context = Arc::new(TaskContext::default().with_session_config(config));
+        let runtime = context.runtime_env();
+        let (runtimes, configs) = (Arc::new(move |_: &_| Ok(runtime.clone())), Arc::new(SessionConfig::new));
+        let executor = Executor::new_basic(ExecutorRegistration::default(), "", runtimes, configs, threads);
+        Self { executor, context, codec: codec() }
+    }
+
+    pub(super) fn decode(&self, definition: MultiTaskDefinition) -> Result<Vec<TaskDefinition>, BallistaError> {
+        get_task_definition_vec(
+            definition,
+            self.executor.runtime_producer.clone(),
+            self.context.session_config().clone(),
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
+            self.codec.clone(),
+        )
+    }
+
+    pub(super) async fn run(&self, executor_id: String, task: TaskDefinition) -> TaskStatus {
+        if task.task_attempt_num > 0 {
+            tokio::time::sleep(BACKOFF * task.task_attempt_num as u32).await;
+        }
+        let key = TaskKey { job_id: task.job_id.clone(), stage_id: task.stage_id, task_id: task.task_id };
+        let stage = Arc::new(Stage { plan: task.plan, partitions: task.global_output_partition_ids });
+        let status = match self.executor.execute_query_stage(key, stage, self.context.clone()).await {
+            Ok(partitions) => Status::Successful(SuccessfulTask { executor_id, partitions, ..Default::default() }),
+            Err(error) => Status::Failed(error.into()),
+        };
+        TaskStatus {
+            job_id: task.job_id.into(),
+            stage_id: task.stage_id as u32,
+            stage_attempt_num: task.stage_attempt_num as u32,
+            task_id: task.task_id as u32,
+            launch_time: task.launch_time,
+            status: Some(status),
+            ..Default::default()
+        }
+    }
+}
+
+/// A task's part of a stage. The default engine would run a custom leaf whole in every task, and write a shuffle
+/// file for each shard in each round, which nothing reads.
+#[derive(Debug)]
+struct Stage {
+    plan: Arc<dyn ExecutionPlan>,
+    partitions: Vec<usize>,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "partitions {:?}", self.partitions)
+    }
+}
+
+#[async_trait::async_trait]
+impl QueryStageExecutor for Stage {
+    async fn execute_query_stage(
+        &self,
+        _task: usize,
+        context: Arc<TaskContext>,
+    ) -> datafusion::error::Result<Vec<ShuffleWritePartition>> {
+        let shards = ShardsExec::of_stage(&self.plan)?;
+        let run = async |partition| common::collect(shards.execute(partition, context.clone())?).await;
+        try_join_all(self.partitions.iter().copied().map(run)).await?;
+        Ok(Vec::new())
+    }
+
+    fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
+        Vec::new()
+    }
+}

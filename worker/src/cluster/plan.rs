@@ -1,0 +1,142 @@
+//! The physical plan of a job: one task, run on each of a range of shards.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use adsl_planner::error::Error;
+use arrow::datatypes::Schema;
+use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec, BallistaPhysicalExtensionCodec};
+use bytes::Bytes;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion_proto::physical_plan::{
+    ComposedPhysicalExtensionCodec, PhysicalExtensionCodec, PhysicalProtoConverterExtension,
+};
+use futures::{TryStreamExt, future, stream};
+
+use super::uplink::Uplink;
+use super::wire::{JobKey, encode};
+
+/// A leaf with one partition per shard. It yields no rows: a task's output would die with its executor, so each
+/// shard sends its reply to the coordinator as soon as it has one.
+#[derive(Debug)]
+pub struct ShardsExec {
+    job: JobKey,
+    task: Bytes,
+    shards: Range<u32>,
+    properties: Arc<PlanProperties>,
+}
+
+impl ShardsExec {
+    pub fn new(job: JobKey, task: Bytes, shards: Range<u32>) -> Self {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(Arc::new(Schema::empty())),
+            Partitioning::UnknownPartitioning(shards.len()),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        Self { job, task, shards, properties: Arc::new(properties) }
+    }
+
+    /// The leaf of a stage, beneath the shuffle writer that Ballista puts on top.
+    pub fn of_stage(stage: &Arc<dyn ExecutionPlan>) -> Result<&Self> {
+        let leaf = stage.children().into_iter().find_map(|child| child.downcast_ref());
+        leaf.ok_or_else(|| DataFusionError::Plan("only ShardsExec runs on this cluster".into()))
+    }
+
+    pub fn shard(&self, partition: usize) -> u32 {
+        self.shards.start + partition as u32
+    }
+}
+
+impl DisplayAs for ShardsExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "ShardsExec: job={}, shards={:?}", self.job.number, self.shards)
+    }
+}
+
+impl ExecutionPlan for ShardsExec {
+    fn name(&self) -> &str {
+        "ShardsExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let uplink = context.session_config().get_extension::<Uplink>();
+        let uplink = uplink.ok_or_else(|| DataFusionError::Plan("ShardsExec runs only on a worker".into()))?;
+        let replied = stream::once(uplink.run(self.job, self.task.clone(), self.shard(partition)));
+        let no_rows = replied.map_err(retry_only_faults).try_filter_map(|()| future::ok(None));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), no_rows)))
+    }
+}
+
+/// Ballista retries a task after an I/O error, and after no other.
+fn retry_only_faults(error: Error) -> DataFusionError {
+    match error {
+        Error::Fault(message) => DataFusionError::IoError(std::io::Error::other(message)),
+        other => DataFusionError::External(other.into()),
+    }
+}
+
+/// Ships Ballista's plan nodes and ours.
+pub fn codec() -> BallistaCodec {
+    let codecs: Vec<Arc<dyn PhysicalExtensionCodec>> =
+        vec![Arc::new(ShardsCodec), Arc::new(BallistaPhysicalExtensionCodec::default())];
+    BallistaCodec::new(
+        Arc::new(BallistaLogicalExtensionCodec::default()),
+        Arc::new(ComposedPhysicalExtensionCodec::new(codecs)),
+    )
+}
+
+#[derive(Debug)]
+struct ShardsCodec;
+
+impl PhysicalExtensionCodec for ShardsCodec {
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        buffer: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let plan = node.downcast_ref::<ShardsExec>().ok_or_else(|| DataFusionError::Plan(node.name().into()))?;
+        buffer.extend(encode(&(plan.job, &plan.shards)));
+        buffer.extend_from_slice(&plan.task);
+        Ok(())
+    }
+
+    fn try_decode(
+        &self,
+        buffer: &[u8],
+        _: &[Arc<dyn ExecutionPlan>],
+        _: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let ((job, shards), task) =
+            postcard::take_from_bytes(buffer).map_err(|error| DataFusionError::External(error.into()))?;
+        Ok(Arc::new(ShardsExec::new(job, Bytes::copy_from_slice(task), shards)))
+    }
+}
