@@ -3,4 +3,8 @@
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
+pub mod job;
+#[doc(hidden)]
 pub mod location;
+#[doc(hidden)]
+pub mod source;

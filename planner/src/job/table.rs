@@ -1,0 +1,97 @@
+//! One `[tables.NAME]` section of a job.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Scalar;
+
+/// Where a table's rows come from, and how they are keyed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TableSpec {
+    /// A file, folder, glob or `s3://` URL.
+    pub path: Option<String>,
+    /// A query over the job's other tables.
+    pub sql: Option<String>,
+    /// Makes one row for each distinct `key` in this other table.
+    pub by: Option<String>,
+    /// Makes one row for each pair of rows of two tables. `path` or `sql` may give values for the pairs.
+    pub cross: Option<[String; 2]>,
+    /// The columns that tell rows apart.
+    pub key: Vec<String>,
+    /// For each other table, the columns here that hold its key.
+    pub references: BTreeMap<String, Vec<String>>,
+    /// Values for empty cells, and for the pairs of a cross that have no row.
+    pub fill: BTreeMap<String, Scalar>,
+    /// Types that do not follow the data.
+    pub types: BTreeMap<String, ColumnType>,
+
+    /// The files' format, where their extension does not tell it.
+    pub format: Option<Format>,
+    /// The character between the cells of a text file.
+    pub delimiter: Option<char>,
+    /// The encoding of a text file that is not UTF-8, such as `windows-1252`.
+    pub encoding: Option<String>,
+    /// How many lines stand above the header.
+    pub skip_rows: Option<u64>,
+    /// Whether to drop the spaces around text.
+    pub trim: bool,
+    /// The mark before the fraction of a number.
+    pub decimal: Option<DecimalMark>,
+    /// How dates are spelled, such as `%d/%m/%Y`.
+    pub date_format: Option<String>,
+    /// Further spellings of a missing value.
+    pub missing: Vec<String>,
+    /// The sheet to read from a workbook.
+    pub sheet: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ColumnType {
+    Text,
+    #[serde(alias = "int")]
+    Integer,
+    #[serde(alias = "float")]
+    Number,
+    #[serde(alias = "bool")]
+    Boolean,
+    Date,
+    Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Parquet,
+    /// Delimited text, with any delimiter.
+    #[serde(alias = "tsv")]
+    Csv,
+    /// Arrow IPC, as a file or a stream.
+    Arrow,
+    /// One JSON object a line.
+    Jsonl,
+    Excel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum DecimalMark {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+impl TableSpec {
+    /// Whether the table has rows of its own to read, unlike a `by` table or a bare cross.
+    pub fn has_source(&self) -> bool {
+        self.path.is_some() || self.sql.is_some()
+    }
+
+    /// The tables whose keys give this one its rows.
+    pub(crate) fn parents(&self) -> impl Iterator<Item = &String> {
+        self.by.iter().chain(self.cross.iter().flatten())
+    }
+}

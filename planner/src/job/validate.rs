@@ -1,0 +1,89 @@
+//! The rules of a job that its types do not state.
+
+use chrono::format::StrftimeItems;
+
+use super::{Evaluate, Job, Scalar, TableSpec, fold};
+use crate::error::{Context, Error, Result};
+
+fn require(holds: bool, otherwise: impl Into<String>) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::Invalid(otherwise.into())) }
+}
+
+pub(super) fn job(job: &Job) -> Result<()> {
+    let Job { train, publish, .. } = job;
+    let amount = |value: f64| value.is_finite() && value >= 0.0;
+    require(amount(train.rate) && train.rate > 0.0, "`train.rate` must be a number above 0")?;
+    require(amount(train.checkpoint_seconds), "`train.checkpoint_seconds` must be 0 or more")?;
+    require(publish.keep != Some(0), "`publish.keep` must be 1 or more; leave it out to keep every run")?;
+    for (name, gate) in [("max_wape", publish.max_wape), ("max_wape_increase", publish.max_wape_increase)] {
+        require(gate.is_none_or(amount), format!("`publish.{name}` must be 0 or more"))?;
+        require(gate.is_none() || job.evaluate.is_some(), format!("`publish.{name}` needs an [evaluate] section"))?;
+    }
+    job.evaluate.as_ref().map_or(Ok(()), evaluate)?;
+    finite(&job.vars).or_invalid("[vars]")?;
+    require(!job.tables.is_empty(), "the job needs at least one [tables.NAME] section")?;
+    for (name, table) in &job.tables {
+        let checked = table_name(name).and_then(|()| origin(table)).and_then(|()| columns(table, job));
+        checked.and_then(|()| reading(table)).or_invalid(format_args!("table {name}"))?;
+    }
+    Ok(())
+}
+
+fn evaluate(evaluate: &Evaluate) -> Result<()> {
+    require(evaluate.holdout.is_some() != evaluate.time.is_some(), "[evaluate] takes either `holdout` or `time`")?;
+    if evaluate.holdout.is_some() {
+        let plain = evaluate.horizon.is_none() && evaluate.folds == 1;
+        return require(plain, "`evaluate.horizon` and `evaluate.folds` go with `time`, not with `holdout`");
+    }
+    require(evaluate.horizon.is_some_and(|times| times > 0), "`evaluate.time` needs a `horizon` of 1 or more")?;
+    require(evaluate.folds > 0, "`evaluate.folds` must be 1 or more")
+}
+
+fn finite<'a>(values: impl IntoIterator<Item = (&'a String, &'a Scalar)>) -> Result<()> {
+    values.into_iter().try_for_each(|(name, value)| {
+        require(!matches!(value, Scalar::Number(x) if !x.is_finite()), format!("`{name}` must be a finite number"))
+    })
+}
+
+fn table_name(name: &str) -> Result<()> {
+    require(fold(name) != "scalar", "the store keeps bare parameters under that name; choose another")?;
+    // The name becomes a file's name in the store.
+    let plain = name.chars().all(|c| c.is_alphanumeric() || "_- ".contains(c));
+    require(plain && !name.trim().is_empty(), "a table's name is made of letters, digits, `_`, `-` and spaces")
+}
+
+fn origin(table: &TableSpec) -> Result<()> {
+    require(table.path.is_none() || table.sql.is_none(), "give either `path` or `sql`, not both")?;
+    if table.by.is_some() {
+        require(!table.has_source() && table.cross.is_none(), "`by` cannot go with `path`, `sql` or `cross`")?;
+        return require(!table.key.is_empty(), "`by` needs `key`: the columns whose distinct values make the rows");
+    }
+    require(table.has_source() || table.cross.is_some(), "say where its rows come from: `path`, `sql`, `by` or `cross`")
+}
+
+fn columns(table: &TableSpec, job: &Job) -> Result<()> {
+    require(!table.key.iter().any(|column| column == "run"), "a key cannot be named `run`; rename it with `sql`")?;
+    for columns in table.references.values().chain([&table.key]) {
+        for (position, column) in columns.iter().enumerate() {
+            require(!columns[..position].contains(column), format!("the column `{column}` is listed twice"))?;
+        }
+    }
+    for (other, columns) in &table.references {
+        let key = &job.tables[other].key;
+        require(!key.is_empty(), format!("it references {other}, so {other} needs a `key`"))?;
+        let mismatch = format!("`references.{other}` needs one column for each of its key: {}", key.join(", "));
+        require(columns.len() == key.len(), mismatch)?;
+    }
+    finite(&table.fill).or_invalid("`fill`")
+}
+
+fn reading(table: &TableSpec) -> Result<()> {
+    let separates = |c: char| c.is_ascii() && !"\"\r\n".contains(c);
+    require(table.delimiter.is_none_or(separates), "`delimiter` must be one ASCII character, as in \";\" or \"\\t\"")?;
+    if let Some(label) = &table.encoding {
+        let known = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).is_some();
+        require(known, format!("`{label}` is no known `encoding`; try \"windows-1252\" or \"utf-16le\""))?;
+    }
+    let readable = table.date_format.as_ref().is_none_or(|f| f.contains('%') && StrftimeItems::new(f).parse().is_ok());
+    require(readable, "`date_format` must be a strftime pattern, as in \"%d/%m/%Y\"")
+}

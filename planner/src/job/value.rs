@@ -1,0 +1,31 @@
+//! A single value in a job file.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The value of a variable or of a `fill`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected text, a number, a date, `true` or `false`")]
+pub enum Scalar {
+    Boolean(bool),
+    Integer(i64),
+    Number(f64),
+    Text(String),
+    /// A TOML date, as in `2025-01-31`.
+    Date {
+        date: String,
+    },
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Boolean(value) => value.fmt(out),
+            Self::Integer(value) => value.fmt(out),
+            Self::Number(value) => write!(out, "{value:?}"),
+            Self::Text(text) | Self::Date { date: text } => text.fmt(out),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Works out what a column of text spells, from every one of its cells.
+//!
+//! A column starts with every [`Notation`] open, and each cell closes those that cannot read it. So the result does
+//! not depend on the order of the rows, and a doubt shows as two notations that are both still open.
+
+mod date;
+mod number;
+mod spelling;
+
+use std::fmt;
+
+use arrow::datatypes::{DataType, TimeUnit};
+
+pub(super) use self::date::{DateOrder, parse_moment};
+pub(super) use self::number::{parse_number, parse_whole};
+pub(super) use self::spelling::{Spelling, Surroundings};
+use crate::job::{DecimalMark, TableSpec};
+
+pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+
+/// A way to read all the cells of a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Notation {
+    Signed,
+    Unsigned,
+    /// Integers, some written like `7.0`.
+    Whole,
+    Number(DecimalMark),
+    Date(DateOrder),
+    Boolean,
+}
+
+const NOTATIONS: [Notation; 9] = [
+    Notation::Signed,
+    Notation::Unsigned,
+    Notation::Whole,
+    Notation::Number(DecimalMark::Point),
+    Notation::Number(DecimalMark::Comma),
+    Notation::Date(DateOrder::YearFirst),
+    Notation::Date(DateOrder::DayFirst),
+    Notation::Date(DateOrder::MonthFirst),
+    Notation::Boolean,
+];
+
+/// A cell to show in a message.
+#[derive(Clone, Debug)]
+pub(super) struct Example {
+    line: u64,
+    text: String,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Profile {
+    pub open: Vec<Notation>,
+    /// Whether any cell holds a value.
+    pub filled: bool,
+    /// Whether any cell is a marker such as `NA`, which is missing among numbers but a value among keys.
+    pub has_marker: bool,
+    has_time: bool,
+    /// Whether the file is of a kind in which `1.234` may be a thousand and more.
+    pub continental: bool,
+    /// The first cell whose value depends on the notation.
+    pub doubtful: Option<Example>,
+    /// The cell that closed the last notation.
+    pub stranger: Option<Example>,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            open: NOTATIONS.to_vec(),
+            filled: false,
+            has_marker: false,
+            has_time: false,
+            continental: false,
+            doubtful: None,
+            stranger: None,
+        }
+    }
+}
+
+/// Whether a trimmed cell stands for no value, in a column that is not text.
+pub(super) fn is_marker(cell: &str) -> bool {
+    const MARKERS: [&str; 10] = ["", "na", "n/a", "#n/a", "<na>", "nat", "null", "none", "\\n", "-"];
+    cell.len() <= 4 && MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(cell))
+}
+
+impl Profile {
+    pub fn observe(&mut self, cell: &str, line: u64, spec: &TableSpec) {
+        if self.open.is_empty() || cell.is_empty() {
+            return;
+        }
+        let cell = cell.trim();
+        let example = || Some(Example { line, text: cell.chars().take(60).collect() });
+        let integer = number::parse_plain(cell);
+        if integer.is_none() && is_marker(cell) {
+            self.has_marker = true;
+            return;
+        }
+        self.filled = true;
+        let mut doubtful = false;
+        self.open.retain(|notation| match *notation {
+            Notation::Signed => integer.is_some_and(|value| i64::try_from(value).is_ok()),
+            Notation::Unsigned => integer.is_some_and(|value| u64::try_from(value).is_ok()),
+            Notation::Whole => integer.or_else(|| number::parse_whole_float(cell)).is_some_and(number::fits_64_bits),
+            Notation::Number(_) if integer.is_some() => integer.is_some_and(number::fits_64_bits),
+            Notation::Number(mark) => {
+                doubtful |= cell.contains(['.', ',']);
+                let allowed = spec.decimal.is_none_or(|fixed| fixed == mark);
+                allowed && !number::is_code(cell) && parse_number(cell, mark).is_some()
+            }
+            Notation::Date(order) => parse_moment(cell, order, spec.date_format.as_deref()).is_some_and(|moment| {
+                self.has_time |= moment.has_time();
+                doubtful |= moment.depends_on_order;
+                true
+            }),
+            Notation::Boolean => cell.eq_ignore_ascii_case("true") || cell.eq_ignore_ascii_case("false"),
+        });
+        if self.open.is_empty() {
+            self.stranger = example();
+        } else if doubtful && self.doubtful.is_none() {
+            self.doubtful = example();
+        }
+    }
+
+    /// The narrowest type that holds every cell.
+    pub fn data_type(&self) -> DataType {
+        match self.open.first() {
+            _ if !self.filled => DataType::Null,
+            Some(Notation::Signed) => DataType::Int64,
+            Some(Notation::Unsigned) => DataType::UInt64,
+            Some(Notation::Whole | Notation::Number(_)) => DataType::Float64,
+            Some(Notation::Date(_)) if self.has_time => TIMESTAMP,
+            Some(Notation::Date(_)) => DataType::Date32,
+            Some(Notation::Boolean) => DataType::Boolean,
+            None => DataType::Utf8View,
+        }
+    }
+}
+
+impl fmt::Display for Example {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => write!(out, "{:?}", self.text),
+            line => write!(out, "{:?} on line {line}", self.text),
+        }
+    }
+}

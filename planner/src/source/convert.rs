@@ -1,0 +1,129 @@
+//! Converts an array to its column's type, and refuses any value that would not survive.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray, new_null_array};
+use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::*;
+use arrow::util::display::array_value_to_string;
+
+use super::cells::{Spelling, is_marker, parse_moment, parse_number, parse_whole};
+use super::column::{TEXT, is_text};
+use crate::error::{Context, Error, Result};
+
+pub(super) fn convert(array: &ArrayRef, to: &DataType, spelling: &Spelling) -> Result<ArrayRef> {
+    use DataType::*;
+    match (array.data_type(), to) {
+        (from, to) if from == to => Ok(array.clone()),
+        (Null, _) => Ok(new_null_array(to, array.len())),
+        (from, to) if is_text(from) && is_text(to) => strict(array, to),
+        (Dictionary(_, values), _) => convert(&strict(array, values)?, to, spelling),
+        (_, Dictionary(..)) => strict(&strict(&convert(array, &TEXT, spelling)?, &Utf8)?, to),
+        (from, _) if from.is_string() => parse(&strict(array, &Utf8)?, to, spelling),
+        // As text, a whole float must match the integer, and a midnight the date.
+        (from, Utf8View) if from.is_floating() || from.is_decimal() => spell(array, &Int64),
+        (Timestamp(..), Utf8View) => spell(array, &Date32),
+        // Arrow divides by a power of ten, which rounds twice once the digits pass 2^53.
+        (Decimal64(16.., _) | Decimal128(16.., _) | Decimal256(..), Float64) => strict(&strict(array, &Utf8)?, to),
+        (from, Date32) if from.is_numeric() => parse(&strict(&exact(array, &Int64)?, &Utf8)?, to, spelling),
+        (Timestamp(..), Date32) => exact(array, to),
+        (from, to) if from.is_numeric() && !from.is_integer() && to.is_integer() => exact(array, to),
+        (from, Boolean) if from.is_numeric() => exact(array, to),
+        _ => strict(array, to),
+    }
+}
+
+fn noun(data_type: &DataType) -> &'static str {
+    match data_type {
+        DataType::Boolean => "true or false",
+        DataType::Date32 => "a date",
+        DataType::Timestamp(..) => "a date and time",
+        other if other.is_integer() => "an integer",
+        other if other.is_floating() => "a number",
+        _ => "text",
+    }
+}
+
+fn strict(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+        .or_invalid(format_args!("a value cannot be read as {}; `types` can set another type", noun(to)))
+}
+
+/// Casts, and tells for each row whether the way back gives another value.
+fn round_trip(array: &ArrayRef, to: &DataType) -> Result<(ArrayRef, BooleanArray)> {
+    let attempt = || {
+        // Adding zero turns -0.0, which compares as different, into 0.0.
+        let array = match array.as_primitive_opt::<Float64Type>() {
+            Some(floats) => Arc::new(floats.unary::<_, Float64Type>(|value| value + 0.0)),
+            None => array.clone(),
+        };
+        let result = cast(&array, to)?;
+        let back = match array.data_type() {
+            // By way of a time with no zone, a date becomes midnight where it is, and not in UTC.
+            DataType::Timestamp(unit, Some(_)) => cast(&result, &DataType::Timestamp(*unit, None))?,
+            _ => result.clone(),
+        };
+        let changed = distinct(&cast(&back, array.data_type())?, &array)?;
+        Ok::<_, arrow::error::ArrowError>((result, changed))
+    };
+    attempt().or_invalid(format_args!("a value cannot be read as {}", noun(to)))
+}
+
+fn exact(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let (result, changed) = round_trip(array, to)?;
+    let Some(row) = changed.values().set_indices().next() else { return Ok(result) };
+    Err(Error::Invalid(format!(
+        "{} is not {}, as its use as a key or its entry in `types` demands; \
+         make it one in an `sql` table, or give the column the type \"text\" in `types`",
+        array_value_to_string(array, row).unwrap_or_default(),
+        noun(to)
+    )))
+}
+
+/// Writes each value as the `simpler` type would, where that loses nothing.
+fn spell(array: &ArrayRef, simpler: &DataType) -> Result<ArrayRef> {
+    let (simple, changed) = round_trip(array, simpler)?;
+    arrow::compute::kernels::zip::zip(&changed, &strict(array, &TEXT)?, &strict(&simple, &TEXT)?)
+        .or_fault("cannot write values as text")
+}
+
+fn parse(text: &ArrayRef, to: &DataType, spelling: &Spelling) -> Result<ArrayRef> {
+    let whole = |cell: &str| parse_whole(cell, spelling.decimal);
+    let moment = |cell: &str| parse_moment(cell, spelling.order, spelling.date_format.as_deref());
+    let parsed = match to {
+        DataType::Int32 | DataType::Int64 => each::<Int64Type>(text, |cell| whole(cell)?.try_into().ok()),
+        DataType::UInt64 => each::<UInt64Type>(text, |cell| whole(cell)?.try_into().ok()),
+        DataType::Float32 | DataType::Float64 => each::<Float64Type>(text, |cell| {
+            parse_number(cell, spelling.decimal).or_else(|| truth(cell).filter(|_| cell.len() > 3).map(f64::from))
+        }),
+        DataType::Boolean => each::<Int8Type>(text, truth),
+        DataType::Date32 => each::<Date32Type>(text, |cell| {
+            moment(cell).filter(|moment| !moment.has_time()).map(|day| Date32Type::from_naive_date(day.local.date()))
+        }),
+        DataType::Timestamp(..) => each::<TimestampMicrosecondType>(text, |cell| Some(moment(cell)?.microseconds())),
+        _ => return strict(text, to),
+    };
+    let parsed = parsed.map_err(|cell| {
+        let setting = if to.is_temporal() { "date_format" } else { "decimal" };
+        Error::Invalid(format!("{cell:?} is not {}; correct it, or set `types`, `missing` or `{setting}`", noun(to)))
+    })?;
+    strict(&parsed, to)
+}
+
+fn truth(cell: &str) -> Option<i8> {
+    match cell.to_lowercase().as_str() {
+        "true" | "t" | "yes" | "y" | "1" => Some(1),
+        "false" | "f" | "no" | "n" | "0" => Some(0),
+        _ => None,
+    }
+}
+
+/// Reads every cell, or gives the first that cannot be read.
+fn each<T: ArrowPrimitiveType>(text: &ArrayRef, read: impl Fn(&str) -> Option<T::Native>) -> Result<ArrayRef, &str> {
+    let cells = text.as_string::<i32>().iter().map(|cell| {
+        let cell = cell.unwrap_or_default().trim();
+        read(cell).map(Some).or_else(|| is_marker(cell).then_some(None)).ok_or(cell)
+    });
+    Ok(Arc::new(cells.collect::<Result<PrimitiveArray<T>, _>>()?))
+}

@@ -1,0 +1,84 @@
+//! Turns the failures of libraries into errors that name the table and say whose fault it is.
+
+use adsl_core::suggest::advice;
+use arrow::datatypes::Schema;
+use datafusion::error::DataFusionError;
+
+use crate::error::{Error, Result};
+
+/// The error for a failure in one of the streams of [`super::Sources::scan`].
+pub fn scan_error(table: &str, error: DataFusionError) -> Error {
+    match ours(&error) {
+        // It names the table that it arose in, which may be one that `table` is made from.
+        Some(error) => error.clone(),
+        None => named(table, blame(&error)),
+    }
+}
+
+fn ours(error: &DataFusionError) -> Option<&Error> {
+    let first: &(dyn std::error::Error + 'static) = error;
+    std::iter::successors(Some(first), |error| error.source()).find_map(|error| error.downcast_ref())
+}
+
+pub(super) fn blame(error: &DataFusionError) -> Error {
+    let root = error.find_root();
+    match root {
+        DataFusionError::ResourcesExhausted(cause) => Error::Fault(format!("SQL needs more `--memory`: {cause}")),
+        DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) | DataFusionError::ExecutionJoin(_) => {
+            Error::Fault(root.strip_backtrace())
+        }
+        _ => Error::Invalid(root.strip_backtrace()),
+    }
+}
+
+/// Puts `place` in front of a message, and keeps the blame.
+pub(super) fn within(place: impl std::fmt::Display, error: Error) -> Error {
+    match error {
+        Error::Invalid(message) => Error::Invalid(format!("{place}: {message}")),
+        other => Error::Fault(format!("{place}: {other}")),
+    }
+}
+
+fn named(table: &str, error: Error) -> Error {
+    within(format_args!("table {table}"), error)
+}
+
+/// Wraps an error for its way through DataFusion; [`scan_error`] unwraps it.
+pub(super) fn carry(table: &str, error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(named(table, error)))
+}
+
+pub(super) trait InTable<T> {
+    fn in_table(self, table: &str) -> Result<T>;
+}
+
+impl<T> InTable<T> for Result<T> {
+    fn in_table(self, table: &str) -> Result<T> {
+        self.map_err(|error| named(table, error))
+    }
+}
+
+impl<T> InTable<T> for Result<T, DataFusionError> {
+    fn in_table(self, table: &str) -> Result<T> {
+        self.map_err(|error| scan_error(table, error))
+    }
+}
+
+/// Where a column stands in a schema, or which one may have been meant.
+pub(super) fn position(schema: &Schema, column: &str) -> Result<usize> {
+    schema.index_of(column).map_err(|_| {
+        let advice = advice(column, schema.fields().iter().map(|field| field.name().as_str()));
+        Error::Invalid(format!("there is no column `{column}`; {advice}"))
+    })
+}
+
+/// Refuses two columns with one name, given names that are already folded.
+pub(super) fn distinct_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let mut seen = std::collections::HashSet::new();
+    match names.into_iter().find(|name| !seen.insert(*name)) {
+        Some(name) => Err(Error::Invalid(format!(
+            "two columns are named `{name}` (letter case and surrounding spaces do not count); rename one"
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,91 @@
+//! Parquet files, read a row group at a time.
+//!
+//! DataFusion's own scan is not used because it expands dictionaries, and matches columns by their exact names.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema};
+use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
+use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataPushDecoder};
+
+use super::{Found, Part, Rows};
+use crate::error::{Context, Error, Result};
+use crate::job::fold;
+use crate::source::BATCH_ROWS;
+use crate::source::column::is_text;
+use crate::source::files::File;
+
+const DAMAGED: &str = "it cannot be read as Parquet";
+
+struct RowGroups {
+    file: Arc<File>,
+    footer: ArrowReaderMetadata,
+}
+
+pub(super) async fn open(file: &File) -> Result<Part> {
+    let decoder = ParquetMetaDataPushDecoder::try_new(file.size).or_invalid(DAMAGED)?;
+    let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Skip);
+    let metadata = loop {
+        match decoder.try_decode().or_invalid(DAMAGED)? {
+            DecodeResult::NeedsData(ranges) => {
+                let bytes = file.read(&ranges).await?;
+                decoder.push_ranges(ranges, bytes).or_invalid(DAMAGED)?;
+            }
+            DecodeResult::Data(metadata) => break metadata,
+            DecodeResult::Finished => return Err(Error::Invalid(DAMAGED.to_owned())),
+        }
+    };
+    let footer = ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new()).or_invalid(DAMAGED)?;
+    let fields = footer.schema().fields().iter();
+    let columns = fields.map(|field| (fold(field.name()), Found::Typed(field.data_type().clone()))).collect();
+    let rows = Box::new(RowGroups { file: Arc::new(file.clone()), footer });
+    Ok(Part { name: file.name.clone(), columns, constants: Vec::new(), rows })
+}
+
+impl Rows for RowGroups {
+    fn chunks(&self) -> Vec<usize> {
+        self.footer.metadata().row_groups().iter().map(|group| group.num_rows() as usize).collect()
+    }
+
+    fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        // The decoder can lay text out in any way directly, which saves a cast.
+        let mut fields: Vec<Field> = self.footer.schema().fields().iter().map(|field| (**field).clone()).collect();
+        for (position, wanted) in columns {
+            if is_text(wanted) && is_text(fields[*position].data_type()) {
+                fields[*position].set_data_type(wanted.clone());
+            }
+        }
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+        let footer = ArrowReaderMetadata::try_new(self.footer.metadata().clone(), options).or_invalid(DAMAGED)?;
+        let projection = ProjectionMask::roots(footer.parquet_schema(), columns.iter().map(|column| column.0));
+        let decoder = ParquetPushDecoderBuilder::new_with_metadata(footer)
+            .with_projection(projection)
+            .with_row_groups(vec![chunk])
+            .with_batch_size(BATCH_ROWS)
+            .build()
+            .or_invalid(DAMAGED)?;
+        let batches = stream::try_unfold((decoder, self.file.clone()), |(mut decoder, file)| async move {
+            Ok(next_batch(&mut decoder, &file).await?.map(|batch| (batch, (decoder, file))))
+        });
+        Ok(batches.boxed())
+    }
+}
+
+async fn next_batch(decoder: &mut ParquetPushDecoder, file: &File) -> Result<Option<RecordBatch>> {
+    loop {
+        match decoder.try_decode().or_invalid(DAMAGED)? {
+            DecodeResult::NeedsData(ranges) => {
+                let bytes = file.read(&ranges).await?;
+                decoder.push_ranges(ranges, bytes).or_invalid(DAMAGED)?;
+            }
+            DecodeResult::Data(batch) => return Ok(Some(batch)),
+            DecodeResult::Finished => return Ok(None),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The job's tables as DataFusion sees them.
+
+mod provider;
+mod query;
+mod retype;
+pub(super) mod views;
+
+pub(super) use self::provider::Provider;
+pub(super) use self::query::Query;
+pub(super) use self::retype::retype;

@@ -1,0 +1,176 @@
+//! A table whose rows are kept in files: their columns matched by name, and scanned as one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray, UInt32Array, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::cells::{Profile, Spelling, Surroundings};
+use super::column::{Evidence, TEXT, is_text};
+use super::convert::convert;
+use super::failure::{carry, within};
+use super::format::{Found, Part};
+use crate::error::{Context, Result};
+use crate::job::TableSpec;
+
+pub(super) struct Stored {
+    pub name: String,
+    spec: TableSpec,
+    parts: Vec<Part>,
+    /// Every file's columns, in order of first appearance.
+    pub columns: Vec<Column>,
+}
+
+pub(super) struct Column {
+    pub name: String,
+    pub evidence: Evidence,
+    /// Where it stands in each part that has it.
+    positions: Vec<Option<usize>>,
+    around: Surroundings,
+}
+
+/// Where one part's values for a column come from.
+enum Supply {
+    /// The column at this position in the part.
+    Read(usize, Spelling),
+    /// One value for all rows.
+    Constant(ArrayRef),
+}
+
+fn profile(found: &Found) -> Option<&Profile> {
+    match found {
+        Found::Cells(profile) => Some(profile),
+        Found::Typed(_) => None,
+    }
+}
+
+impl Stored {
+    pub fn new(name: &str, spec: &TableSpec, parts: Vec<Part>) -> Self {
+        let mut names = Vec::new();
+        let mut positions: HashMap<&String, Vec<Option<usize>>> = HashMap::new();
+        let mut proven = Vec::new();
+        for (index, part) in parts.iter().enumerate() {
+            for (position, (name, found)) in part.columns.iter().enumerate() {
+                let in_parts = positions.entry(name).or_insert_with(|| {
+                    names.push(name);
+                    vec![None; parts.len()]
+                });
+                in_parts[index] = Some(position);
+                proven.extend(profile(found).and_then(Profile::proven_mark).filter(|mark| !proven.contains(mark)));
+            }
+        }
+        let column = |name: &String| {
+            let positions = positions[name].clone();
+            let found = || parts.iter().zip(&positions).filter_map(|(part, at)| Some(&part.columns[(*at)?].1));
+            let mut common = Profile::default().open;
+            common.retain(|notation| found().filter_map(profile).all(|profile| profile.open.contains(notation)));
+            let evidence = Evidence::of_files(found());
+            Column { name: name.clone(), evidence, positions, around: Surroundings { common, proven: proven.clone() } }
+        };
+        let columns = names.into_iter().map(column).collect();
+        Self { name: name.to_owned(), spec: spec.clone(), parts, columns }
+    }
+
+    fn found<'a>(&'a self, column: &'a str) -> impl Iterator<Item = (&'a Part, &'a Found)> {
+        let positions = self.columns.iter().filter(move |own| own.name == column).flat_map(|own| &own.positions);
+        self.parts.iter().zip(positions).filter_map(|(part, at)| Some((part, &part.columns[(*at)?].1)))
+    }
+
+    /// `schema` with the text keys that files hold as such made dictionaries, which is how Parquet keeps them.
+    pub fn with_dictionaries(&self, schema: &Schema, is_key: impl Fn(&str) -> bool) -> SchemaRef {
+        let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
+        let fields = schema.fields().iter().map(|field| {
+            let typed = self.found(field.name()).all(|(_, found)| matches!(found, Found::Typed(own) if is_text(own)));
+            let packed = typed && *field.data_type() == TEXT && is_key(field.name());
+            Field::new(field.name(), if packed { &dictionary } else { field.data_type() }.clone(), true)
+        });
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    pub fn why_text(&self, column: &str) -> Option<String> {
+        let (part, cell) =
+            self.found(column).find_map(|(part, found)| Some((part, profile(found)?.stranger.as_ref()?)))?;
+        Some(format!(
+            "`{column}` is text because {} has {cell}; correct that cell, or set the table's `missing`, `decimal`, \
+             `date_format` or `types`",
+            part.name
+        ))
+    }
+
+    /// One of `count` streams that between them give every row, with the columns and types of `schema`.
+    pub fn stream(self: &Arc<Self>, schema: SchemaRef, index: usize, count: usize) -> SendableRecordBatchStream {
+        let chunks = self.parts.iter().enumerate().flat_map(|(number, part)| {
+            part.rows
+                .chunks()
+                .into_iter()
+                .enumerate()
+                .filter(|(_, rows)| *rows > 0)
+                .map(move |(chunk, _)| (number, chunk))
+        });
+        let chunks: Vec<_> = chunks.skip(index).step_by(count).collect();
+        let (table, wanted) = (self.clone(), schema.clone());
+        let batches = stream::iter(chunks).flat_map(move |(part, chunk)| {
+            let (batches, table) = (table.read(part, chunk, wanted.clone()), table.clone());
+            let batches = stream::iter([batches]).try_flatten();
+            batches.map_err(move |error| carry(&table.name, within(&table.parts[part].name, error)))
+        });
+        Box::pin(RecordBatchStreamAdapter::new(schema, batches))
+    }
+
+    fn read(&self, part: usize, chunk: usize, schema: SchemaRef) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let supplies = schema.fields().iter().map(|field| self.supply(part, field).map_err(in_column(field)));
+        let supplies = supplies.collect::<Result<Vec<_>>>()?;
+        let mut wanted = Vec::new();
+        for (supply, field) in supplies.iter().zip(schema.fields()) {
+            if let Supply::Read(position, _) = supply {
+                wanted.push((*position, field.data_type().clone()));
+            }
+        }
+        wanted.sort();
+        wanted.dedup();
+        let batches = self.parts[part].rows.read(chunk, &wanted)?.map(move |batch| {
+            let batch = batch?;
+            let arrays = supplies.iter().zip(schema.fields()).map(|(supply, field)| match supply {
+                Supply::Read(position, spelling) => {
+                    let array = batch.column(wanted.partition_point(|(other, _)| other < position));
+                    convert(array, field.data_type(), spelling).map_err(in_column(field))
+                }
+                Supply::Constant(value) => {
+                    arrow::compute::take(value, &UInt32Array::from_value(0, batch.num_rows()), None)
+                        .or_fault("cannot repeat a value")
+                }
+            });
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            RecordBatch::try_new_with_options(schema.clone(), arrays.collect::<Result<_>>()?, &options)
+                .or_fault("cannot assemble its rows")
+        });
+        Ok(batches.boxed())
+    }
+
+    fn supply(&self, part: usize, field: &Field) -> Result<Supply> {
+        let to = field.data_type();
+        let column = self.columns.iter().find(|column| column.name == *field.name());
+        let Some((column, position)) = column.and_then(|column| Some((column, column.positions[part]?))) else {
+            return Ok(Supply::Constant(new_null_array(to, 1)));
+        };
+        let Part { columns, constants, .. } = &self.parts[part];
+        let spelling = match &columns[position].1 {
+            Found::Cells(profile) => Spelling::settle(profile, to, &column.around, &self.spec)?,
+            Found::Typed(_) => Spelling::stated(&self.spec),
+        };
+        let Some(constant) = position.checked_sub(columns.len() - constants.len()) else {
+            return Ok(Supply::Read(position, spelling));
+        };
+        let value = Some(constants[constant].as_str()).filter(|value| !value.is_empty());
+        convert(&(Arc::new(StringArray::from(vec![value])) as _), to, &spelling).map(Supply::Constant)
+    }
+}
+
+fn in_column(field: &Field) -> impl Fn(crate::error::Error) -> crate::error::Error {
+    move |error| within(format_args!("column `{}`", field.name()), error)
+}
