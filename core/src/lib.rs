@@ -1,6 +1,14 @@
 //! The Adsl model language, its differentiation, vector kernels and optimisers. No I/O happens here.
+//!
+//! Hidden modules serve the other Adsl crates, and may change in any release.
 
+mod diff;
+mod ids;
+#[doc(hidden)]
+pub mod ir;
 #[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]
 pub mod suggest;
+#[doc(hidden)]
+pub mod syntax;

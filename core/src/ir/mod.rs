@@ -1,0 +1,24 @@
+//! Adsl, the intermediate language, and the expression graph in which passes rewrite it.
+//!
+//! A program describes one observation. Each value is a vector over an [`Axis`]; broadcasts and aggregators move
+//! values between axes, and scans carry a state along one.
+
+mod graph;
+mod interpret;
+mod op;
+mod print;
+mod program;
+mod schedule;
+mod simplify;
+mod single_access;
+mod special;
+mod structure;
+mod verify;
+
+pub use graph::{Definition, Graph, Node, Recurrence};
+pub use interpret::Observation;
+pub use op::{Aggregator, Axis, Binary, DataId, Direction, Input, Op, ParameterId, Ternary, Unary};
+pub use print::Names;
+pub use program::Program;
+pub(crate) use schedule::Step;
+pub(crate) use special::BERNOULLI;

@@ -1,0 +1,171 @@
+//! The syntax tree of a model.
+
+use super::Span;
+use crate::ir::Direction;
+
+/// An identifier, without its backticks.
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: String,
+    pub span: Span,
+}
+
+/// `name` or `Table.name`.
+#[derive(Clone, Debug)]
+pub struct Path {
+    pub table: Option<Name>,
+    pub name: Name,
+}
+
+#[derive(Debug)]
+pub struct Statement {
+    pub kind: StatementKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum StatementKind {
+    Observe(Name),
+    Target { column: Path, condition: Option<Expr> },
+    Def(Function),
+    Param(Parameter),
+    Assign { role: Role, path: Path, value: Expr },
+    Minimize(Expr),
+    Penalize(Expr),
+    Scan { table: Name, direction: Direction, body: Vec<Statement> },
+    Keep { name: Name, start: Expr },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Intermediate,
+    Predict,
+    Output,
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub name: Name,
+    pub arguments: Vec<Name>,
+    pub body: Expr,
+}
+
+#[derive(Debug)]
+pub struct Parameter {
+    pub path: Path,
+    pub start: Expr,
+    pub low: Option<Expr>,
+    pub high: Option<Expr>,
+    pub rate: Option<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum ExprKind {
+    Integer(i128),
+    Float(f64),
+    Text(String),
+    Path(Path),
+    Negate(Box<Expr>),
+    Not(Box<Expr>),
+    Power(Box<[Expr; 2]>),
+    /// Operators of one precedence, applied from the left. A long sum is a long list, and not a deep tree.
+    Chain(Box<Expr>, Vec<(Operator, Expr)>),
+    If(Box<[Expr; 3]>),
+    Call(Call),
+}
+
+#[derive(Debug)]
+pub struct Call {
+    /// With its dot, as in `loglik.normal`.
+    pub function: Name,
+    pub arguments: Vec<Expr>,
+    pub by: Option<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    Or,
+    And,
+    Less,
+    LessEqual,
+    Greater,
+    GreaterEqual,
+    Equal,
+    NotEqual,
+    Otherwise,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+}
+
+impl Path {
+    pub fn span(&self) -> Span {
+        self.table.as_ref().map_or(self.name.span, |table| table.span.to(self.name.span))
+    }
+}
+
+impl std::fmt::Display for Path {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.table {
+            Some(table) => write!(f, "{}.{}", table.text, self.name.text),
+            None => f.write_str(&self.name.text),
+        }
+    }
+}
+
+impl Expr {
+    /// Calls `visit` on this expression and on every one inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        match &self.kind {
+            ExprKind::Integer(_) | ExprKind::Float(_) | ExprKind::Text(_) | ExprKind::Path(_) => {}
+            ExprKind::Negate(operand) | ExprKind::Not(operand) => operand.walk(visit),
+            ExprKind::Power(operands) => operands.iter().for_each(|operand| operand.walk(visit)),
+            ExprKind::If(operands) => operands.iter().for_each(|operand| operand.walk(visit)),
+            ExprKind::Call(call) => call.arguments.iter().for_each(|argument| argument.walk(visit)),
+            ExprKind::Chain(first, rest) => {
+                first.walk(visit);
+                rest.iter().for_each(|(_, operand)| operand.walk(visit));
+            }
+        }
+    }
+
+    /// Calls `visit` on each table that the expression names.
+    pub fn tables<'a>(&'a self, visit: &mut impl FnMut(&'a Name)) {
+        self.walk(&mut |expr| match &expr.kind {
+            ExprKind::Path(Path { table: Some(table), .. }) | ExprKind::Call(Call { by: Some(table), .. }) => {
+                visit(table);
+            }
+            _ => {}
+        });
+    }
+}
+
+impl Statement {
+    /// Calls `visit` on each table that the statement names.
+    pub fn tables<'a>(&'a self, visit: &mut impl FnMut(&'a Name)) {
+        let (table, expression) = match &self.kind {
+            StatementKind::Observe(table) => (Some(table), None),
+            StatementKind::Target { column, condition } => (column.table.as_ref(), condition.as_ref()),
+            StatementKind::Param(parameter) => (parameter.path.table.as_ref(), Some(&parameter.start)),
+            StatementKind::Assign { path, value, .. } => (path.table.as_ref(), Some(value)),
+            StatementKind::Def(Function { body: value, .. })
+            | StatementKind::Minimize(value)
+            | StatementKind::Penalize(value)
+            | StatementKind::Keep { start: value, .. } => (None, Some(value)),
+            StatementKind::Scan { table, body, .. } => {
+                body.iter().for_each(|statement| statement.tables(visit));
+                (Some(table), None)
+            }
+        };
+        table.into_iter().for_each(&mut *visit);
+        expression.into_iter().for_each(|expression| expression.tables(visit));
+    }
+}
