@@ -1,4 +1,6 @@
 //! End-to-end tests, with real processes, servers and clients. One binary, so that DataFusion is linked once.
 
+mod query;
+mod serve;
 mod store;
 mod support;

@@ -69,7 +69,7 @@ async fn check_life_of_a_store(location: &str) {
     std::mem::forget(crashed);
     drop(store);
     let store = reader.lock().await.unwrap();
-    assert!(store.tables(&id, Kind::State).await.unwrap().is_empty());
+    assert!(store.read_table(&id, Kind::State, "t").await.is_err());
     assert_eq!(store.runs().await.unwrap().len(), 2);
     assert_eq!(store.load_checkpoint().await.unwrap().unwrap(), "three");
     store.clear_checkpoints().await.unwrap();
@@ -99,6 +99,10 @@ async fn life_of_a_store_on_s3() {
     let env = s3.env();
     let runs = |store: &str| coordinator().args(["runs", "--store", store]).envs(env.clone()).run();
     assert!(runs("s3://bucket/daily/demand").succeeds().contains("true"));
+    let sql = "select (select sum(trend) from history.scalar) + factor as n from parameters.store where store = 2";
+    let mut query = coordinator();
+    query.args(["query", "--format", "csv", "--store", "s3://bucket/daily/demand", sql]).envs(env.clone());
+    assert_eq!(query.run().succeeds(), "n\n14.0\n");
     runs("s3://absent/daily").fails(1, &["cannot reach the store s3://absent/daily", "NoSuchBucket"]);
     drop(s3);
     runs("s3://bucket/daily").fails(1, &["cannot reach the store s3://bucket/daily"]);

@@ -1,12 +1,15 @@
 //! The command line. Results go to stdout; logs and errors go to stderr.
 
 mod job;
+mod query;
 mod runs;
+mod serve;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use adsl_planner::error::{Context, Result};
+use adsl_planner::job::Job;
 use adsl_worker::net::LogFlags;
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -24,10 +27,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run SQL over the store and the job's tables
+    Query(query::Query),
+    /// Serve the store over Arrow Flight and Flight SQL
+    Serve(serve::Serve),
     /// List the kept runs, oldest first
     Runs(runs::Runs),
     /// Publish a kept run: roll back, or overrule a gate
     Promote(runs::Promote),
+    /// Print the JSON Schema of a job file, for editors
+    Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -35,8 +44,11 @@ enum Command {
 impl Command {
     async fn run(self) -> Result<()> {
         match self {
+            Self::Query(command) => command.run().await,
+            Self::Serve(command) => command.run().await,
             Self::Runs(command) => command.run().await,
             Self::Promote(command) => command.run().await,
+            Self::Schema => print(format!("{:#}\n", schemars::schema_for!(Job).as_value())),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "adsl-coordinator", &mut script);

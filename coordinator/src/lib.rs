@@ -5,5 +5,6 @@ pub mod cli;
 #[doc(hidden)]
 pub mod cluster;
 mod query;
+mod serve;
 #[doc(hidden)]
 pub mod store;

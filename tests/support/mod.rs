@@ -1,16 +1,20 @@
 //! What the tests share.
 
+mod manual;
 mod process;
 mod python;
 mod runs;
 mod s3;
+mod server;
 
 use std::path::{Path, PathBuf};
 
-pub use process::{Background, Run, coordinator};
+pub use manual::examples;
+pub use process::{Background, Outcome, Run, coordinator};
 pub use python::python;
-pub use runs::{keep_run, publish_run};
+pub use runs::{keep_run, publish_run, publish_table};
 pub use s3::S3;
+pub use server::Server;
 
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {

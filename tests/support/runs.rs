@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use adsl_coordinator::store::{FORMAT, Kind, LockedStore};
+use adsl_coordinator::store::{Draft, FORMAT, Kind, LockedStore};
 use arrow::array::{ArrayRef, Float32Array, Int64Array, RecordBatch, StringArray};
 use serde_json::json;
 
@@ -20,10 +20,7 @@ pub async fn keep_run(store: &LockedStore, value: f32) -> String {
     ];
     let draft = store.draft().await.unwrap();
     for (kind, name, columns) in tables {
-        let batch = RecordBatch::try_from_iter(columns).unwrap();
-        let mut writer = draft.table(kind, name, batch.schema()).await.unwrap();
-        writer.write(&batch).await.unwrap();
-        writer.finish().await.unwrap();
+        write_table(&draft, kind, name, columns).await;
     }
     let manifest = json!({"format": FORMAT, "run": draft.id(), "observations": 3, "loss": [9, value]});
     draft.commit(&manifest).await.unwrap()
@@ -33,4 +30,25 @@ pub async fn publish_run(store: &LockedStore, value: f32) -> String {
     let run = keep_run(store, value).await;
     store.promote(&run).await.unwrap();
     run
+}
+
+/// Publishes a run that has one table.
+pub async fn publish_table<const N: usize>(
+    store: &LockedStore,
+    kind: Kind,
+    name: &str,
+    columns: [(&str, ArrayRef); N],
+) -> String {
+    let draft = store.draft().await.unwrap();
+    write_table(&draft, kind, name, columns.into()).await;
+    let run = draft.commit(&json!({"format": FORMAT})).await.unwrap();
+    store.promote(&run).await.unwrap();
+    run
+}
+
+async fn write_table(draft: &Draft<'_>, kind: Kind, name: &str, columns: Vec<(&str, ArrayRef)>) {
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut writer = draft.table(kind, name, batch.schema()).await.unwrap();
+    writer.write(&batch).await.unwrap();
+    writer.finish().await.unwrap();
 }

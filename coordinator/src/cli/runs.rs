@@ -18,14 +18,10 @@ impl Runs {
     pub async fn run(self) -> Result<()> {
         const SHOWN: [&str; 7] = ["run", "latest", "observations", "loss", "wape", "seconds", "fingerprint"];
         let store = self.job.open_store().await?;
-        let mut manifests = Vec::new();
-        for run in store.runs().await? {
-            manifests.extend(store.manifest_if_kept(&run).await?.map(|manifest| (run, manifest)));
-        }
+        let manifests = store.manifests(&store.runs().await?).await?;
         if manifests.is_empty() {
             tracing::info!("the store {} has no run yet", store.location());
         }
-        let manifests: Vec<_> = manifests.iter().map(|(run, manifest)| (run.as_str(), manifest)).collect();
         let runs = query::runs_table(&manifests, store.latest().await?.as_deref());
         let shown = SHOWN.iter().filter_map(|name| runs.schema().index_of(name).ok()).collect::<Vec<_>>();
         let runs = runs.project(&shown).or_fault("cannot list the runs")?;

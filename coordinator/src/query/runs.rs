@@ -8,9 +8,9 @@ use serde_json::Value;
 const METRICS: [&str; 5] = ["wape", "naive_wape", "bias", "rmse", "mae"];
 
 /// What a manifest does not state is null.
-pub(crate) fn runs_table(manifests: &[(&str, &Value)], latest: Option<&str>) -> RecordBatch {
-    let ids = || manifests.iter().map(|&(run, _)| run);
-    let each = || manifests.iter().map(|&(_, manifest)| manifest);
+pub(crate) fn runs_table(manifests: &[(String, Value)], latest: Option<&str>) -> RecordBatch {
+    let ids = || manifests.iter().map(|(run, _)| run.as_str());
+    let each = || manifests.iter().map(|(_, manifest)| manifest);
     let numbers =
         |pick: &dyn Fn(&Value) -> Option<f64>| Arc::new(Float64Array::from_iter(each().map(pick))) as ArrayRef;
 

@@ -8,6 +8,7 @@
 
 mod checkpoint;
 mod draft;
+mod file;
 mod lease;
 mod lock;
 mod medium;
@@ -19,10 +20,12 @@ use std::sync::Arc;
 use adsl_core::suggest;
 use adsl_planner::error::{Context, Error, Result};
 use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt, future, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::draft::Draft;
+pub(crate) use self::file::{HeldFile, Listing, TableFile};
 pub use self::lock::LockedStore;
 use self::medium::Medium;
 pub use self::names::Kind;
@@ -30,6 +33,9 @@ pub use self::table::TableWriter;
 
 /// The version of the layout and the manifest that this release writes, and the newest that it reads.
 pub const FORMAT: u64 = 1;
+
+/// Hides the latency of S3 from whatever reads a file of every run.
+pub(crate) const CONCURRENT_READS: usize = 16;
 
 /// The contents of `latest.json`.
 #[derive(Serialize, Deserialize)]
@@ -48,6 +54,12 @@ impl Store {
         Ok(Self { medium: Arc::new(Medium::open(location).await?) })
     }
 
+    /// Stands in where no store is named.
+    pub(crate) fn empty() -> Self {
+        let objects = Arc::new(object_store::memory::InMemory::new());
+        Self { medium: Arc::new(Medium { location: String::new(), objects, folder: None }) }
+    }
+
     pub fn location(&self) -> &str {
         &self.medium.location
     }
@@ -64,10 +76,7 @@ impl Store {
 
     /// Every kept run, oldest first.
     pub async fn runs(&self) -> Result<Vec<String>> {
-        let files = self.medium.list(&names::runs()).await?;
-        let mut runs: Vec<String> = files.iter().filter_map(|file| names::run_of_manifest(&file.location)).collect();
-        runs.sort();
-        Ok(runs)
+        Ok(self.list(None).await?.runs)
     }
 
     pub async fn manifest(&self, run: &str) -> Result<Value> {
@@ -77,7 +86,14 @@ impl Store {
         }
     }
 
-    pub(crate) async fn manifest_if_kept(&self, run: &str) -> Result<Option<Value>> {
+    /// Each of `runs` that is still kept, with its manifest.
+    pub(crate) async fn manifests(&self, runs: &[String]) -> Result<Vec<(String, Value)>> {
+        let read = |run: String| async { Ok(self.manifest_if_kept(&run).await?.map(|manifest| (run, manifest))) };
+        let manifests = stream::iter(runs.to_vec()).map(read).buffered(CONCURRENT_READS);
+        manifests.try_filter_map(future::ok).try_collect().await
+    }
+
+    async fn manifest_if_kept(&self, run: &str) -> Result<Option<Value>> {
         let path = names::file(run, names::MANIFEST);
         let Some(bytes) = self.medium.read(&path).await? else { return Ok(None) };
         let path = self.medium.show(&path);
@@ -91,12 +107,10 @@ impl Store {
         }
     }
 
-    /// The names of a run's tables of one kind, in lower case and in order.
+    /// The names of a run's tables of one kind, in lower case.
     pub async fn tables(&self, run: &str, kind: Kind) -> Result<Vec<String>> {
-        let files = self.medium.list(&names::file(run, kind.folder())).await?;
-        let mut tables: Vec<String> = files.iter().filter_map(|file| names::table_of(&file.location)).collect();
-        tables.sort();
-        Ok(tables)
+        let files = self.list(Some(run)).await?.files;
+        Ok(files.into_iter().filter(|file| file.kind == kind).map(|file| file.name).collect())
     }
 
     /// A whole table, or `None` if the run has none of that name.

@@ -18,7 +18,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(crate) fn folder(self) -> &'static str {
+    fn folder(self) -> &'static str {
         match self {
             Self::Parameters => "parameters",
             Self::Outputs => "outputs",
@@ -64,9 +64,12 @@ pub(super) fn table_in(folder: &Path, kind: Kind, name: &str) -> Path {
     child(&child(folder, kind.folder()), &format!("{}.parquet", name.trim().to_lowercase()))
 }
 
-/// The name of the table that a file holds.
-pub(super) fn table_of(path: &Path) -> Option<String> {
-    Some(unescape(path.filename()?.strip_suffix(".parquet")?))
+/// The run, kind and name of the table that a file holds.
+pub(super) fn parse_table(path: &Path) -> Option<(String, Kind, String)> {
+    let (run, name) = (run_of(path)?, unescape(path.filename()?.strip_suffix(".parquet")?));
+    let kind =
+        [Kind::Parameters, Kind::Outputs, Kind::State].into_iter().find(|&kind| *path == table(&run, kind, &name))?;
+    Some((run, kind, name))
 }
 
 /// The run that a file belongs to.
@@ -116,7 +119,7 @@ mod tests {
         {
             let path = table("r", Kind::Outputs, name);
             assert_eq!(path.parent().unwrap().as_ref(), "runs/r/outputs");
-            assert_eq!(table_of(&path).unwrap(), name);
+            assert_eq!(parse_table(&path), Some(("r".into(), Kind::Outputs, name.into())));
         }
         assert_eq!(table("r", Kind::Outputs, " Größe A").as_ref(), "runs/r/outputs/größe a.parquet");
         assert_eq!(file("..", MANIFEST).as_ref(), "runs/%2E./manifest.json");

@@ -1,0 +1,115 @@
+//! Answers each kind of question from one snapshot of the store.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::TableProvider;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::metadata;
+use super::question::{Question, Sql};
+use crate::query::{Catalog, Engine, Failure, Snapshot, Statement, TableName};
+
+pub(super) struct Answers {
+    catalog: Catalog,
+    engine: Engine,
+    memory_per_query: usize,
+}
+
+/// What is known of an answer without computing it.
+pub(super) struct Outline {
+    pub schema: SchemaRef,
+    pub rows: Option<usize>,
+}
+
+impl From<Arc<dyn TableProvider>> for Outline {
+    fn from(table: Arc<dyn TableProvider>) -> Self {
+        Self { schema: table.schema(), rows: table.statistics().and_then(|known| known.num_rows.get_value().copied()) }
+    }
+}
+
+impl Answers {
+    pub fn new(catalog: Catalog, memory_per_query: usize) -> Self {
+        Self { catalog, engine: Engine::new(None), memory_per_query }
+    }
+
+    pub async fn tables(&self) -> Result<Vec<(TableName, Outline)>, Failure> {
+        let list = |snapshot: Arc<Snapshot>| async move {
+            let mut tables = Vec::new();
+            for name in snapshot.names().await? {
+                let outline = snapshot.table(&name).await?.into();
+                tables.push((name, outline));
+            }
+            Ok(tables)
+        };
+        self.catalog.read(list).await
+    }
+
+    /// The schemas of a statement's result and of its parameters.
+    pub async fn prepare(&self, sql: &str) -> Result<(SchemaRef, Schema), Failure> {
+        let statement = &Statement::parse(sql)?;
+        let prepared = self.catalog.read(|snapshot| async move { self.engine.prepare(&snapshot, statement).await });
+        prepared.await.map(|prepared| (prepared.provisional_schema(), prepared.parameter_schema()))
+    }
+
+    pub async fn outline(&self, question: &Question) -> Result<Outline, Failure> {
+        let schema = match question {
+            Question::Table(name) => {
+                return self.catalog.read(|snapshot| async move { Ok(snapshot.table(name).await?.into()) }).await;
+            }
+            Question::Sql(sql) => {
+                let (statement, values) = (&Statement::parse(&sql.text)?, sql.executions()?.swap_remove(0));
+                let prepare = |snapshot: Arc<Snapshot>| async move { self.engine.prepare(&snapshot, statement).await };
+                self.catalog.read(prepare).await?.schema(values)?
+            }
+            Question::Metadata(command) => metadata::answer(command.clone(), &[])?.schema(),
+        };
+        Ok(Outline { schema, rows: None })
+    }
+
+    pub async fn answer(&self, question: &Question) -> Result<SendableRecordBatchStream, Failure> {
+        match question {
+            Question::Table(name) => {
+                let plan = self.catalog.read(|snapshot| async move { self.engine.scan(&snapshot, name).await }).await?;
+                Ok(execute_stream(plan, self.limited_task()?)?)
+            }
+            Question::Sql(sql) => self.execute(sql).await,
+            Question::Metadata(command) => {
+                let tables = if metadata::is_about_tables(command) { self.tables().await? } else { Vec::new() };
+                let batch = metadata::answer(command.clone(), &tables)?;
+                Ok(Box::pin(RecordBatchStreamAdapter::new(batch.schema(), stream::iter([Ok(batch)]))))
+            }
+        }
+    }
+
+    async fn execute(&self, sql: &Sql) -> Result<SendableRecordBatchStream, Failure> {
+        let (statement, executions) = (&Statement::parse(&sql.text)?, &sql.executions()?);
+        let plan = |snapshot: Arc<Snapshot>| async move {
+            let prepared = self.engine.prepare(&snapshot, statement).await?;
+            let mut plans = Vec::new();
+            for values in executions {
+                plans.push(prepared.plan(values.clone()).await?);
+                // Gives the time limit its chance.
+                tokio::task::coop::consume_budget().await;
+            }
+            Ok((prepared.schema(executions[0].clone())?, plans))
+        };
+        let ((schema, plans), task) = (self.catalog.read(plan).await?, self.limited_task()?);
+        let batches = stream::iter(plans).map(move |plan| execute_stream(plan, task.clone())).try_flatten();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
+    }
+
+    /// Each query has a memory pool of its own, and no disk to spill to.
+    fn limited_task(&self) -> Result<Arc<TaskContext>, Failure> {
+        let runtime = RuntimeEnvBuilder::from_runtime_env(self.engine.state().runtime_env())
+            .with_memory_pool(Arc::new(GreedyMemoryPool::new(self.memory_per_query)))
+            .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled));
+        Ok(Arc::new(TaskContext::from(self.engine.state()).with_runtime(runtime.build_arc()?)))
+    }
+}
