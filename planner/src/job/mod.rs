@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::resolve::variable;
-pub use self::table::{ColumnType, DecimalMark, Format, TableSpec};
+pub use self::table::{ColumnType, DecimalMark, Extension, Format, TableSpec};
 pub use self::value::Scalar;
 use crate::error::{Context, Error, Result};
 
@@ -100,7 +100,7 @@ impl Job {
     /// Reads and checks a job file, with `overrides` of the form `train.epochs=3` applied.
     ///
     /// In the result paths are absolute, column names are [folded](fold), one table names another exactly as
-    /// `tables` does, and a cross has the key of both its sides.
+    /// `tables` does, a cross has the key of both its sides, and `by` with `extend` has become `sql`.
     pub fn load(path: &Path, overrides: &[String]) -> Result<Self> {
         let reading = format!("cannot read the job file {}", path.display());
         let text = std::fs::read_to_string(path).or_invalid(&reading)?;
@@ -113,6 +113,7 @@ impl Job {
         resolve::paths(&mut job, file)?;
         resolve::names(&mut job)?;
         validate::job(&job)?;
+        resolve::extended_by(&mut job);
         Ok(job)
     }
 

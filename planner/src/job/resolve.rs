@@ -82,6 +82,15 @@ fn table_names(table: &mut TableSpec, job: &Job) -> Result<()> {
     Ok(())
 }
 
+/// An extended `by` table has rows that its parent lacks, so it is planned as a query.
+pub(super) fn extended_by(job: &mut Job) {
+    for table in job.tables.values_mut().filter(|table| table.extend.is_some()) {
+        if let Some(parent) = table.by.take() {
+            table.sql = Some(format!(r#"select distinct "{}" from "{parent}""#, table.key[0].replace('"', "\"\"")));
+        }
+    }
+}
+
 fn rename_keys<T>(map: BTreeMap<String, T>, rename: impl Fn(&str) -> Result<String>) -> Result<BTreeMap<String, T>> {
     let mut renamed = BTreeMap::new();
     for (name, value) in map {

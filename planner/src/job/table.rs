@@ -27,6 +27,8 @@ pub struct TableSpec {
     pub fill: BTreeMap<String, Scalar>,
     /// Types that do not follow the data.
     pub types: BTreeMap<String, ColumnType>,
+    /// Rows to add after the last key of a calendar, as in `{ weeks = 8 }`.
+    pub extend: Option<Extension>,
 
     /// The files' format, where their extension does not tell it.
     pub format: Option<Format>,
@@ -36,8 +38,10 @@ pub struct TableSpec {
     pub encoding: Option<String>,
     /// How many lines stand above the header.
     pub skip_rows: Option<u64>,
-    /// Whether to drop the spaces around text.
-    pub trim: bool,
+    /// How many rows at the end are not data.
+    pub skip_footer: Option<usize>,
+    /// Whether to drop the spaces around text. By default, only where the header has them too.
+    pub trim: Option<bool>,
     /// The mark before the fraction of a number.
     pub decimal: Option<DecimalMark>,
     /// How dates are spelled, such as `%d/%m/%Y`.
@@ -46,6 +50,17 @@ pub struct TableSpec {
     pub missing: Vec<String>,
     /// The sheet to read from a workbook.
     pub sheet: Option<String>,
+}
+
+/// How many rows to add to a calendar, and how far apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Extension {
+    Days(u16),
+    Weeks(u16),
+    Months(u16),
+    /// For a key that counts periods: the next integers.
+    Steps(u16),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -54,6 +54,7 @@ fn table_name(name: &str) -> Result<()> {
 
 fn origin(table: &TableSpec) -> Result<()> {
     require(table.path.is_none() || table.sql.is_none(), "give either `path` or `sql`, not both")?;
+    require(table.extend.is_none() || table.key.len() == 1, "`extend` needs a `key` of one column")?;
     if table.by.is_some() {
         require(!table.has_source() && table.cross.is_none(), "`by` cannot go with `path`, `sql` or `cross`")?;
         return require(!table.key.is_empty(), "`by` needs `key`: the columns whose distinct values make the rows");

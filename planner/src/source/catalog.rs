@@ -12,7 +12,7 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use super::column::{Evidence, TEXT};
 use super::failure::{InTable, distinct_names, position, within};
 use super::keys::{ColumnId, key_types};
-use super::sql::{Provider, Query, retype, views};
+use super::sql::{Provider, Query, calendar, lineage, retype, views};
 use super::stored::Stored;
 use crate::error::{Error, Result};
 use crate::job::{Job, Scalar, TableSpec, fold};
@@ -76,6 +76,9 @@ impl<'a> Catalog<'a> {
                 catalog.add(name).await?;
             }
             if catalog.key_types == assumed {
+                for (table, key) in assumed.iter().filter(|(_, data_type)| **data_type == TEXT).map(|(id, _)| id) {
+                    stored.get(table).inspect(|table| table.warn_if_padded(key));
+                }
                 return Ok(catalog.tables);
             }
         }
@@ -107,7 +110,7 @@ impl<'a> Catalog<'a> {
 
     async fn add(&mut self, name: &str) -> Result<()> {
         let spec = &self.job.tables[name];
-        let table = match &spec.by {
+        let mut table = match &spec.by {
             Some(parent) => self.by(name, spec, parent)?,
             None => {
                 let (source, schema, own) = self.own_source(name, spec).await?;
@@ -127,7 +130,12 @@ impl<'a> Catalog<'a> {
             }
         };
         check_columns(spec, table.rows.schema().as_arrow()).in_table(name)?;
-        let rows = views::fill(table.rows, spec).in_table(name)?;
+        if let Some(extension) = spec.extend {
+            table.rows = calendar::extend(table.rows, &spec.key[0], extension).in_table(name)?;
+            table.schema = table.rows.schema().inner().clone();
+            table.source = Source::Planned(Box::new(table.rows.clone()));
+        }
+        let rows = views::fill(table.rows, spec).and_then(|rows| lineage::mark(name, rows)).in_table(name)?;
         let reference = TableReference::bare(fold(name));
         self.context.deregister_table(reference.clone()).in_table(name)?;
         self.context.register_table(reference, rows.clone().into_view()).in_table(name)?;

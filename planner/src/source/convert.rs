@@ -22,13 +22,15 @@ pub(super) fn convert(array: &ArrayRef, to: &DataType, spelling: &Spelling) -> R
         (_, Dictionary(..)) => strict(&strict(&convert(array, &TEXT, spelling)?, &Utf8)?, to),
         (from, _) if from.is_string() => parse(&strict(array, &Utf8)?, to, spelling),
         // As text, a whole float must match the integer, and a midnight the date.
-        (from, Utf8View) if from.is_floating() || from.is_decimal() => spell(array, &Int64),
+        (from, Utf8View) if from.is_floating() => spell(unrounded(array)?, &Int64),
+        (from, Utf8View) if from.is_decimal() => spell(array, &Int64),
         (Timestamp(..), Utf8View) => spell(array, &Date32),
         // Arrow divides by a power of ten, which rounds twice once the digits pass 2^53.
         (Decimal64(16.., _) | Decimal128(16.., _) | Decimal256(..), Float64) => strict(&strict(array, &Utf8)?, to),
         (from, Date32) if from.is_numeric() => parse(&strict(&exact(array, &Int64)?, &Utf8)?, to, spelling),
         (Timestamp(..), Date32) => exact(array, to),
-        (from, to) if from.is_numeric() && !from.is_integer() && to.is_integer() => exact(array, to),
+        (from, to) if from.is_floating() && to.is_integer() => exact(unrounded(array)?, to),
+        (from, to) if from.is_decimal() && to.is_integer() => exact(array, to),
         (from, Boolean) if from.is_numeric() => exact(array, to),
         _ => strict(array, to),
     }
@@ -79,6 +81,19 @@ fn exact(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         array_value_to_string(array, row).unwrap_or_default(),
         noun(to)
     )))
+}
+
+/// Refuses floats so large that neighbouring integers round to one of them.
+fn unrounded(array: &ArrayRef) -> Result<&ArrayRef> {
+    let bits = if *array.data_type() == DataType::Float32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
+    let floats = strict(array, &DataType::Float64)?;
+    let mut values = floats.as_primitive::<Float64Type>().iter().flatten();
+    match values.find(|value| value.abs() >= (1_u64 << bits) as f64) {
+        None => Ok(array),
+        Some(value) => Err(Error::Invalid(format!(
+            "{value} is held as a float, and is too large to be exact; export the column as integers or text"
+        ))),
+    }
 }
 
 /// Writes each value as the `simpler` type would, where that loses nothing.

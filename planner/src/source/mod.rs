@@ -33,7 +33,7 @@ pub use self::failure::scan_error;
 use self::failure::{InTable, position};
 use self::stored::Stored;
 use crate::error::{Context, Result};
-use crate::job::Job;
+use crate::job::{Job, fold};
 
 /// Rows in a batch: enough that the cost of handling one vanishes.
 const BATCH_ROWS: usize = 1 << 16;
@@ -105,6 +105,16 @@ impl Sources {
             Source::Stored(stored) => stored.why_text(column),
             _ => None,
         }
+    }
+
+    /// Whether the job's SQL computes the column `feature` from the column `target`, or from all the stored columns
+    /// that `target` is computed from. Each is given as a table and a column.
+    pub fn derived_from(&self, feature: (&str, &str), target: (&str, &str)) -> bool {
+        let trace = |(table, column)| {
+            let (name, _) = self.job.table(table).ok()?;
+            sql::lineage::Lineage::of(name, &self.tables[name].rows, &fold(column))
+        };
+        trace(feature).zip(trace(target)).is_some_and(|(feature, target)| feature.derives_from(&target))
     }
 
     /// A context in which each table is registered under its name in lower case, crossed, filled and made distinct.

@@ -92,6 +92,22 @@ impl Stored {
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 
+    pub fn row_count(&self) -> usize {
+        self.parts.iter().flat_map(|part| part.rows.chunks()).sum()
+    }
+
+    /// Spaces are part of a text key, which surprises those who cannot see them.
+    pub fn warn_if_padded(&self, key: &str) {
+        let padded = self.found(key).find_map(|(part, found)| Some((&part.name, profile(found)?.padded.as_ref()?)));
+        if let (Some((file, cell)), None) = (padded, self.spec.trim) {
+            tracing::warn!(
+                "table {}: in {file}, the key `{key}` has spaces around {cell}; \
+                 set the table's trim = true to drop them, or false to keep them",
+                self.name
+            );
+        }
+    }
+
     pub fn why_text(&self, column: &str) -> Option<String> {
         let (part, cell) =
             self.found(column).find_map(|(part, found)| Some((part, profile(found)?.stranger.as_ref()?)))?;

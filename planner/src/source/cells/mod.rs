@@ -49,6 +49,7 @@ pub(super) struct Example {
     text: String,
 }
 
+/// What the cells of one column of one file have shown.
 #[derive(Clone, Debug)]
 pub(super) struct Profile {
     pub open: Vec<Notation>,
@@ -63,6 +64,10 @@ pub(super) struct Profile {
     pub doubtful: Option<Example>,
     /// The cell that closed the last notation.
     pub stranger: Option<Example>,
+    /// Whether the stranger came after cells that were not text.
+    stranger_came_late: bool,
+    /// The first cell with spaces around it.
+    pub padded: Option<Example>,
 }
 
 impl Default for Profile {
@@ -75,6 +80,8 @@ impl Default for Profile {
             continental: false,
             doubtful: None,
             stranger: None,
+            stranger_came_late: false,
+            padded: None,
         }
     }
 }
@@ -87,17 +94,20 @@ pub(super) fn is_marker(cell: &str) -> bool {
 
 impl Profile {
     pub fn observe(&mut self, cell: &str, line: u64, spec: &TableSpec) {
-        if self.open.is_empty() || cell.is_empty() {
+        let (written, cell) = (cell, cell.trim());
+        let example = || Some(Example { line, text: written.chars().take(60).collect() });
+        if written.len() != cell.len() && self.padded.is_none() {
+            self.padded = example();
+        }
+        if self.open.is_empty() || written.is_empty() {
             return;
         }
-        let cell = cell.trim();
-        let example = || Some(Example { line, text: cell.chars().take(60).collect() });
         let integer = number::parse_plain(cell);
         if integer.is_none() && is_marker(cell) {
             self.has_marker = true;
             return;
         }
-        self.filled = true;
+        let late = std::mem::replace(&mut self.filled, true);
         let mut doubtful = false;
         self.open.retain(|notation| match *notation {
             Notation::Signed => integer.is_some_and(|value| i64::try_from(value).is_ok()),
@@ -105,9 +115,10 @@ impl Profile {
             Notation::Whole => integer.or_else(|| number::parse_whole_float(cell)).is_some_and(number::fits_64_bits),
             Notation::Number(_) if integer.is_some() => integer.is_some_and(number::fits_64_bits),
             Notation::Number(mark) => {
-                doubtful |= cell.contains(['.', ',']);
                 let allowed = spec.decimal.is_none_or(|fixed| fixed == mark);
-                allowed && !number::is_code(cell) && parse_number(cell, mark).is_some()
+                let reads = allowed && !number::is_code(cell) && parse_number(cell, mark).is_some();
+                doubtful |= reads && cell.contains(['.', ',']);
+                reads
             }
             Notation::Date(order) => parse_moment(cell, order, spec.date_format.as_deref()).is_some_and(|moment| {
                 self.has_time |= moment.has_time();
@@ -117,10 +128,14 @@ impl Profile {
             Notation::Boolean => cell.eq_ignore_ascii_case("true") || cell.eq_ignore_ascii_case("false"),
         });
         if self.open.is_empty() {
-            self.stranger = example();
+            (self.stranger, self.stranger_came_late) = (example(), late);
         } else if doubtful && self.doubtful.is_none() {
             self.doubtful = example();
         }
+    }
+
+    pub fn became_text_on(&self, line: u64) -> bool {
+        self.stranger_came_late && self.stranger.as_ref().is_some_and(|cell| cell.line == line)
     }
 
     /// The narrowest type that holds every cell.

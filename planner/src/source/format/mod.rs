@@ -1,10 +1,14 @@
 //! Opens files of each format as they are, with no thought yet for the other files of their table.
 
 mod delimited;
+mod excel;
+mod grid;
+mod ipc;
+mod json;
 mod parquet;
 mod spool;
+mod text;
 
-use std::io::Read;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -58,7 +62,31 @@ pub(super) async fn open_all(path: &str, spec: &TableSpec, threads: usize) -> Re
     if parts.is_empty() {
         return Err(Error::Invalid(format!("there is no data at {path}: no file is there, or each is empty")));
     }
+    check_alike(&parts, &spec)?;
     Ok(parts)
+}
+
+impl Part {
+    fn has(&self, column: &str) -> bool {
+        self.columns.iter().any(|(name, _)| name == column)
+    }
+}
+
+/// A column that a file lacks is read as empty, so a stray file would otherwise pass for rows of nothing.
+fn check_alike(parts: &[Part], spec: &TableSpec) -> Result<()> {
+    let parts: Vec<&Part> = parts.iter().filter(|part| part.rows.chunks().iter().any(|&rows| rows > 0)).collect();
+    let key: Vec<&String> = spec.key.iter().filter(|column| parts.iter().any(|part| part.has(column))).collect();
+    for part in &parts {
+        let own = &part.columns[..part.columns.len() - part.constants.len()];
+        let lack = match key.iter().find(|column| !part.has(column)) {
+            Some(column) => format!("the key column `{column}`"),
+            None if !own.iter().any(|(name, _)| parts[0].has(name)) => format!("every column of {}", parts[0].name),
+            None => continue,
+        };
+        let advice = "correct its header, or leave the file out with a glob in `path`";
+        return Err(Error::Invalid(format!("{} lacks {lack}; {advice}", part.name)));
+    }
+    Ok(())
 }
 
 async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Part> {
@@ -70,20 +98,25 @@ async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Part> {
         Some((stem, "xz")) => (stem, FileCompressionType::XZ),
         _ => (name.as_str(), FileCompressionType::UNCOMPRESSED),
     };
-    let mut part = match spec.format.map_or_else(|| format_of(stem), Ok)? {
+    let format = spec.format.map_or_else(|| format_of(stem), Ok)?;
+    if compression.is_compressed() && !matches!(format, Format::Csv | Format::Jsonl) {
+        return Err(Error::Invalid("only text files can be read compressed; unpack it first".to_owned()));
+    }
+    let mut part = match format {
         Format::Parquet => parquet::open(file).await?,
-        _ => {
-            let (bytes, name, spec) = (file.fetch().await?, file.name.clone(), spec.clone());
-            let read = move || {
-                let bytes: Box<dyn Read> = compression.convert_read(bytes).or_invalid("cannot decompress it")?;
-                delimited::open(name, bytes, &spec)
+        Format::Arrow => read_whole(file, &spec, |name, bytes, _| ipc::open(name, bytes)).await?,
+        Format::Excel => read_whole(file, &spec, excel::open).await?,
+        Format::Csv | Format::Jsonl => {
+            let read = move |name, bytes, spec: &TableSpec| {
+                let text = text::open(bytes, compression, spec)?;
+                if format == Format::Csv { delimited::open(name, text, spec) } else { json::open(name, text, spec) }
             };
-            tokio::task::spawn_blocking(read).await.or_invalid("cannot read it")??
+            read_whole(file, &spec, read).await?
         }
     };
     distinct_names(part.columns.iter().map(|(name, _)| name))?;
     for (name, value) in file.partitions() {
-        if part.columns.iter().all(|(own, _)| *own != name) {
+        if !part.has(&name) {
             let mut profile = Profile::default();
             profile.observe(&value, 0, &spec);
             part.columns.push((name, Found::Cells(Box::new(profile))));
@@ -93,10 +126,23 @@ async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Part> {
     Ok(part)
 }
 
+/// Runs a reader that blocks on a thread of its own.
+async fn read_whole(
+    file: &File,
+    spec: &Arc<TableSpec>,
+    read: impl FnOnce(String, std::fs::File, &TableSpec) -> Result<Part> + Send + 'static,
+) -> Result<Part> {
+    let (name, bytes, spec) = (file.name.clone(), file.fetch().await?, spec.clone());
+    tokio::task::spawn_blocking(move || read(name, bytes, &spec)).await.or_invalid("cannot read it")?
+}
+
 fn format_of(name: &str) -> Result<Format> {
     match name.rsplit_once('.').map_or("", |(_, extension)| extension) {
         "parquet" | "parq" | "pq" => Ok(Format::Parquet),
         "csv" | "tsv" | "tab" | "psv" | "txt" => Ok(Format::Csv),
+        "arrow" | "arrows" | "feather" | "ipc" => Ok(Format::Arrow),
+        "jsonl" | "ndjson" | "json" => Ok(Format::Jsonl),
+        "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Ok(Format::Excel),
         _ => Err(Error::Invalid(
             "its extension names no format; set `format`, as in format = \"csv\", \
              or leave the file out with a glob, as in path = \"sales/*.csv\""

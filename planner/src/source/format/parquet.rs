@@ -2,6 +2,7 @@
 //!
 //! DataFusion's own scan is not used because it expands dictionaries, and matches columns by their exact names.
 
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -12,10 +13,11 @@ use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataPushDecoder};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 
 use super::{Found, Part, Rows};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::job::fold;
 use crate::source::BATCH_ROWS;
 use crate::source::column::is_text;
@@ -29,18 +31,13 @@ struct RowGroups {
 }
 
 pub(super) async fn open(file: &File) -> Result<Part> {
-    let decoder = ParquetMetaDataPushDecoder::try_new(file.size).or_invalid(DAMAGED)?;
-    let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Skip);
-    let metadata = loop {
-        match decoder.try_decode().or_invalid(DAMAGED)? {
-            DecodeResult::NeedsData(ranges) => {
-                let bytes = file.read(&ranges).await?;
-                decoder.push_ranges(ranges, bytes).or_invalid(DAMAGED)?;
-            }
-            DecodeResult::Data(metadata) => break metadata,
-            DecodeResult::Finished => return Err(Error::Invalid(DAMAGED.to_owned())),
-        }
-    };
+    // The file ends with its footer, and then a tail that gives the footer's length.
+    let end = file.size.saturating_sub(FOOTER_SIZE as u64);
+    let tail = file.read(from_ref(&(end..file.size))).await?;
+    let length =
+        FooterTail::try_new(&tail[0][..].try_into().or_invalid(DAMAGED)?).or_invalid(DAMAGED)?.metadata_length();
+    let encoded = file.read(from_ref(&(end.saturating_sub(length as u64)..end))).await?;
+    let metadata = ParquetMetaDataReader::decode_metadata(&encoded[0]).or_invalid(DAMAGED)?;
     let footer = ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new()).or_invalid(DAMAGED)?;
     let fields = footer.schema().fields().iter();
     let columns = fields.map(|field| (fold(field.name()), Found::Typed(field.data_type().clone()))).collect();

@@ -89,6 +89,8 @@ impl Rows for Spool {
 /// Spools rows of text, and learns on the way what each column spells.
 pub(super) struct CellWriter<'a> {
     spec: &'a TableSpec,
+    /// Whether to drop the spaces around each cell.
+    pub trim: bool,
     columns: Vec<(String, Profile, StringBuilder)>,
     spool: Spool,
     rows: usize,
@@ -97,7 +99,7 @@ pub(super) struct CellWriter<'a> {
 
 impl<'a> CellWriter<'a> {
     pub fn new(spec: &'a TableSpec) -> Self {
-        Self { spec, columns: Vec::new(), spool: Spool::new(), rows: 0, bytes: 0 }
+        Self { spec, trim: spec.trim.unwrap_or(false), columns: Vec::new(), spool: Spool::new(), rows: 0, bytes: 0 }
     }
 
     /// Adds a column, empty in the rows so far. One with no name is named for its position.
@@ -108,11 +110,15 @@ impl<'a> CellWriter<'a> {
         self.columns.push((name.unwrap_or_else(|| format!("column_{}", self.columns.len() + 1)), profile, cells));
     }
 
+    pub fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.columns.iter().map(|(_, profile, _)| profile)
+    }
+
     pub fn push_row<'c>(&mut self, line: u64, cells: impl IntoIterator<Item = &'c str>) -> Result<()> {
         let mut cells = cells.into_iter();
         for (_, profile, builder) in &mut self.columns {
             let cell = cells.next().unwrap_or_default();
-            let cell = if self.spec.trim { cell.trim() } else { cell };
+            let cell = if self.trim { cell.trim() } else { cell };
             if cell.is_empty() || self.spec.missing.iter().any(|marker| marker == cell.trim()) {
                 builder.append_null();
             } else {

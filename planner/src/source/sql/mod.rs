@@ -1,5 +1,7 @@
 //! The job's tables as DataFusion sees them.
 
+pub(super) mod calendar;
+pub(super) mod lineage;
 mod provider;
 mod query;
 mod retype;

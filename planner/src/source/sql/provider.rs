@@ -6,11 +6,16 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Statistics, project_schema};
+use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 
 use crate::source::stored::Stored;
 
@@ -21,10 +26,9 @@ pub(in crate::source) struct Provider {
 }
 
 #[derive(Debug)]
-struct Partition {
+struct Scan {
     of: Provider,
-    index: usize,
-    count: usize,
+    partitions: usize,
 }
 
 impl fmt::Debug for Provider {
@@ -48,22 +52,52 @@ impl TableProvider for Provider {
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
         _filters: &[Expr],
-        limit: Option<usize>,
+        _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let schema = datafusion::common::project_schema(&self.schema, projection)?;
-        let of = Self { table: self.table.clone(), schema: schema.clone() };
-        let count = session.config().target_partitions();
-        let partitions = (0..count).map(|index| Arc::new(Partition { of: of.clone(), index, count }) as _).collect();
-        Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, limit)?))
+        let of = Self { table: self.table.clone(), schema: project_schema(&self.schema, projection)? };
+        Ok(DataSourceExec::from_data_source(Scan { of, partitions: session.config().target_partitions() }))
     }
 }
 
-impl PartitionStream for Partition {
-    fn schema(&self) -> &SchemaRef {
-        &self.of.schema
+impl DataSource for Scan {
+    fn open(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        Ok(self.of.table.stream(self.of.schema.clone(), partition, self.partitions))
     }
 
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        self.of.table.stream(self.of.schema.clone(), self.index, self.count)
+    /// The row count lets a join hold the smaller table in memory, whichever the query names first.
+    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
+        let rows = self.of.table.row_count() / partition.map_or(1, |_| self.partitions);
+        Ok(Arc::new(Statistics::new_unknown(&self.of.schema).with_num_rows(Precision::Inexact(rows))))
+    }
+
+    fn output_partitioning(&self) -> Partitioning {
+        Partitioning::UnknownPartitioning(self.partitions)
+    }
+
+    fn eq_properties(&self) -> EquivalenceProperties {
+        EquivalenceProperties::new(self.of.schema.clone())
+    }
+
+    fn fmt_as(&self, _: DisplayFormatType, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "table={:?}", self.of)
+    }
+
+    fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {
+        None
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        None
+    }
+
+    fn try_swapping_with_projection(&self, _: &ProjectionExprs) -> Result<Option<Arc<dyn DataSource>>> {
+        Ok(None)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
     }
 }

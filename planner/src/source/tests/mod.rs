@@ -1,6 +1,12 @@
 //! Jobs over real files in a temporary folder.
 
+mod calendar;
 mod derived;
+mod folders;
+mod formats;
+mod keys;
+mod lineage;
+mod untidy;
 
 use std::sync::Arc;
 

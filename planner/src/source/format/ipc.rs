@@ -1,0 +1,30 @@
+//! Arrow IPC, in its file (Feather) and stream forms.
+
+use std::io::{BufRead, BufReader};
+
+use arrow::array::RecordBatchReader;
+use arrow::ipc::reader::{FileReader, StreamReader};
+
+use super::spool::Spool;
+use super::{Found, Part};
+use crate::error::{Context, Result};
+use crate::job::fold;
+
+const DAMAGED: &str = "it cannot be read as Arrow IPC";
+
+pub(super) fn open(name: String, file: std::fs::File) -> Result<Part> {
+    let mut bytes = BufReader::new(file);
+    let batches: Box<dyn RecordBatchReader> = if bytes.fill_buf().or_invalid(DAMAGED)?.starts_with(b"ARROW1") {
+        Box::new(FileReader::try_new(bytes, None).or_invalid(DAMAGED)?)
+    } else {
+        Box::new(StreamReader::try_new(bytes, None).or_invalid(DAMAGED)?)
+    };
+    let schema = batches.schema();
+    let mut spool = Spool::new();
+    for batch in batches {
+        let batch = batch.or_invalid(DAMAGED)?;
+        spool.push(batch.num_rows(), batch.columns())?;
+    }
+    let columns = schema.fields().iter().map(|field| (fold(field.name()), Found::Typed(field.data_type().clone())));
+    Ok(Part { name, columns: columns.collect(), constants: Vec::new(), rows: Box::new(spool) })
+}
