@@ -10,7 +10,7 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::{DataFrame, SessionContext};
 
 use super::column::{Evidence, TEXT};
-use super::failure::{InTable, distinct_names, position, within};
+use super::failure::{InTable, blame, distinct_names, position, within};
 use super::keys::{ColumnId, key_types};
 use super::sql::{Provider, Query, calendar, lineage, retype, views};
 use super::stored::Stored;
@@ -167,13 +167,13 @@ impl<'a> Catalog<'a> {
             return Ok((Source::Stored(table.clone()), packed, Some(frame)));
         }
         let Some(query) = self.queries.get(name) else { return Ok((Source::Nothing, Arc::new(Schema::empty()), None)) };
-        let frame = query.plan(self.context).await.in_table(name)?;
+        let frame = query.plan(self.context).await.map_err(|error| self.explain(spec, error)).in_table(name)?;
         let names: Vec<String> = frame.schema().fields().iter().map(|field| fold(field.name())).collect();
         distinct_names(&names).in_table(name)?;
         // Only the analyser settles the types of a union, or of an operator on mixed operands.
         let state = self.context.state();
         let plan = state.analyzer().execute_and_check(frame.into_unoptimized_plan(), state.config_options(), |_, _| {});
-        let frame = DataFrame::new(state, plan.in_table(name)?);
+        let frame = DataFrame::new(state, plan.map_err(|error| self.explain(spec, blame(&error))).in_table(name)?);
         for (column, field) in names.iter().zip(frame.schema().fields()) {
             self.evidence.insert(id(name, column), Evidence::of_type(field.data_type()));
         }
@@ -181,6 +181,19 @@ impl<'a> Catalog<'a> {
         let schema = self.typed(name, &names);
         let frame = retype(name, spec, frame, &schema).in_table(name)?;
         Ok((Source::Planned(Box::new(frame.clone())), schema, Some(frame)))
+    }
+
+    /// A query that fails on text most likely meant a column of numbers, in which one cell is amiss.
+    fn explain(&self, spec: &TableSpec, error: Error) -> Error {
+        let query = fold(spec.sql.as_deref().unwrap_or_default());
+        let suspects = self.evidence.keys().filter(|id| query.contains(&id.1) && !self.key_types.contains_key(id));
+        let causes = suspects.filter_map(|(table, column)| self.stored.get(table)?.why_text(column));
+        match error {
+            Error::Invalid(message) if message.contains("Utf8") || message.contains("String") => {
+                Error::Invalid(causes.fold(message, |message, cause| format!("{message}\n{cause}")))
+            }
+            other => other,
+        }
     }
 
     fn typed<'c>(&self, table: &str, columns: impl IntoIterator<Item = &'c String>) -> SchemaRef {

@@ -82,6 +82,10 @@ async fn values_keep_their_meaning() {
 
 #[tokio::test]
 async fn the_cell_that_made_a_column_text_can_be_named() {
-    let sources = Folder::with(&[("t.csv", "x\n1\n12 kg\n")]).open("T.path = 't.csv'").await.unwrap();
-    assert_has(&sources.why_text("t", "x").unwrap(), "has \"12 kg\" on line 3");
+    let folder = Folder::with(&[("s.csv", "x\n1\n12 kg\n")]);
+    let cause = "s.csv has \"12 kg\" on line 3";
+    assert_has(&folder.open("S.path = 's.csv'").await.unwrap().why_text("s", "x").unwrap(), cause);
+    for value in ["sum(x)", "x * 2"] {
+        assert_has(&folder.show(&format!("S.path = 's.csv'\nT.sql = 'select {value} from S'")).await, cause);
+    }
 }
