@@ -1,14 +1,16 @@
 //! Dates and times as people write them.
 
+use arrow::compute::kernels::cast_utils::Parser;
+use arrow::datatypes::Date32Type;
 use chrono::format::{Parsed, StrftimeItems, parse};
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 
 /// Which of a date's three numbers comes first, where its spelling leaves that open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::source) enum DateOrder {
-    YearFirst,
-    DayFirst,
-    MonthFirst,
+    YearMonthDay,
+    DayMonthYear,
+    MonthDayYear,
 }
 
 /// Spellings that can be read in one way only. `%B` takes a month's name in full or cut short.
@@ -31,9 +33,9 @@ const TIMES: [&str; 4] = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 impl DateOrder {
     fn patterns(self) -> &'static [&'static str] {
         match self {
-            Self::YearFirst => &["%y/%m/%d"],
-            Self::DayFirst => &["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"],
-            Self::MonthFirst => &["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"],
+            Self::YearMonthDay => &["%y/%m/%d"],
+            Self::DayMonthYear => &["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"],
+            Self::MonthDayYear => &["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"],
         }
     }
 }
@@ -58,7 +60,7 @@ impl Moment {
 
 /// Reads a date and any time after it. The job's own pattern, if it has one, takes the place of `order`.
 pub(in crate::source) fn parse_moment(cell: &str, order: DateOrder, own: Option<&str>) -> Option<Moment> {
-    let certain = || CERTAIN.iter().find_map(|pattern| with_pattern(cell, pattern));
+    let certain = || iso_date(cell).or_else(|| CERTAIN.iter().find_map(|pattern| with_pattern(cell, pattern)));
     match own {
         Some(pattern) => with_whole_pattern(cell, pattern).or_else(|| with_pattern(cell, pattern)).or_else(certain),
         None => certain().or_else(|| {
@@ -66,6 +68,13 @@ pub(in crate::source) fn parse_moment(cell: &str, order: DateOrder, own: Option<
             Some(Moment { depends_on_order: true, ..moment })
         }),
     }
+}
+
+/// The commonest spelling, without the cost of interpreting a pattern.
+fn iso_date(cell: &str) -> Option<Moment> {
+    let [_, _, _, _, b'-', _, _, b'-', _, _] = cell.as_bytes() else { return None };
+    let date = Date32Type::to_naive_date_opt(Date32Type::parse(cell)?).filter(|date| has_full_year(*date))?;
+    Some(Moment { local: date.into(), offset: 0, depends_on_order: false })
 }
 
 /// For a pattern that may have a time in it, or no day.
@@ -101,7 +110,7 @@ mod tests {
     use super::*;
 
     fn read(cell: &str, own: Option<&str>) -> Option<String> {
-        parse_moment(cell, DateOrder::DayFirst, own).map(|moment| moment.local.to_string())
+        parse_moment(cell, DateOrder::DayMonthYear, own).map(|moment| moment.local.to_string())
     }
 
     #[test]

@@ -36,9 +36,9 @@ const NOTATIONS: [Notation; 9] = [
     Notation::Whole,
     Notation::Number(DecimalMark::Point),
     Notation::Number(DecimalMark::Comma),
-    Notation::Date(DateOrder::YearFirst),
-    Notation::Date(DateOrder::DayFirst),
-    Notation::Date(DateOrder::MonthFirst),
+    Notation::Date(DateOrder::YearMonthDay),
+    Notation::Date(DateOrder::DayMonthYear),
+    Notation::Date(DateOrder::MonthDayYear),
     Notation::Boolean,
 ];
 

@@ -26,7 +26,7 @@ impl Spelling {
     /// What the job states, and else the spelling of programs.
     pub fn stated(spec: &TableSpec) -> Self {
         let decimal = spec.decimal.unwrap_or(DecimalMark::Point);
-        Self { decimal, order: DateOrder::YearFirst, date_format: spec.date_format.clone() }
+        Self { decimal, order: DateOrder::YearMonthDay, date_format: spec.date_format.clone() }
     }
 
     /// The spelling by which to read cells as `to`.

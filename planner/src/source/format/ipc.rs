@@ -7,17 +7,18 @@ use arrow::ipc::reader::{FileReader, StreamReader};
 
 use super::spool::Spool;
 use super::{Found, Part};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::job::fold;
 
 const DAMAGED: &str = "it cannot be read as Arrow IPC";
 
 pub(super) fn open(name: String, file: std::fs::File) -> Result<Part> {
     let mut bytes = BufReader::new(file);
-    let batches: Box<dyn RecordBatchReader> = if bytes.fill_buf().or_invalid(DAMAGED)?.starts_with(b"ARROW1") {
-        Box::new(FileReader::try_new(bytes, None).or_invalid(DAMAGED)?)
-    } else {
-        Box::new(StreamReader::try_new(bytes, None).or_invalid(DAMAGED)?)
+    let batches: Box<dyn RecordBatchReader> = match bytes.fill_buf().or_invalid(DAMAGED)? {
+        start if start.starts_with(b"ARROW1") => Box::new(FileReader::try_new(bytes, None).or_invalid(DAMAGED)?),
+        [0xff, 0xff, 0xff, 0xff, ..] => Box::new(StreamReader::try_new(bytes, None).or_invalid(DAMAGED)?),
+        // The stream reader would take any other four bytes for a length, and allocate it.
+        _ => return Err(Error::Invalid(DAMAGED.to_owned())),
     };
     let schema = batches.schema();
     let mut spool = Spool::new();

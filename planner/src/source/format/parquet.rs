@@ -2,6 +2,7 @@
 //!
 //! DataFusion's own scan is not used because it expands dictionaries, and matches columns by their exact names.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice::from_ref;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 
 use super::{Found, Part, Rows};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::job::fold;
 use crate::source::BATCH_ROWS;
 use crate::source::column::is_text;
@@ -37,8 +38,8 @@ pub(super) async fn open(file: &File) -> Result<Part> {
     let length =
         FooterTail::try_new(&tail[0][..].try_into().or_invalid(DAMAGED)?).or_invalid(DAMAGED)?.metadata_length();
     let encoded = file.read(from_ref(&(end.saturating_sub(length as u64)..end))).await?;
-    let metadata = ParquetMetaDataReader::decode_metadata(&encoded[0]).or_invalid(DAMAGED)?;
-    let footer = ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new()).or_invalid(DAMAGED)?;
+    let metadata = decode(|| ParquetMetaDataReader::decode_metadata(&encoded[0]))?;
+    let footer = decode(|| ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new()))?;
     let fields = footer.schema().fields().iter();
     let columns = fields.map(|field| (fold(field.name()), Found::Typed(field.data_type().clone()))).collect();
     let rows = Box::new(RowGroups { file: Arc::new(file.clone()), footer });
@@ -74,9 +75,14 @@ impl Rows for RowGroups {
     }
 }
 
+/// The library panics on some damaged files, and those too are bad data.
+fn decode<T>(step: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(step)).map_err(|_| Error::Invalid(DAMAGED.to_owned()))?.or_invalid(DAMAGED)
+}
+
 async fn next_batch(decoder: &mut ParquetPushDecoder, file: &File) -> Result<Option<RecordBatch>> {
     loop {
-        match decoder.try_decode().or_invalid(DAMAGED)? {
+        match decode(|| decoder.try_decode())? {
             DecodeResult::NeedsData(ranges) => {
                 let bytes = file.read(&ranges).await?;
                 decoder.push_ranges(ranges, bytes).or_invalid(DAMAGED)?;
