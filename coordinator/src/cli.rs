@@ -1,9 +1,11 @@
 //! The command line. Results go to stdout; logs and errors go to stderr.
 
+mod inspect;
 mod job;
 mod query;
 mod runs;
 mod serve;
+mod train;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -18,15 +20,22 @@ const EXIT_CODES: &str = "Exit codes: 0 done; 1 fault; 2 bad job, model or data;
 
 #[derive(Parser)]
 #[command(name = "adsl-coordinator", version, about, after_help = EXIT_CODES, arg_required_else_help = true)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    train: train::Train,
     #[command(flatten)]
     logs: LogFlags,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Validate the job, the model, the schemas and the keys, without training
+    Check(inspect::Check),
+    /// Print the PolyStar and the scan plan
+    Explain(inspect::Explain),
     /// Run SQL over the store and the job's tables
     Query(query::Query),
     /// Serve the store over Arrow Flight and Flight SQL
@@ -44,6 +53,8 @@ enum Command {
 impl Command {
     async fn run(self) -> Result<()> {
         match self {
+            Self::Check(command) => command.run().await,
+            Self::Explain(command) => command.run().await,
             Self::Query(command) => command.run().await,
             Self::Serve(command) => command.run().await,
             Self::Runs(command) => command.run().await,
@@ -62,7 +73,10 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.logs.init();
     let outcome = tokio::runtime::Runtime::new().or_fault("cannot start").and_then(|runtime| {
-        let outcome = runtime.block_on(cli.command.run());
+        let outcome = match cli.command {
+            Some(command) => runtime.block_on(command.run()),
+            None => runtime.block_on(cli.train.run()),
+        };
         runtime.shutdown_background();
         outcome
     });

@@ -8,3 +8,4 @@ mod query;
 mod serve;
 #[doc(hidden)]
 pub mod store;
+mod train;

@@ -2,13 +2,22 @@
 //!
 //! Hidden modules serve the other Adsl crates, and may change in any release.
 
+mod check;
 mod diff;
 mod ids;
 #[doc(hidden)]
 pub mod ir;
 #[doc(hidden)]
+pub mod kernel;
+#[doc(hidden)]
+pub mod model;
+#[doc(hidden)]
 pub mod settings;
+#[doc(hidden)]
+pub mod star;
 #[doc(hidden)]
 pub mod suggest;
 #[doc(hidden)]
 pub mod syntax;
+#[doc(hidden)]
+pub mod train;

@@ -3,8 +3,12 @@
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
+pub mod fit;
+#[doc(hidden)]
 pub mod job;
 #[doc(hidden)]
 pub mod location;
+mod scan;
 #[doc(hidden)]
 pub mod source;
+mod tables;

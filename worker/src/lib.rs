@@ -3,6 +3,14 @@
 #[doc(hidden)]
 pub mod cluster;
 #[doc(hidden)]
+pub mod exchange;
+#[doc(hidden)]
 pub mod net;
 #[doc(hidden)]
+pub mod order;
+#[doc(hidden)]
+pub mod resources;
+#[doc(hidden)]
 pub mod task;
+#[doc(hidden)]
+pub mod workshop;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use adsl_planner::error::{Error, Result};
+use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::job::Job;
 
 use crate::store::Store;
@@ -28,6 +28,10 @@ impl JobFlags {
         Ok(Some(Job { store: self.store.clone().unwrap_or(job.store), ..job }))
     }
 
+    pub fn required_job(&self) -> Result<Job> {
+        self.job()?.ok_or_else(|| Error::Invalid("name the job file, with --config JOB".to_owned()))
+    }
+
     /// The store, if one is named.
     pub async fn store(&self) -> Result<Option<Store>> {
         match self.job()?.map(|job| job.store).or_else(|| self.store.clone()) {
@@ -41,4 +45,9 @@ impl JobFlags {
             .await?
             .ok_or_else(|| Error::Invalid("name the store, with --config JOB or --store PATH".to_owned()))
     }
+}
+
+pub(super) fn read_model(job: &Job) -> Result<String> {
+    std::fs::read_to_string(&job.model)
+        .or_invalid(format_args!("cannot read the model {} as UTF-8 text", job.model.display()))
 }

@@ -39,7 +39,7 @@ impl Graph {
     fn slope(&mut self, op: Unary, x: Node, y: Node) -> Node {
         let one = self.constant(1.0, self.axis(x));
         match op {
-            Unary::Floor | Unary::Ceil | Unary::Round => one,
+            Unary::Floor | Unary::Ceil | Unary::Round | Unary::Require(_) => one,
             Unary::Sign | Unary::Detach => self.constant(0.0, self.axis(x)),
             Unary::Neg => self.unary(Neg, one),
             Unary::Abs => self.unary(Sign, x),

@@ -37,7 +37,7 @@ impl Transposer<'_> {
         self.graph.current_span = self.graph.span(node);
         let op = match self.graph.definition(node) {
             Definition::Op(op) => op,
-            Definition::Last(state) => return drop(self.finals.insert(state, cotangent)),
+            Definition::Last(state) => return self.finals.extend([(state, cotangent)]),
             Definition::State(_) | Definition::Placeholder => return,
         };
         match op {

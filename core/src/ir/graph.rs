@@ -3,6 +3,7 @@
 //! Equal operations are one node, and every operation is simplified as it is added. The only cycles run through a
 //! [`Recurrence`]. Each strongly connected component becomes a scan, so nothing else runs one row at a time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -76,6 +77,11 @@ impl Graph {
         self.entries[node.index()].axis
     }
 
+    /// Every axis that some node is on.
+    pub(crate) fn axes(&self) -> BTreeSet<Axis> {
+        self.entries.iter().map(|entry| entry.axis).collect()
+    }
+
     pub fn span(&self, node: Node) -> Option<Span> {
         self.entries[node.index()].span
     }
@@ -87,10 +93,6 @@ impl Graph {
     /// Names a node for the printer, unless it has a name.
     pub fn suggest_name(&mut self, node: Node, name: impl Into<Arc<str>>) {
         self.entries[node.index()].name.get_or_insert_with(|| name.into());
-    }
-
-    pub(crate) fn node_count(&self) -> usize {
-        self.entries.len()
     }
 
     /// The value of a node that is one constant everywhere.

@@ -17,7 +17,7 @@ mod verify;
 
 pub use graph::{Definition, Graph, Node, Recurrence};
 pub use interpret::Observation;
-pub use op::{Aggregator, Axis, Binary, DataId, Direction, Input, Op, ParameterId, Ternary, Unary};
+pub use op::{Aggregator, Axis, Binary, DataId, Direction, Domain, Input, Op, ParameterId, Ternary, Unary};
 pub use print::Names;
 pub use program::Program;
 pub(crate) use schedule::Step;

@@ -124,6 +124,15 @@ pub enum Unary {
     Probit,
     /// The identity, through which no derivative passes.
     Detach,
+    /// The identity, marking data that a likelihood needs to lie in a domain.
+    Require(Domain),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Domain {
+    Count,
+    Positive,
+    Probability,
 }
 
 impl Unary {
@@ -149,7 +158,7 @@ impl Unary {
             Self::Lgamma => libm::lgamma(x),
             Self::Polygamma(order) => special::polygamma(order, x),
             Self::Probit => special::probit(x),
-            Self::Detach => x,
+            Self::Detach | Self::Require(_) => x,
         }
     }
 }

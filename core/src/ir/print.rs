@@ -78,6 +78,7 @@ impl Printer<'_> {
             Op::Input(input @ Input::Tangent(_)) => format!("tangent {}", self.names.input(input)),
             Op::Position => "position".to_owned(),
             Op::Unary(Unary::Neg, a) => format!("-{a}"),
+            Op::Unary(Unary::Require(domain), a) => format!("{a} as {}", format!("{domain:?}").to_lowercase()),
             Op::Unary(op, a) => format!("{}({a})", format!("{op:?}").to_lowercase()),
             Op::Binary(op, a, b) => match symbol(op) {
                 Some(symbol) => format!("{a} {symbol} {b}"),

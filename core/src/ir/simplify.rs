@@ -21,6 +21,10 @@ impl Graph {
             Op::Broadcast(a) | Op::Aggregate(_, a) if self.axis(a) == axis => Some(a),
             Op::Broadcast(a) => self.broadcast_source(a).map(|source| self.broadcast(source, axis)),
             Op::Aggregate(Aggregator::Sum, a) => self.simplify_sum(a, axis),
+            // No axis is empty.
+            Op::Aggregate(Aggregator::Max, a) if axis == Axis::SCALAR => {
+                self.as_constant(a).map(|value| self.constant(value, axis))
+            }
             _ => None,
         }
         .or_else(|| self.compute_before_broadcast(op, axis))

@@ -1,0 +1,59 @@
+//! How far a fit has come. Given the deltas of the task that it asks for, it moves on; it does no I/O.
+
+use std::sync::Arc;
+
+use adsl_core::train::{Delta, Finish, State, Task};
+use adsl_worker::order::Summary;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Descent {
+    pub state: Arc<State>,
+    /// Counted over all epochs.
+    pub rounds_done: u64,
+    /// For each epoch, the losses as visited, over the number of observations.
+    pub losses: Vec<f64>,
+    /// The sum so far in the current epoch.
+    epoch_loss: f64,
+    pub finish: Option<Finish>,
+}
+
+impl Descent {
+    pub fn new(state: State) -> Self {
+        Self { state: Arc::new(state), rounds_done: 0, losses: Vec::new(), epoch_loss: 0.0, finish: None }
+    }
+
+    /// Readies `state` for the next task. After the last, `state` is the result.
+    pub fn next_task(&mut self, Summary { plan, trained, .. }: &Summary) -> Option<Task> {
+        if self.losses.len() < plan.epochs as usize {
+            return Some(Task::Round(self.rounds_done));
+        }
+        if plan.finish == 0 {
+            return None;
+        }
+        let state = Arc::make_mut(&mut self.state);
+        let finish = self.finish.get_or_insert_with(|| Finish::new(state, trained));
+        if finish.has_converged() || finish.passes >= plan.finish {
+            finish.conclude(state, plan.precision);
+            return None;
+        }
+        Some(finish.prepare(state))
+    }
+
+    pub fn absorb(&mut self, deltas: &[Delta], Summary { plan, trained, observations, .. }: &Summary) {
+        if let Some(finish) = &mut self.finish {
+            return finish.absorb(self.state.sum(deltas, trained));
+        }
+        Arc::make_mut(&mut self.state).merge(deltas, trained, plan.precision);
+        self.epoch_loss += deltas.iter().map(|delta| delta.loss).sum::<f64>();
+        self.rounds_done += 1;
+        if self.rounds_done.is_multiple_of(plan.rounds.into()) {
+            self.losses.push(std::mem::take(&mut self.epoch_loss) / *observations as f64);
+        }
+    }
+
+    /// How often every observation has been visited, by epochs and by the finish.
+    pub fn passes(&self) -> usize {
+        self.losses.len() + self.finish.as_ref().map_or(0, |finish| finish.passes as usize)
+    }
+}

@@ -1,0 +1,119 @@
+//! One fit, from its start values to its last round.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use adsl_core::settings::Optimizer;
+use adsl_core::train::{Cells, State};
+use adsl_planner::error::{Context, Result};
+use adsl_planner::fit::{Errors, ShardSize};
+use adsl_worker::exchange::{column, decode_delta};
+use adsl_worker::order::{Request, Summary};
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::Float64Type;
+use tracing::{info, warn};
+
+use super::descent::Descent;
+use super::progress::Progress;
+use super::{Crew, Seconds, timed};
+
+pub(super) struct Fitting<'a> {
+    crew: &'a Crew,
+    origin: Option<f64>,
+    pub summary: Summary,
+    /// For each of the summary's parameter tables, its keys and start values.
+    pub start_tables: Vec<RecordBatch>,
+    pub shards: Vec<ShardSize>,
+    pub descent: Descent,
+}
+
+impl<'a> Fitting<'a> {
+    /// Fits the model with the targets from `origin` on hidden.
+    pub async fn train(crew: &'a Crew, origin: Option<f64>, seconds: &mut Seconds) -> Result<Self> {
+        let mut fitting = timed(&mut seconds.load, Self::prepare(crew, origin)).await?;
+        timed(&mut seconds.train, fitting.descend()).await?;
+        fitting.warn_if_unsettled();
+        Ok(fitting)
+    }
+
+    async fn prepare(crew: &'a Crew, origin: Option<f64>) -> Result<Self> {
+        let nothing = Arc::default();
+        let summary: Summary = crew.ask(origin, Request::Summarize, 0..1, &nothing).await?.remove(0);
+        summary.warnings.iter().for_each(|warning| warn!("{warning}"));
+        let plan = summary.plan;
+        info!(
+            "fitting {} observations{}: epochs = {}, batch = {}, shards = {}, rounds = {}, finish = {}",
+            summary.observations,
+            if origin.is_some() { " with targets held out" } else { "" },
+            plan.epochs,
+            plan.batch,
+            plan.shards,
+            plan.rounds,
+            plan.finish
+        );
+
+        let replies = crew.run(origin, Request::Start, 0..summary.parameter_tables.len() as u32, &nothing).await?;
+        let mut parameters = Vec::new();
+        for (table, reply) in summary.parameter_tables.iter().zip(&replies) {
+            for (id, name) in &table.parameters {
+                parameters.push((*id, Cells::fresh(column::<Float64Type>(reply, name)?)));
+            }
+        }
+        parameters.sort_by_key(|(id, _)| *id);
+        let descent = Descent::new(State { parameters: parameters.into_iter().map(|(_, cells)| cells).collect() });
+        let whole = |reply: &Vec<RecordBatch>| {
+            concat_batches(&reply[0].schema(), reply).or_fault("cannot join a table's batches")
+        };
+        let start_tables = replies.iter().map(whole).collect::<Result<_>>()?;
+        let shards = crew.ask(origin, Request::Stage, 0..plan.shards, &nothing).await?;
+        Ok(Self { crew, origin, summary, start_tables, shards, descent })
+    }
+
+    async fn descend(&mut self) -> Result<()> {
+        let mut progress = Progress::new(self.summary.plan);
+        while let Some(task) = self.descent.next_task(&self.summary) {
+            let replies = self.run(Request::Train(task), 0..self.summary.plan.shards).await?;
+            let deltas = replies.iter().map(|reply| decode_delta(reply, self.summary.trained.len()));
+            self.descent.absorb(&deltas.collect::<Result<Vec<_>>>()?, &self.summary);
+            progress.show(&self.descent);
+        }
+        progress.end(&self.descent);
+        Ok(())
+    }
+
+    /// Runs a request with the parameters as they stand.
+    pub async fn run(&self, request: Request, numbers: Range<u32>) -> Result<Vec<Vec<RecordBatch>>> {
+        self.crew.run(self.origin, request, numbers, &self.descent.state).await
+    }
+
+    pub async fn score(&self) -> Result<Errors> {
+        let pieces =
+            self.crew.ask(self.origin, Request::Score, 0..self.summary.score_pieces, &self.descent.state).await?;
+        let mut errors = Errors::default();
+        pieces.into_iter().for_each(|piece| errors += piece);
+        Ok(errors)
+    }
+
+    fn warn_if_unsettled(&self) {
+        let Summary { plan, trained, parameter_tables, .. } = &self.summary;
+        match &self.descent.finish {
+            Some(finish) if !finish.has_converged() => {
+                warn!("the objective was still falling after {} passes of the finish; raise `finish`", finish.passes);
+            }
+            None if plan.optimizer == Optimizer::Adam => {
+                for trained in trained {
+                    let (moving, stepped) = self.descent.state.parameters[trained.id.index()].still_moving(trained);
+                    let name =
+                        parameter_tables.iter().find_map(|table| table.qualified(trained.id)).unwrap_or_default();
+                    if moving * 10 > stepped {
+                        warn!(
+                            "`{name}` was still moving at full speed in {moving} of its {stepped} rows; raise `epochs` or its `rate`, or set `finish`"
+                        );
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}

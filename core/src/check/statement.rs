@@ -1,0 +1,122 @@
+//! Dispatches statements, and checks parameters, assignments and outputs.
+
+use super::builtin::is_quantile;
+use super::names::Binding;
+use super::value::Value;
+use super::{Checked, Checker, Context};
+use crate::ir::{Input, ParameterId};
+use crate::model::{Output, Parameter};
+use crate::syntax::Diagnostic;
+use crate::syntax::ast::{self, Expr, ExprKind, Path, Role, Statement, StatementKind};
+
+impl<'a> Checker<'a> {
+    pub(super) fn statement(&mut self, statement: &'a Statement) -> Checked<()> {
+        self.graph().current_span = Some(statement.span);
+        match &statement.kind {
+            StatementKind::Observe(_) | StatementKind::Def(_) => Ok(()),
+            StatementKind::Target { .. } => self.check_target(),
+            StatementKind::Param(parameter) => self.parameter(parameter),
+            StatementKind::Assign { role, path, value } => self.assignment(*role, path, value),
+            StatementKind::Minimize(expr) => self.minimize(expr),
+            StatementKind::Penalize(expr) => self.penalize(expr),
+            StatementKind::Scan { table, direction, body } => self.scan(table, *direction, body),
+            StatementKind::Keep { .. } => {
+                Err(Diagnostic::new(statement.span, "`keep` can stand only inside a scan").into())
+            }
+        }
+    }
+
+    fn parameter(&mut self, declared: &'a ast::Parameter) -> Checked<()> {
+        let ast::Parameter { path, start: start_expr, low, high, rate } = declared;
+        let ((table, name), span) = (self.key(path)?, path.span());
+        if name == "run" {
+            return Err(Diagnostic::new(span, "a parameter cannot be named `run`")
+                .help("the store's history uses that column; choose another name")
+                .into());
+        }
+        let mut bound =
+            |expr: &'a Option<Expr>, default| expr.as_ref().map_or(Ok(default), |e| self.constant(e, "a bound"));
+        let bounds = [bound(low, f64::NEG_INFINITY)?, bound(high, f64::INFINITY)?];
+        if bounds[0] > bounds[1] {
+            let message =
+                format!("the lower bound of `{path}`, {}, is above its upper bound, {}", bounds[0], bounds[1]);
+            return Err(Diagnostic::new(low.as_ref().map(|low| low.span), message).into());
+        }
+        let own_rate = rate.as_ref().map(|rate| self.constant(rate, "a rate")).transpose()?;
+        if own_rate.is_some_and(|rate| !(0.0..f64::INFINITY).contains(&rate)) {
+            return Err(Diagnostic::new(
+                rate.as_ref().map(|rate| rate.span),
+                "a rate must be finite, and not negative",
+            )
+            .into());
+        }
+
+        let axis = self.axis_or_scalar(table);
+        let start = self.within(Context::Start(table), |checker| checker.number(start_expr))?;
+        let start = self.star().broadcasts(self.axis(&start), axis).then(|| {
+            let start = self.broadcast(start, axis);
+            self.partial(&start)
+        });
+        let Some(start) = start.filter(|start| self.model.root(table, &[start.value, start.known]).is_some()) else {
+            let rows = table.map_or("in all".to_owned(), |table| format!("for each row of {}", self.table_name(table)));
+            return Err(Diagnostic::new(
+                start_expr.span,
+                format!("`{path}` needs one start value {rows}, and this has several"),
+            )
+            .help("aggregate it, as in `avg(…)`")
+            .into());
+        };
+        let id = ParameterId::new(self.model.parameters.len());
+        self.model.parameters.push(Parameter { name, table, span, start, bounds, rate: own_rate });
+        let node = self.graph().input(Input::Parameter(id), axis);
+        self.define(path, Binding::Parameter(Value::number(node, table)))
+    }
+
+    fn assignment(&mut self, role: Role, path: &Path, expr: &'a Expr) -> Checked<()> {
+        let value = if role == Role::Intermediate { self.expression(expr)? } else { self.number(expr)? };
+        let value = self.assign_to(self.key(path)?.0, value, expr.span)?;
+        self.define(path, Binding::Value(value.clone()))?;
+        if role == Role::Intermediate { Ok(()) } else { self.output(role == Role::Predict, path, expr, &value) }
+    }
+
+    fn output(&mut self, is_prediction: bool, path: &Path, expr: &'a Expr, value: &Value) -> Checked<()> {
+        let ((table, name), span) = (self.key(path)?, path.span());
+        let table = table.unwrap_or(self.star().observed);
+        if is_prediction {
+            Self::require_known(value, "a prediction", expr.span)?;
+            if self.model.outputs.iter().any(|output| output.is_prediction) {
+                return Err(Diagnostic::new(span, "a model has only one `predict`")
+                    .help("use `output` for other columns")
+                    .into());
+            }
+        }
+        let (column, catalog) = (self.partial(value), self.star().catalog());
+        let is_written = |other: &Output| other.table == table && other.name == name;
+        let is_key = catalog.key(table).contains(&name)
+            || catalog.key(table).is_empty() && catalog.column(table, &name).is_some();
+        let table_name = &catalog[table].name;
+        if is_key || self.model.outputs.iter().any(is_written) {
+            let message = format!("the outputs of {table_name} already have a column `{name}`");
+            return Err(Diagnostic::new(span, message).help("choose another name").into());
+        }
+        if self.model.root(Some(table), &[column.value, column.known]).is_none() {
+            let observed = self.table_name(self.star().observed);
+            return Err(Diagnostic::new(
+                span,
+                format!("`{path}` differs by observation, so it cannot be an output of {table_name}"),
+            )
+            .help(format!(
+                "make it an output of a table that has both {observed} and {table_name}, such as their `cross`"
+            ))
+            .into());
+        }
+        let quantile = match &expr.kind {
+            ExprKind::Call(call) if is_quantile(call) => {
+                call.arguments.last().and_then(|level| self.constant(level, "the level").ok())
+            }
+            _ => None,
+        };
+        self.model.outputs.push(Output { name, table, span, column, is_prediction, quantile });
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! What the checker knows of an expression, and how operands are brought to one table.
+
+use std::collections::BTreeSet;
+
+use super::{Checked, Checker};
+use crate::ir::{Axis, Binary, Node};
+use crate::model::{Partial, Source};
+use crate::star::{Class, TableId};
+use crate::syntax::{Diagnostic, Span};
+
+pub(super) const HALF_WORD: f64 = (1_u64 << 32) as f64;
+
+/// Text is compared by a 64-bit digest.
+pub fn text_digest(text: &str) -> i64 {
+    i64::from_le_bytes(std::array::from_fn({
+        let digest = blake3::hash(text.as_bytes());
+        move |byte| digest.as_bytes()[byte]
+    }))
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Value {
+    pub node: Node,
+    pub kind: Kind,
+    /// A mask, if the value derives from the target and so can be unknown.
+    pub known: Option<Node>,
+    /// For whole numbers and text, the high and low halves, which keep comparisons exact.
+    pub halves: Option<[Node; 2]>,
+    /// The tables whose rows the value varies with.
+    pub tables: BTreeSet<TableId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Number,
+    /// 0 or 1.
+    Condition,
+    Text,
+}
+
+impl Value {
+    pub fn number(node: Node, tables: impl IntoIterator<Item = TableId>) -> Self {
+        Self { node, kind: Kind::Number, known: None, halves: None, tables: tables.into_iter().collect() }
+    }
+}
+
+impl Checker<'_> {
+    pub(super) fn axis(&self, value: &Value) -> Axis {
+        self.model.graph.axis(value.node)
+    }
+
+    pub(super) fn float(&mut self, number: f64) -> Value {
+        if number.fract() == 0.0 && number.abs() <= HALF_WORD * HALF_WORD {
+            return self.integer(number as i128);
+        }
+        Value::number(self.graph().constant(number, Axis::SCALAR), None)
+    }
+
+    pub(super) fn integer(&mut self, number: i128) -> Value {
+        let [node, high, low] =
+            [number, number >> 32, number & 0xffff_ffff].map(|n| self.graph().constant(n as f64, Axis::SCALAR));
+        Value { halves: Some([high, low]), ..Value::number(node, None) }
+    }
+
+    pub(super) fn broadcast(&mut self, value: Value, axis: Axis) -> Value {
+        let mut to = |node| self.model.graph.broadcast(node, axis);
+        Value {
+            node: to(value.node),
+            known: value.known.map(&mut to),
+            halves: value.halves.map(|h| h.map(&mut to)),
+            ..value
+        }
+    }
+
+    /// Broadcasts the operands to the coarsest table that all of theirs reach. Also returns a number that is known
+    /// where they all are, for the result to be modelled on.
+    pub(super) fn align<const N: usize>(&mut self, operands: [Value; N], span: Span) -> Checked<([Value; N], Value)> {
+        let tables: BTreeSet<TableId> = operands.iter().flat_map(|operand| operand.tables.iter().copied()).collect();
+        let mut axis = Axis::SCALAR;
+        for operand in &operands {
+            axis = self.join(axis, self.axis(operand), span)?;
+        }
+        if operands.iter().any(|operand| operand.tables != tables) {
+            self.check_one_reading(&tables, axis, span)?;
+        }
+        let operands = operands.map(|operand| self.broadcast(operand, axis));
+        let known = operands.iter().fold(None, |known, operand| self.both(known, operand.known));
+        let result = Value { known, ..Value::number(operands[0].node, tables) };
+        Ok((operands, result))
+    }
+
+    pub(super) fn join(&mut self, a: Axis, b: Axis, span: Span) -> Checked<Axis> {
+        let rivals = match self.model.star.join(a, b) {
+            Ok(axis) => return Ok(axis),
+            Err(rivals) => self.star().catalog().names(&rivals, " and "),
+        };
+        let [a, b] = [a, b].map(|axis| self.star().axis_name(axis));
+        Err(if rivals.is_empty() {
+            Diagnostic::new(span, format!("this combines rows of {a} with rows of {b}, but no table has both")).help(
+                "check that key columns are named alike or listed in `references`; to pair every row with every row, declare a `cross` table",
+            )
+        } else {
+            Diagnostic::new(span, format!("rows of {a} and rows of {b} meet in several tables: {rivals}"))
+                .help("assign one operand to the table that you mean first")
+        }
+        .into())
+    }
+
+    /// Beside a full table that refers to it too, an upstream table could mean either's row.
+    fn check_one_reading(&self, tables: &BTreeSet<TableId>, axis: Axis, span: Span) -> Checked<()> {
+        let star = self.star();
+        for &full in star.factors(axis).iter().filter(|&&factor| star.class(factor) == Class::Full) {
+            let routes = star.relations.routes_from(full);
+            if let Some(&table) = tables.iter().find(|&&table| star.upstream.reaches(table) && routes.reaches(table)) {
+                let [table, full, observed] = [table, full, star.observed].map(|table| self.table_name(table));
+                let message = format!("this could be read in two ways: both {observed} and {full} refer to {table}");
+                let help = format!("give {full} a table of its own, with a key of another name");
+                return Err(Diagnostic::new(span, message).help(help).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The conjunction of two masks, either of which may be absent.
+    pub(super) fn both(&mut self, a: Option<Node>, b: Option<Node>) -> Option<Node> {
+        match (a, b) {
+            (Some(a), Some(b)) if a != b => Some(self.graph().binary(Binary::Scale, a, b)),
+            _ => a.or(b),
+        }
+    }
+
+    pub(super) fn truth(&mut self, value: &Value) -> Node {
+        if value.kind == Kind::Condition {
+            value.node
+        } else {
+            self.graph().binary_with(Binary::NotEqual, value.node, 0.0)
+        }
+    }
+
+    /// A mask of the elements that count in a sum: those that are known, and are not padding.
+    pub(super) fn counted(&mut self, value: &Value) -> Node {
+        let axis = self.axis(value);
+        let present = self.present(axis);
+        self.both(value.known, present).unwrap_or_else(|| self.graph().constant(1.0, axis))
+    }
+
+    pub(super) fn present(&mut self, axis: Axis) -> Option<Node> {
+        self.star().is_ragged(axis).then(|| self.model.data(Source::Present(axis), axis))
+    }
+
+    pub(super) fn partial(&mut self, value: &Value) -> Partial {
+        let axis = self.axis(value);
+        Partial { value: value.node, known: value.known.unwrap_or_else(|| self.graph().constant(1.0, axis)) }
+    }
+
+    pub(super) fn require_known(value: &Value, what: &str, span: Span) -> Checked<()> {
+        match value.known {
+            None => Ok(()),
+            Some(_) => Err(Diagnostic::new(
+                span,
+                format!("{what} must be known, but this reads the target, which can be unknown"),
+            )
+            .help("say what stands in for an unknown value, with `a ?? b`")
+            .into()),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The loops of the elementwise functions.
+
+use super::frame::Run;
+use super::math::{self, max, min, scale, select, truth};
+use super::{Function, LANES, Lanes, Product, Real};
+use crate::ir::{Binary, Ternary, Unary};
+
+/// `to = function(from)`, vector by vector.
+#[inline(always)]
+pub(super) fn apply<T: Real>(function: Function, to: Run<T>, from: [Run<T>; 3]) {
+    macro_rules! each {
+        (|$a:pat_param, $b:pat_param, $c:pat_param| $lane:expr) => {
+            for index in 0..to.len() {
+                let (a, b, c) = (from[0].at(index).get(), from[1].at(index).get(), from[2].at(index).get());
+                let mut result = a;
+                for lane in 0..LANES {
+                    let ($a, $b, $c) = (a[lane], b[lane], c[lane]);
+                    result[lane] = $lane;
+                }
+                to.at(index).set(result);
+            }
+        };
+        (|$a:pat_param, $b:pat_param| $lane:expr) => {
+            each!(|$a, $b, _| $lane)
+        };
+        (|$a:pat_param| $lane:expr) => {
+            each!(|$a, _, _| $lane)
+        };
+    }
+    // A vector formula that holds only for finite, positive first operands.
+    macro_rules! where_positive {
+        (|$a:pat_param, $b:pat_param| $lane:expr) => {
+            for index in 0..to.len() {
+                let operands = [from[0].at(index).get(), from[1].at(index).get(), from[2].at(index).get()];
+                let (mut result, mut all_positive) = (operands[0], true);
+                for lane in 0..LANES {
+                    let ($a, $b) = (operands[0][lane], operands[1][lane]);
+                    result[lane] = $lane;
+                    all_positive &= is_positive(operands[0][lane]);
+                }
+                to.at(index).set(if all_positive { result } else { patch(function, result, &operands, is_positive) });
+            }
+        };
+    }
+    match function {
+        Function::Copy | Function::Unary(Unary::Detach | Unary::Require(_)) => each!(|a| a),
+        Function::Unary(Unary::Neg) => each!(|a| -a),
+        Function::Unary(Unary::Recip) => each!(|a| T::ONE / a),
+        Function::Unary(Unary::Exp) => each!(|a| math::exp(a)),
+        Function::Unary(Unary::Log) => each!(|a| math::log(a)),
+        Function::Unary(Unary::Log1p) => each!(|a| math::log1p(a)),
+        Function::Unary(Unary::Expm1) => each!(|a| math::expm1(a)),
+        Function::Unary(Unary::Sqrt) => each!(|a| a.sqrt()),
+        Function::Unary(Unary::Tanh) => each!(|a| math::tanh(a)),
+        Function::Unary(Unary::Sigmoid) => each!(|a| math::sigmoid(a)),
+        Function::Unary(Unary::Softplus) => each!(|a| math::softplus(a)),
+        Function::Unary(Unary::Abs) => each!(|a| a.abs()),
+        Function::Unary(Unary::Sign) => each!(|a| truth::<T>(a > T::ZERO) - truth(a < T::ZERO)),
+        Function::Unary(Unary::Floor) => each!(|a| a.floor()),
+        Function::Unary(Unary::Ceil) => each!(|a| -(-a).floor()),
+        Function::Unary(Unary::Round) => each!(|a| a.round()),
+        Function::Unary(Unary::Lgamma) => where_positive!(|a, _| math::lgamma(a)),
+        Function::Unary(Unary::Polygamma(0)) => where_positive!(|a, _| math::digamma(a)),
+        Function::Unary(Unary::Polygamma(1)) => where_positive!(|a, _| math::trigamma(a)),
+        Function::Binary(Binary::Add) => each!(|a, b| a + b),
+        Function::Binary(Binary::Sub) => each!(|a, b| a - b),
+        Function::Binary(Binary::Mul) => each!(|a, b| a * b),
+        Function::Binary(Binary::Scale) => each!(|a, b| scale(a, b)),
+        Function::Binary(Binary::Div) => each!(|a, b| a / b),
+        Function::Binary(Binary::Min) => each!(|a, b| min(a, b)),
+        Function::Binary(Binary::Max) => each!(|a, b| max(a, b)),
+        Function::Binary(Binary::Less) => each!(|a, b| truth(a < b)),
+        Function::Binary(Binary::LessEqual) => each!(|a, b| truth(a <= b)),
+        Function::Binary(Binary::Equal) => each!(|a, b| truth(a == b)),
+        Function::Binary(Binary::NotEqual) => each!(|a, b| truth(a != b)),
+        Function::Binary(Binary::Pow) if T::IS_SINGLE => {
+            where_positive!(|a, b| T::of(math::exp(b.widen() * math::log(a.widen()))))
+        }
+        Function::Ternary(Ternary::If) => each!(|a, b, c| select(a != T::ZERO, b, c)),
+        Function::ProductPlus(Product::Mul) => each!(|a, b, c| a * b + c),
+        Function::ProductPlus(Product::Scale) => each!(|a, b, c| scale(a, b) + c),
+        Function::ProductMinus(Product::Mul) => each!(|a, b, c| a * b - c),
+        Function::ProductMinus(Product::Scale) => each!(|a, b, c| scale(a, b) - c),
+        Function::MinusProduct(Product::Mul) => each!(|a, b, c| c - a * b),
+        Function::MinusProduct(Product::Scale) => each!(|a, b, c| c - scale(a, b)),
+        Function::Unary(Unary::Sin | Unary::Cos | Unary::Polygamma(_) | Unary::Probit)
+        | Function::Binary(Binary::Pow)
+        | Function::Ternary(Ternary::CountQuantile) => {
+            for index in 0..to.len() {
+                let operands = from.map(|run| run.at(index).get());
+                to.at(index).set(patch(function, operands[0], &operands, |_| false));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn is_positive<T: Real>(x: T) -> bool {
+    (x > T::ZERO) & (x < T::of(f64::INFINITY))
+}
+
+/// Computes a function by its plain definition, in the lanes whose first operand is not `done`.
+#[inline(never)]
+fn patch<T: Real>(function: Function, mut result: Lanes<T>, operands: &[Lanes<T>; 3], done: fn(T) -> bool) -> Lanes<T> {
+    for lane in (0..LANES).filter(|&lane| !done(operands[0][lane])) {
+        let [a, b, c] = operands.each_ref().map(|operand| operand[lane].widen());
+        result[lane] = T::of(match function {
+            Function::Unary(op) => op.apply(a),
+            Function::Binary(op) => op.apply(a, b),
+            Function::Ternary(op) => op.apply(a, b, c),
+            _ => unreachable!("copies and fused functions have vector code for every lane"),
+        });
+    }
+    result
+}

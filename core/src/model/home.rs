@@ -1,0 +1,49 @@
+//! Decides over which rows a column can be computed.
+
+use super::Model;
+use crate::ir::{Axis, Definition, Node, Op};
+use crate::star::{Class, TableId};
+
+impl Model {
+    /// The tables whose rows to visit, in place of observations, to compute `nodes` for every row of `table`, also
+    /// rows that no observation reaches. `None` if the values are not a function of that row alone.
+    pub fn root(&self, table: Option<TableId>, nodes: &[Node]) -> Option<Vec<TableId>> {
+        let star = &self.star;
+        if table.is_some_and(|table| star.is_per_observation(table)) {
+            return Some(star.catalog().leaves(star.observed));
+        }
+        let root = match table {
+            None => Vec::new(),
+            Some(table) if self.is_pointwise(nodes) => star.catalog().leaves(table),
+            Some(table) => star.owners(table),
+        };
+        self.is_function_of(&root, nodes).then_some(root)
+    }
+
+    fn is_pointwise(&self, nodes: &[Node]) -> bool {
+        let is_pointwise =
+            |node| matches!(self.graph.op(node), Some(op) if !matches!(op, Op::Aggregate(..) | Op::Position));
+        self.graph.needed(nodes).into_iter().all(is_pointwise)
+    }
+
+    /// Whether `nodes` depend on the observation only through the rows of `root`.
+    pub(super) fn is_function_of(&self, root: &[TableId], nodes: &[Node]) -> bool {
+        let (star, graph) = (&self.star, &self.graph);
+        let routes = star.relations.routes(root);
+        let reaches = |coarse: Axis, fine: Axis| {
+            star.relations.extend(routes.clone(), star.factors(fine)).reaches_all(star.factors(coarse))
+        };
+        graph.needed(nodes).into_iter().all(|node| {
+            let axis = graph.axis(node);
+            star.factors(axis).iter().all(|&factor| star.class(factor) != Class::Downstream)
+                && match graph.definition(node) {
+                    Definition::Op(Op::Input(input)) => {
+                        self.table_of(input).is_none_or(|t| routes.reaches_all(&star.owners(t)))
+                    }
+                    Definition::Op(Op::Broadcast(coarse)) => reaches(graph.axis(coarse), axis),
+                    Definition::Op(Op::Aggregate(_, fine)) => reaches(axis, graph.axis(fine)),
+                    _ => true,
+                }
+        })
+    }
+}

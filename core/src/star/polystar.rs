@@ -1,0 +1,155 @@
+//! Classifies every table by what one observation loads of it.
+
+use super::{Catalog, Relations, Routes, TableId};
+use crate::syntax::Diagnostic;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Observation,
+    Upstream,
+    UpstreamCross,
+    ObservationCross,
+    Downstream,
+    Lookup,
+    Full,
+}
+
+impl Class {
+    /// The name of the class, and what an observation loads.
+    pub fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Observation => ("observation", "its row"),
+            Self::Upstream => ("upstream", "one row"),
+            Self::UpstreamCross => ("upstream-cross", "a vector"),
+            Self::ObservationCross => ("observation-cross", "a vector"),
+            Self::Downstream => ("downstream", "its own rows"),
+            Self::Lookup => ("lookup", "the rows that its downstream rows refer to"),
+            Self::Full => ("full", "all rows"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct PolyStar {
+    pub relations: Relations,
+    pub observed: TableId,
+    /// The tables that the model names.
+    pub read: Vec<TableId>,
+    /// The routes from an observation to the upstream tables.
+    pub upstream: Routes,
+    classes: Vec<Class>,
+    /// The factors of each axis: it has an element for each combination of their loaded rows.
+    pub(super) axes: Vec<Vec<TableId>>,
+}
+
+impl PolyStar {
+    /// `whole` lists tables that the model reads directly, so that they are full although they could be lookups.
+    pub(crate) fn new(
+        catalog: Catalog,
+        observed: TableId,
+        read: &[TableId],
+        whole: &[TableId],
+    ) -> Result<Self, Diagnostic> {
+        let all = Relations::infer(catalog);
+        let all = all.without(|relation| all.is_overruled(relation, read));
+        let certain = all.without(|relation| all.rival(relation, read).is_some());
+        let (star, guessed) =
+            (Self::classify(certain, observed, read, whole), Self::classify(all, observed, read, whole));
+        let all = &guessed.relations;
+        for &table in read.iter().filter(|&&table| star.class(table) != guessed.class(table)) {
+            let leaves = all.catalog.leaves(table);
+            let doubtful = all.iter().filter_map(|(_, relation)| Some((relation, all.rival(relation, read)?)));
+            let best = doubtful.min_by_key(|(relation, _)| {
+                (!leaves.contains(&relation.coarse), relation.fine != observed, !read.contains(&relation.fine))
+            });
+            if let Some((relation, rival)) = best {
+                let [coarse, fine, rival] = [relation.coarse, relation.fine, rival].map(|t| &all.catalog[t].name);
+                let key = relation.columns.join(", ");
+                let message = format!(
+                    "the relation of {fine} to {coarse} could be read in two ways: {coarse} and {rival} are both keyed by ({key})"
+                );
+                let help = format!(
+                    "say which columns of {fine} hold the key of {coarse}: under [tables.{fine}], write references = {{ {coarse} = [\"its\", \"columns\"] }}"
+                );
+                return Err(Diagnostic::new(None, message).help(help));
+            }
+        }
+        Ok(star)
+    }
+
+    fn classify(relations: Relations, observed: TableId, read: &[TableId], whole: &[TableId]) -> Self {
+        let catalog = &relations.catalog;
+        let upstream = relations.routes_from(observed);
+        let is_downstream = |table| !upstream.reaches(table) && relations.routes_from(table).reaches(observed);
+        let is_anchored = |table| upstream.reaches(table) || is_downstream(table);
+
+        // A table that is crossed with the observation's own rows is loaded as a whole vector.
+        let crossed =
+            read.iter().map(|&table| catalog.leaves(table)).filter(|leaves| leaves.iter().any(|&t| is_anchored(t)));
+        let whole: Vec<TableId> = crossed.flatten().filter(|&t| !is_anchored(t)).chain(whole.iter().copied()).collect();
+        let whole = relations.routes(&whole);
+        let carriers: Vec<Routes> =
+            read.iter().filter(|&&t| is_downstream(t)).map(|&t| relations.routes_from(t)).collect();
+        let is_lookup = |table| !whole.reaches(table) && carriers.iter().any(|routes| routes.reaches(table));
+
+        let class = |table: TableId| {
+            let leaves = catalog.leaves(table);
+            let loose: Vec<TableId> = leaves.iter().copied().filter(|&leaf| !upstream.reaches(leaf)).collect();
+            match () {
+                () if table == observed => Class::Observation,
+                () if loose.is_empty() => Class::Upstream,
+                () if loose.iter().any(|&leaf| is_downstream(leaf)) => Class::Downstream,
+                () if loose.iter().any(|&leaf| is_lookup(leaf)) => Class::Lookup,
+                () if is_downstream(table) => Class::ObservationCross,
+                () if loose.len() < leaves.len() => Class::UpstreamCross,
+                () => Class::Full,
+            }
+        };
+        let classes = catalog.ids().map(class).collect();
+        let mut star = Self { relations, observed, read: read.to_vec(), upstream, classes, axes: vec![Vec::new()] };
+        for table in star.catalog().ids() {
+            star.intern_axis(star.table_factors(table));
+        }
+        star
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.relations.catalog
+    }
+
+    pub fn class(&self, table: TableId) -> Class {
+        self.classes[table.index()]
+    }
+
+    /// The leaves of `table` of which an observation loads one row.
+    pub fn owners(&self, table: TableId) -> Vec<TableId> {
+        self.catalog().leaves(table).into_iter().filter(|&leaf| self.upstream.reaches(leaf)).collect()
+    }
+
+    /// Whether each row of `table` belongs to one observation.
+    pub fn is_per_observation(&self, table: TableId) -> bool {
+        self.relations.routes_from(table).reaches(self.observed)
+    }
+
+    /// The read tables through whose rows an observation refers to the rows of a lookup table.
+    pub fn carriers(&self, lookup: TableId) -> Vec<TableId> {
+        let carries = |&table: &TableId| {
+            matches!(self.class(table), Class::Downstream | Class::ObservationCross)
+                && self.relations.routes_from(table).reaches(lookup)
+        };
+        self.read.iter().copied().filter(carries).collect()
+    }
+
+    pub(super) fn table_factors(&self, table: TableId) -> Vec<TableId> {
+        let is_lookup = |leaf: &TableId| self.class(*leaf) == Class::Lookup;
+        match self.catalog()[table].cross {
+            _ if self.upstream.reaches(table) => Vec::new(),
+            // Only the pairs that occur are loaded.
+            Some(_) if self.catalog().leaves(table).iter().all(is_lookup) && !self.carriers(table).is_empty() => {
+                vec![table]
+            }
+            Some(sides) => sides.into_iter().flat_map(|side| self.table_factors(side)).collect(),
+            None => vec![table],
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The observations of one step, packed into one run of memory with each array in its narrowest type.
+
+use bytemuck::Pod;
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::{Real, Simd};
+use crate::settings::Precision;
+
+/// The blocks of one lookup that a batch reaches, and how many observations reach each.
+#[derive(Clone, Debug, Default)]
+pub struct Reached {
+    pub blocks: Vec<u32>,
+    pub counts: Vec<u32>,
+}
+
+/// One tile of a batch, before packing. Arrays are in the order of [`crate::kernel::Tile`].
+#[derive(Clone, Debug, Default)]
+pub struct TileData {
+    pub observations: usize,
+    /// By axis.
+    pub rows: Vec<u32>,
+    /// For each lookup, the block that each element loads.
+    pub slots: Vec<Vec<u32>>,
+    pub maps: Vec<Vec<u32>>,
+    pub columns: Vec<Vec<f64>>,
+}
+
+/// The arrays are each lookup's blocks and counts, and then each tile's observations, rows, slots, maps and columns.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Batch {
+    pub(super) observations: usize,
+    pub(super) tiles: usize,
+    lookups: usize,
+    maps: usize,
+    arrays: Vec<Array>,
+    pub(super) words: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Array {
+    encoding: Encoding,
+    first_word: usize,
+    len: usize,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+enum Encoding {
+    U8,
+    U16,
+    U32,
+    F32,
+    F64,
+}
+
+/// The arrays of one tile.
+pub(super) struct TileArrays<'a> {
+    pub observations: usize,
+    pub rows: &'a [u32],
+    pub slots: &'a [Array],
+    pub maps: &'a [Array],
+    pub columns: &'a [Array],
+}
+
+impl Batch {
+    pub fn pack(reached: &[Reached], tiles: &[TileData], precision: Precision) -> Self {
+        let observations = tiles.iter().map(|tile| tile.observations).sum();
+        let mut batch = Self {
+            observations,
+            tiles: tiles.len(),
+            lookups: reached.len(),
+            maps: tiles[0].maps.len(),
+            ..Self::default()
+        };
+        Simd::chosen().run(
+            #[inline(always)]
+            || {
+                for Reached { blocks, counts } in reached {
+                    batch.push_indexes(blocks);
+                    batch.push_indexes(counts);
+                }
+                for tile in tiles {
+                    batch.push(Encoding::U32, &[&[tile.observations as u32], &tile.rows[..]].concat(), |x| x);
+                    for slots in &tile.slots {
+                        batch.push_indexes(slots);
+                    }
+                    for map in &tile.maps {
+                        batch.push(Encoding::U32, map, |row| row);
+                    }
+                    for column in &tile.columns {
+                        batch.push_numbers(column, precision);
+                    }
+                }
+            },
+        );
+        batch.words.shrink_to_fit();
+        batch
+    }
+
+    #[inline(always)]
+    fn push_indexes(&mut self, indexes: &[u32]) {
+        match indexes.iter().fold(0, |bits, index| bits | index) {
+            ..=0xff => self.push(Encoding::U8, indexes, |index| index as u8),
+            0x100..=0xffff => self.push(Encoding::U16, indexes, |index| index as u16),
+            _ => self.push(Encoding::U32, indexes, |index| index),
+        }
+    }
+
+    #[inline(always)]
+    fn push_numbers(&mut self, numbers: &[f64], precision: Precision) {
+        // The low bits of this sum are the number itself, if that is a small whole one.
+        let whole = |number: f64| (number + f64::ROUNDER).to_bits() as u16;
+        let (mut bits, mut is_whole, mut is_single) = (0, true, true);
+        for &number in numbers {
+            bits |= whole(number);
+            is_whole &= f64::from(whole(number)) == number;
+            is_single &= f64::from(number as f32) == number;
+        }
+        match () {
+            () if is_whole && bits <= 0xff => self.push(Encoding::U8, numbers, |number| whole(number) as u8),
+            () if is_whole => self.push(Encoding::U16, numbers, whole),
+            () if is_single || precision == Precision::F32 => self.push(Encoding::F32, numbers, |number| number as f32),
+            () => self.push(Encoding::F64, numbers, |number| number),
+        }
+    }
+
+    #[inline(always)]
+    fn push<S: Copy, N: Pod>(&mut self, encoding: Encoding, values: &[S], narrow: impl Fn(S) -> N) {
+        let first_word = self.words.len();
+        self.arrays.push(Array { encoding, first_word, len: values.len() });
+        self.words.resize(first_word + (values.len() * size_of::<N>()).div_ceil(size_of::<u64>()), 0);
+        convert(values, bytemuck::cast_slice_mut(&mut self.words[first_word..]), narrow);
+    }
+
+    /// The blocks of a lookup that the batch reaches, and their counts.
+    #[inline(always)]
+    pub(super) fn reached(&self, lookup: usize, into: &mut Reached) {
+        self.indexes(self.arrays[2 * lookup], &mut into.blocks);
+        self.indexes(self.arrays[2 * lookup + 1], &mut into.counts);
+    }
+
+    pub(super) fn tile(&self, tile: usize) -> TileArrays<'_> {
+        let arrays = &self.arrays[2 * self.lookups..];
+        let per_tile = arrays.len() / self.tiles;
+        let arrays = &arrays[tile * per_tile..][..per_tile];
+        let header = self.elements::<u32>(arrays[0]);
+        let (slots, rest) = arrays[1..].split_at(self.lookups);
+        let (maps, columns) = rest.split_at(self.maps);
+        TileArrays { observations: header[0] as usize, rows: &header[1..], slots, maps, columns }
+    }
+
+    #[inline(always)]
+    pub(super) fn elements<N: Pod>(&self, array: Array) -> &[N] {
+        &bytemuck::cast_slice(&self.words[array.first_word..])[..array.len]
+    }
+
+    #[inline(always)]
+    pub(super) fn indexes(&self, array: Array, into: &mut Vec<u32>) {
+        into.resize(array.len, 0);
+        match array.encoding {
+            Encoding::U8 => convert(self.elements::<u8>(array), into, u32::from),
+            Encoding::U16 => convert(self.elements::<u16>(array), into, u32::from),
+            _ => into.copy_from_slice(self.elements(array)),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn numbers<T: Real>(&self, array: Array, into: &mut [T]) {
+        match array.encoding {
+            Encoding::U8 => convert(self.elements::<u8>(array), into, |number| T::of(number.into())),
+            Encoding::U16 => convert(self.elements::<u16>(array), into, |number| T::of(number.into())),
+            Encoding::F32 => convert(self.elements::<f32>(array), into, |number| T::of(number.into())),
+            _ => convert(self.elements::<f64>(array), into, T::of),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.words[..]) + size_of_val(&self.arrays[..])
+    }
+}
+
+#[inline(always)]
+fn convert<S: Copy, T>(from: &[S], to: &mut [T], convert: impl Fn(S) -> T) {
+    for (to, &from) in to.iter_mut().zip(from) {
+        *to = convert(from);
+    }
+}

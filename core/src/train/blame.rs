@@ -1,0 +1,143 @@
+//! Traces a loss or a gradient that is not finite back to the operation that first went wrong.
+
+use foldhash::HashMap;
+
+use super::feed::ShardTile;
+use super::optimizer::Working;
+use super::{Objective, Shard};
+use crate::ir::{Axis, Definition, Direction, Graph, Node, Op, ParameterId, Ternary};
+use crate::kernel::{Frame, Kernel, LANES, Real, RowMap, Simd, Tile};
+use crate::syntax::Span;
+
+/// An observation whose loss or gradient is not finite, and the first value on the way to it that was not.
+#[derive(Clone, Copy, Debug)]
+pub struct Fault {
+    pub observation: u32,
+    pub span: Option<Span>,
+    pub value: f64,
+    /// The parameter whose gradient is at fault, if the loss itself is finite.
+    pub gradient: Option<ParameterId>,
+}
+
+/// The adjoint, compiled to keep every value.
+pub(super) struct Tracer<'a> {
+    objective: &'a Objective,
+    graph: Graph,
+    results: Vec<Node>,
+    places: HashMap<Node, usize>,
+    kernel: Kernel,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(objective: &'a Objective) -> Self {
+        let (graph, results) = objective.adjoint.graph();
+        let nodes = graph.needed(&results);
+        Self {
+            objective,
+            kernel: Kernel::of_nodes(&graph, &nodes),
+            places: nodes.into_iter().zip(0..).collect(),
+            graph,
+            results,
+        }
+    }
+
+    /// `first` is the place of the batch's first observation in the shard.
+    pub fn search<T: Real>(
+        &self,
+        shard: &Shard,
+        batch: usize,
+        mut first: usize,
+        working: &[Working<T>],
+    ) -> Option<Fault> {
+        let (simd, batch, trained) = (Simd::chosen(), &shard.batches[batch], &self.objective.trained);
+        let mut frame = Frame::new(&self.kernel, simd);
+        (0..batch.tiles).find_map(|tile| {
+            let arrays = batch.tile(tile);
+            let (observations, mut slots) = (arrays.observations, vec![Vec::new(); arrays.slots.len()]);
+            arrays.slots.iter().zip(&mut slots).for_each(|(&array, slots)| batch.indexes(array, slots));
+            let tile = ShardTile { simd, shard, batch, arrays, slots: &slots, trained, working, first };
+            frame.run(&tile);
+            first += observations;
+            (0..observations).find_map(|place| {
+                let (group, lane) = (place / LANES, place % LANES);
+                let trace = Trace { graph: &self.graph, places: &self.places, frame: &frame, tile: &tile, group, lane };
+                let bad_element = |node| trace.elements(node).find(|&element| trace.is_bad(element));
+                let (result, mut element) =
+                    (0_usize..).zip(&self.results).find_map(|(i, &node)| Some((i, bad_element(node)?)))?;
+                while let Some(cause) = trace.causes(element).into_iter().find(|&cause| trace.is_bad(cause)) {
+                    element = cause;
+                }
+                Some(Fault {
+                    observation: shard.observations[tile.first + place],
+                    span: self.graph.span(element.0),
+                    value: trace.value(element),
+                    gradient: result.checked_sub(1).map(|place| trained[place].id),
+                })
+            })
+        })
+    }
+}
+
+/// A node and one of its rows.
+type Element = (Node, usize);
+
+/// The values of one observation.
+struct Trace<'a, T> {
+    graph: &'a Graph,
+    places: &'a HashMap<Node, usize>,
+    frame: &'a Frame<'a, T>,
+    tile: &'a dyn Tile<T>,
+    group: usize,
+    lane: usize,
+}
+
+impl<T: Real> Trace<'_, T> {
+    fn rows(&self, node: Node) -> usize {
+        self.tile.rows(self.graph.axis(node))
+    }
+
+    fn elements(&self, node: Node) -> impl Iterator<Item = Element> + use<T> {
+        (0..self.rows(node)).map(move |row| (node, row))
+    }
+
+    fn value(&self, (node, row): Element) -> f64 {
+        self.frame.result(self.places[&node])[self.group * self.rows(node) + row][self.lane].widen()
+    }
+
+    fn is_bad(&self, element: Element) -> bool {
+        !self.value(element).is_finite()
+    }
+
+    fn refers_to(&self, coarse: Node, (fine, row): Element) -> usize {
+        match self.graph.axis(coarse) {
+            Axis::SCALAR => 0,
+            axis => match self.tile.map(axis, self.graph.axis(fine)) {
+                RowMap::Shared(map) => map[row] as usize,
+                RowMap::PerLane(map) => map[self.group * self.rows(fine) + row][self.lane] as usize,
+            },
+        }
+    }
+
+    /// The elements that decided an element's value.
+    fn causes(&self, (node, row): Element) -> Vec<Element> {
+        match self.graph.definition(node) {
+            Definition::Op(Op::Ternary(Ternary::If, condition, then, otherwise)) => {
+                vec![(if self.value((condition, row)) == 0.0 { otherwise } else { then }, row)]
+            }
+            Definition::Op(Op::Broadcast(coarse)) => vec![(coarse, self.refers_to(coarse, (node, row)))],
+            Definition::Op(Op::Aggregate(_, fine)) => {
+                self.elements(fine).filter(|&term| self.refers_to(node, term) == row).collect()
+            }
+            Definition::Op(op) => op.operands().into_iter().map(|operand| (operand, row)).collect(),
+            Definition::State(recurrence) => vec![match recurrence.direction {
+                Direction::Ascending if row > 0 => (recurrence.next, row - 1),
+                Direction::Descending if row + 1 < self.rows(node) => (recurrence.next, row + 1),
+                _ => (recurrence.start, 0),
+            }],
+            Definition::Last(state) => (self.graph.recurrence(state).into_iter())
+                .map(|recurrence| (recurrence.next, recurrence.direction.reversed().row(0, self.rows(state))))
+                .collect(),
+            Definition::Placeholder => Vec::new(),
+        }
+    }
+}

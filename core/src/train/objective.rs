@@ -1,0 +1,67 @@
+//! The compiled forms of a model's loss.
+
+use std::sync::OnceLock;
+
+use crate::ir::{Axis, Binary, Input, ParameterId, Program};
+use crate::kernel::Kernel;
+use crate::model::{Model, Staged, StagedLoss};
+use crate::settings::Train;
+
+pub struct Objective {
+    /// An observation's loss.
+    pub loss: Program,
+    /// The loss, then its gradient in each of `trained`.
+    pub adjoint: Program,
+    pub kernel: Kernel,
+    /// The parameters that the loss depends on.
+    pub trained: Vec<Trained>,
+    /// The data that the programs read.
+    pub staged: Vec<Staged>,
+    curvature: OnceLock<Kernel>,
+}
+
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Trained {
+    pub id: ParameterId,
+    pub rate: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Objective {
+    pub fn new(model: &mut Model, train: &Train) -> Self {
+        let StagedLoss { program: loss, columns: staged } = model.stage_loss();
+        let (adjoint, parameters) = loss.adjoint();
+        let trained = |id: ParameterId| {
+            let parameter = &model.parameters[id.index()];
+            let [low, high] = train.precision.narrow(parameter.bounds);
+            Trained { id, rate: parameter.rate.unwrap_or(train.rate), low, high }
+        };
+        let trained = parameters.into_iter().map(trained).collect();
+        Self { kernel: Kernel::new(&adjoint), loss, adjoint, trained, staged, curvature: OnceLock::new() }
+    }
+
+    /// Like `kernel`, with the Hessian's diagonal in place of the gradient.
+    ///
+    /// For a parameter of which an observation loads one row, that is exact. For a vector it is Hutchinson's
+    /// estimate z ⊙ Hz, whose random signs z differ by observation, so that the errors cancel.
+    pub(super) fn curvature(&self) -> &Kernel {
+        self.curvature.get_or_init(|| {
+            let (mut graph, mut results) = self.adjoint.graph();
+            let inputs = graph.inputs(&results);
+            for (trained, result) in self.trained.iter().zip(&mut results[1..]) {
+                let axis = graph.axis(*result);
+                let signs = if axis == Axis::SCALAR {
+                    graph.constant(1.0, axis)
+                } else {
+                    graph.input(Input::Tangent(trained.id), axis)
+                };
+                let parameter = inputs.iter().filter(|(input, _)| *input == Input::Parameter(trained.id));
+                let product =
+                    graph.tangents(&[*result], &parameter.map(|&(_, node)| (node, signs)).collect::<Vec<_>>())[0];
+                *result = graph.binary(Binary::Scale, signs, product);
+            }
+            Kernel::new(&graph.program(&results))
+        })
+    }
+}

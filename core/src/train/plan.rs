@@ -1,0 +1,108 @@
+//! The settings of a fit, with everything that the job left out chosen from the data's size alone.
+
+use std::num::NonZeroU32;
+
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use serde::{Deserialize, Serialize};
+
+use crate::settings::{Estimator, Optimizer, Precision, Schedule, Train};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub optimizer: Optimizer,
+    pub estimator: Estimator,
+    pub rate: f64,
+    pub schedule: Schedule,
+    pub seed: u64,
+    pub shuffle: bool,
+    pub precision: Precision,
+    pub epochs: u32,
+    pub batch: u32,
+    pub shards: u32,
+    pub rounds: u32,
+    pub finish: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    pub observations: usize,
+    /// The mean length of an observation's longest axis.
+    pub terms_per_observation: usize,
+    pub has_true_gradient: bool,
+}
+
+impl Plan {
+    pub fn new(train: &Train, workload: Workload) -> Self {
+        let Workload { observations, terms_per_observation, has_true_gradient } = workload;
+        let terms = observations * terms_per_observation;
+        let or = |given: Option<NonZeroU32>, chosen: usize| given.map_or(chosen as u32, NonZeroU32::get);
+        let power_of_two = |most: usize| 1_usize << most.max(1).ilog2();
+
+        // Enough steps in an epoch for shared parameters to travel, and enough terms in a step to pay for it.
+        let batch =
+            or(train.batch, power_of_two((observations / 256).min(16_384 / terms_per_observation)).clamp(16, 1024));
+        let steps = observations.div_ceil(batch as usize);
+        let finish = train.finish.unwrap_or(if train.epochs.is_none() && has_true_gradient { 2000 } else { 0 });
+        // A row with one observation moves by about `rate` in an epoch, so small jobs, which can afford it, get many.
+        let affordable =
+            if finish > 0 { (20_000_000 / terms).clamp(10, 200) } else { (500_000_000 / terms).clamp(30, 1000) };
+        let epochs = train.epochs.unwrap_or(affordable as u32);
+        // A merge averages the shards' steps, so past a few shards each must still have hundreds in an epoch.
+        let useful = (steps / 256).max((steps / 32).min(4)).min(terms / 16_384);
+        let shards = or(train.shards, power_of_two(useful).min(1024)).min(observations as u32);
+        // Shards drift apart between merges, which matters less the more epochs there are.
+        let merges = if shards == 1 { 1 } else { 40_usize.div_ceil(epochs.max(1) as usize).min(8) };
+        let rounds = or(train.rounds, merges).min(steps.div_ceil(shards as usize) as u32);
+
+        let Train { optimizer, estimator, rate, schedule, seed, shuffle, precision, .. } = *train;
+        Self { optimizer, estimator, rate, schedule, seed, shuffle, precision, epochs, batch, shards, rounds, finish }
+    }
+
+    /// Permutes `items`, unless shuffling is off, in a way that depends only on the seed, the shard and the epoch.
+    pub fn shuffle<T>(&self, items: &mut [T], shard: u32, epoch: Option<u64>) {
+        if self.shuffle {
+            let identity = [self.seed, shard.into(), epoch.unwrap_or(u64::MAX)].map(u64::to_le_bytes);
+            items.shuffle(&mut Xoshiro256PlusPlus::from_seed(blake3::hash(identity.as_flattened()).into()));
+        }
+    }
+}
+
+impl Precision {
+    pub fn round(self, value: f64) -> f64 {
+        match self {
+            Self::F32 => f64::from(value as f32),
+            Self::F64 => value,
+        }
+    }
+
+    /// The widest bounds that this precision can hold within the given ones.
+    pub fn narrow(self, [low, high]: [f64; 2]) -> [f64; 2] {
+        let (nearest_low, nearest_high) = (self.round(low), self.round(high));
+        let inner_low = if nearest_low < low { (low as f32).next_up().into() } else { nearest_low };
+        let inner_high = if nearest_high > high { (high as f32).next_down().into() } else { nearest_high };
+        if inner_low <= inner_high { [inner_low, inner_high] } else { [nearest_low; 2] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn single_precision_bounds_stay_inside() {
+        let [low, high] = Precision::F32.narrow([0.01, 0.1]);
+        assert!((0.01..0.010_000_01).contains(&low) && (0.099_999_99..=0.1).contains(&high));
+    }
+
+    #[test]
+    fn the_finish_is_left_out_for_given_epochs_and_for_rounding() {
+        let finish = |epochs, has_true_gradient| {
+            let workload = Workload { observations: 100, terms_per_observation: 1, has_true_gradient };
+            Plan::new(&Train { epochs, ..Train::default() }, workload).finish
+        };
+        assert_eq!([finish(Some(3), true), finish(None, false)], [0, 0]);
+        assert!(finish(None, true) > 0);
+    }
+}

@@ -1,0 +1,133 @@
+//! Moves values between blocks of table rows and a kernel's lanes: the gather, and its adjoint, the scatter.
+
+use crate::kernel::{LANES, Lanes, Real, Simd, math};
+
+/// From this width on, a block is padded to whole vectors and moved by transposing.
+const WIDE: usize = 8;
+
+/// The distance between blocks of `width` rows.
+pub fn block_stride(width: usize) -> usize {
+    if is_wide(width) { width.next_multiple_of(LANES) } else { width }
+}
+
+pub(super) fn is_wide(width: usize) -> bool {
+    width >= WIDE
+}
+
+/// Fills each lane with the block that its slot names. With no slots, every lane gets block 0.
+#[inline(always)]
+pub(super) fn gather<S: Real, T: Real>(
+    simd: Simd,
+    blocks: &[S],
+    width: usize,
+    slots: &[Lanes<u32>],
+    into: &mut [Lanes<T>],
+) {
+    let stride = block_stride(width);
+    if slots.is_empty() {
+        for rows in into.chunks_exact_mut(width) {
+            for (row, value) in rows.iter_mut().zip(blocks) {
+                *row = [T::of(value.widen()); LANES];
+            }
+        }
+    } else if is_wide(width) {
+        let vectors = blocks.as_chunks::<LANES>().0;
+        for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
+            for (part, rows) in rows.chunks_mut(LANES).enumerate() {
+                let mut square = [[T::ZERO; LANES]; LANES];
+                for (vector, &slot) in square.iter_mut().zip(slots) {
+                    let source = &vectors[slot as usize * (stride / LANES) + part];
+                    (0..LANES).for_each(|row| vector[row] = T::of(source[row].widen()));
+                }
+                let square = T::transpose(simd, &square);
+                (0..LANES).for_each(|row| _ = rows.get_mut(row).map(|to| *to = square[row]));
+            }
+        }
+    } else if width == 1 {
+        for (value, &slot) in into.as_flattened_mut().iter_mut().zip(slots.as_flattened()) {
+            *value = T::of(blocks[slot as usize].widen());
+        }
+    } else {
+        for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
+            for (offset, row) in rows.iter_mut().enumerate() {
+                (0..LANES).for_each(|lane| row[lane] = T::of(blocks[slots[lane] as usize * stride + offset].widen()));
+            }
+        }
+    }
+}
+
+/// Adds each lane to the block that its slot names. `reached` lists the blocks that slots can name, but for the spare.
+#[inline(always)]
+pub(super) fn scatter<T: Real>(
+    simd: Simd,
+    blocks: &mut [T],
+    width: usize,
+    slots: &[Lanes<u32>],
+    reached: &[u32],
+    from: &[Lanes<T>],
+) {
+    /// Additions to one row wait for each other. With this few rows, a masked sum for each is quicker.
+    const FEW: usize = 8;
+    let stride = block_stride(width);
+    if is_wide(width) {
+        let vectors = blocks.as_chunks_mut::<LANES>().0;
+        for (rows, slots) in from.chunks_exact(width).zip(slots) {
+            for (part, rows) in rows.chunks(LANES).enumerate() {
+                let mut square = [[T::ZERO; LANES]; LANES];
+                (0..LANES).for_each(|row| square[row] = *rows.get(row).unwrap_or(&[T::ZERO; LANES]));
+                for (&terms, &slot) in T::transpose(simd, &square).iter().zip(slots) {
+                    let sums = &mut vectors[slot as usize * (stride / LANES) + part];
+                    *sums = math::zip(*sums, terms, |a, b| a + b);
+                }
+            }
+        }
+    } else if width == 1 && reached.len() <= FEW.min(slots.len()) {
+        for &block in reached {
+            let mut sums = [T::ZERO; LANES];
+            for (terms, slots) in from.iter().zip(slots) {
+                (0..LANES).for_each(|lane| {
+                    sums[lane] = sums[lane] + math::select(slots[lane] == block, terms[lane], T::ZERO)
+                });
+            }
+            blocks[block as usize] = blocks[block as usize] + total(sums);
+        }
+    } else if width == 1 {
+        for (&term, &slot) in from.as_flattened().iter().zip(slots.as_flattened()) {
+            blocks[slot as usize] = blocks[slot as usize] + term;
+        }
+    } else {
+        for (rows, slots) in from.chunks_exact(width).zip(slots) {
+            for (offset, row) in rows.iter().enumerate() {
+                for (&term, &slot) in row.iter().zip(slots) {
+                    let sum = &mut blocks[slot as usize * stride + offset];
+                    *sum = *sum + term;
+                }
+            }
+        }
+    }
+}
+
+/// Adds the lanes of the first `observations` to a block that they all load.
+#[inline(always)]
+pub(super) fn scatter_uniform<T: Real, S: Real>(block: &mut [S], observations: usize, from: &[Lanes<T>]) {
+    let width = from.len() / observations.div_ceil(LANES);
+    for (offset, sum) in block[..width].iter_mut().enumerate() {
+        let mut sums = [S::ZERO; LANES];
+        for (group, rows) in from.chunks_exact(width).enumerate() {
+            let (terms, live) = (&rows[offset], (observations - group * LANES).min(LANES) as u32);
+            (0..LANES).for_each(|lane| {
+                sums[lane] = sums[lane] + math::select((lane as u32) < live, S::of(terms[lane].widen()), S::ZERO)
+            });
+        }
+        *sum = *sum + total(sums);
+    }
+}
+
+/// Adds up lanes in a fixed tree. As a call, it does not tempt the compiler to split its caller's vectors.
+#[inline(never)]
+fn total<T: Real>(mut lanes: Lanes<T>) -> T {
+    for half in [8, 4, 2, 1] {
+        (0..half).for_each(|lane| lanes[lane] = lanes[lane] + lanes[lane + half]);
+    }
+    lanes[0]
+}

@@ -1,0 +1,122 @@
+//! The tables that a run writes: parameters and outputs, each after its table's keys.
+
+use std::sync::Arc;
+
+use adsl_core::ir::{Node, ParameterId};
+use adsl_core::model::Output;
+use adsl_core::star::TableId;
+use adsl_core::syntax::Diagnostic;
+use adsl_core::train::State;
+use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use serde::{Deserialize, Serialize};
+
+use super::Problem;
+use crate::error::{Context, Error, Result};
+use crate::job::fold;
+use crate::scan::{Evaluated, Query};
+
+/// The file name of the parameters that belong to no table.
+const SCALAR: &str = "scalar";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ParameterTable {
+    /// In lower case, as in the store.
+    pub name: String,
+    pub table: Option<TableId>,
+    pub parameters: Vec<(ParameterId, String)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OutputTable {
+    /// In lower case, as in the store.
+    pub name: String,
+    pub table: TableId,
+    /// Outputs are computed in this many pieces, so that they need never be in memory at once.
+    pub pieces: u32,
+}
+
+impl ParameterTable {
+    /// `table.name`, or a bare name, if the parameter is this table's.
+    pub fn qualified(&self, parameter: ParameterId) -> Option<String> {
+        let (_, name) = self.parameters.iter().find(|(id, _)| *id == parameter)?;
+        Some(if self.table.is_some() { format!("{}.{name}", self.name) } else { name.clone() })
+    }
+}
+
+impl Problem {
+    pub fn parameter_tables(&self) -> Vec<ParameterTable> {
+        let parameters = &self.model.parameters;
+        let describe = |table: Option<TableId>| {
+            let own = parameters.iter().enumerate().filter(|(_, parameter)| parameter.table == table);
+            let name = table.map_or(SCALAR.to_owned(), |table| fold(self.table_name(table)));
+            ParameterTable {
+                name,
+                table,
+                parameters: own.map(|(id, p)| (ParameterId::new(id), p.name.clone())).collect(),
+            }
+        };
+        distinct(parameters.iter().map(|parameter| parameter.table)).map(describe).collect()
+    }
+
+    /// A table's keys, and its parameters' start values.
+    pub fn start_table(&self, table: &ParameterTable) -> Result<RecordBatch> {
+        let column = |(id, name): &(ParameterId, String)| {
+            (name.clone(), Arc::new(Float64Array::from(self.start.parameters[id.index()].value.clone())) as ArrayRef)
+        };
+        let rows: Vec<u32> = (0..self.rows(table.table) as u32).collect();
+        self.keyed(table.table, &rows, table.parameters.iter().map(column))
+    }
+
+    pub fn output_tables(&self) -> Vec<OutputTable> {
+        let describe = |table: TableId| {
+            let nodes = self.output_nodes(table);
+            let pieces =
+                Query::new(&self.scan_for(Some(table), &nodes), self.inputs(&self.start), &nodes).pieces() as u32;
+            OutputTable { name: fold(self.table_name(table)), table, pieces }
+        };
+        distinct(self.model.outputs.iter().map(|output| output.table)).map(describe).collect()
+    }
+
+    pub fn outputs(&self, table: TableId, piece: u32, state: &State) -> Result<RecordBatch> {
+        let nodes = self.output_nodes(table);
+        let scan = self.scan_for(Some(table), &nodes);
+        let Evaluated { rows, columns } =
+            Query::new(&scan, self.inputs(state), &nodes).evaluate_piece(Some(table), piece as usize);
+        let column = |(output, columns): (&Output, &[Vec<f64>])| {
+            let cells = columns[0].iter().zip(&columns[1]).map(|(&value, &known)| (known != 0.0).then_some(value));
+            let broken =
+                rows.iter().zip(cells.clone()).filter(|(_, cell)| cell.is_some_and(|value| !value.is_finite()));
+            let Some(rows) = self.show_rows(Some(table), broken.map(|(&row, _)| row)) else {
+                return Ok((output.name.clone(), Arc::new(cells.collect::<Float64Array>()) as ArrayRef));
+            };
+            let error = Diagnostic::new(output.span, format!("the output `{}` is NaN or infinite{rows}", output.name))
+                .help("guard it with `if`, or keep its parameters in range with bounds");
+            Err(Error::Invalid(self.model.render(&error)))
+        };
+        let columns: Vec<_> = self.outputs_of(table).zip(columns.chunks(2)).map(column).collect::<Result<_>>()?;
+        self.keyed(Some(table), &rows, columns)
+    }
+
+    fn outputs_of(&self, table: TableId) -> impl Iterator<Item = &Output> {
+        self.model.outputs.iter().filter(move |output| output.table == table)
+    }
+
+    fn output_nodes(&self, table: TableId) -> Vec<Node> {
+        self.outputs_of(table).flat_map(|output| [output.column.value, output.column.known]).collect()
+    }
+
+    fn keyed(
+        &self,
+        table: Option<TableId>,
+        rows: &[u32],
+        values: impl IntoIterator<Item = (String, ArrayRef)>,
+    ) -> Result<RecordBatch> {
+        let keys = table.map(|table| self.dataset.tables.keys(table, rows)).unwrap_or_default();
+        let columns = keys.into_iter().chain(values).map(|(name, column)| (name, column, true));
+        RecordBatch::try_from_iter_with_nullable(columns).or_fault("cannot assemble a table")
+    }
+}
+
+fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    items.collect::<std::collections::BTreeSet<T>>().into_iter()
+}

@@ -1,0 +1,40 @@
+//! Counts what is wrong, and keeps a few examples for the message.
+
+use std::collections::BTreeSet;
+
+const EXAMPLES: usize = 5;
+
+/// The examples are the least, so they do not depend on the order of the rows.
+pub(crate) struct Offenders<T> {
+    count: usize,
+    examples: BTreeSet<T>,
+}
+
+impl<T: Ord> Offenders<T> {
+    pub fn of(items: impl IntoIterator<Item = T>) -> Self {
+        let mut offenders = Self { count: 0, examples: BTreeSet::new() };
+        offenders.extend(items);
+        offenders
+    }
+
+    pub fn extend(&mut self, items: impl IntoIterator<Item = T>) {
+        for item in items {
+            self.count += 1;
+            self.examples.insert(item);
+            if self.examples.len() > EXAMPLES + 1 {
+                self.examples.pop_last();
+            }
+        }
+    }
+
+    /// `7 rows (a; b; c; d; e; …)`, or `None` if there are none.
+    pub fn describe(&self, noun: &str, show: impl Fn(&T) -> String) -> Option<String> {
+        let mut shown: Vec<String> = self.examples.iter().take(EXAMPLES).map(show).collect();
+        shown.extend((self.examples.len() > EXAMPLES).then(|| "…".to_owned()));
+        (self.count > 0).then(|| format!("{} ({})", plural(self.count, noun), shown.join("; ")))
+    }
+}
+
+pub(crate) fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

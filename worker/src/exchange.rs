@@ -1,0 +1,143 @@
+//! Parameters, deltas and answers as Arrow record batches. Batches may be split on the way, but keep their order.
+
+use std::sync::Arc;
+
+use adsl_core::ir::ParameterId;
+use adsl_core::train::{Cells, Change, Delta, State};
+use adsl_planner::error::{Context, Error, Result};
+use arrow::array::{ArrayRef, AsArray, Float64Array, LargeBinaryArray, RecordBatch, UInt32Array};
+use arrow::datatypes::{ArrowPrimitiveType, Float64Type, UInt32Type};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::task::Link;
+
+const CELL_COLUMNS: [&str; 4] = ["value", "momentum", "variance", "steps"];
+
+/// The coordinator's side of a fetch.
+pub struct Parameters {
+    pub state: Arc<State>,
+    /// Only a round needs the optimiser's state.
+    pub with_optimizer: bool,
+}
+
+impl Link for Parameters {
+    fn fetch(&self, request: RecordBatch) -> Result<Vec<RecordBatch>> {
+        let request = [request];
+        let (parameters, rows) = (column::<UInt32Type>(&request, "parameter")?, column::<UInt32Type>(&request, "row")?);
+        let select = |field: usize| {
+            let cell = |(&parameter, &row): (&u32, &u32)| {
+                self.state.parameters.get(parameter as usize)?.columns()[field].get(row as usize).copied()
+            };
+            let cells: Option<Vec<f64>> = parameters.iter().zip(&rows).map(cell).collect();
+            Ok((CELL_COLUMNS[field], floats(cells.ok_or_else(|| malformed("a row that does not exist"))?)))
+        };
+        Ok(vec![batch((0..if self.with_optimizer { 4 } else { 1 }).map(select).collect::<Result<Vec<_>>>()?)?])
+    }
+}
+
+/// Fetches some rows of some parameters.
+pub fn fetch(coordinator: &dyn Link, wanted: &[(ParameterId, Vec<u32>)]) -> Result<Vec<Cells>> {
+    let parameters = wanted.iter().flat_map(|(id, rows)| std::iter::repeat_n(id.index() as u32, rows.len())).collect();
+    let rows = wanted.iter().flat_map(|(_, rows)| rows).copied().collect();
+    let answer = coordinator.fetch(batch([("parameter", integers(parameters)), ("row", integers(rows))])?)?;
+    split_cells(&answer, wanted.iter().map(|(_, rows)| rows.len()))
+}
+
+/// One row for each row that was reached, in the order of the trained parameters, and a last one with the loss.
+pub fn encode_delta(delta: &Delta) -> Result<Vec<RecordBatch>> {
+    let changes = || delta.changes.iter();
+    let places = changes().zip(0..).flat_map(|(change, place)| std::iter::repeat_n(place, change.rows.len()));
+    let mut columns = vec![
+        ("trained", integers(places.chain([u32::MAX]).collect())),
+        ("row", integers(changes().flat_map(|change| &change.rows).copied().chain([0]).collect())),
+        ("reach", integers(changes().flat_map(|change| &change.counts).copied().chain([0]).collect())),
+    ];
+    for (field, name) in CELL_COLUMNS.into_iter().enumerate() {
+        let cells: Vec<f64> =
+            changes().flat_map(|change| change.cells.columns()[field]).copied().chain([delta.loss]).collect();
+        columns.extend((cells.len() == columns[0].1.len()).then(|| (name, floats(cells))));
+    }
+    Ok(vec![batch(columns)?])
+}
+
+pub fn decode_delta(batches: &[RecordBatch], trained: usize) -> Result<Delta> {
+    let [places, rows, counts] = ["trained", "row", "reach"].map(|name| column::<UInt32Type>(batches, name));
+    let (places, mut rows, mut counts) = (places?, rows?.into_iter(), counts?.into_iter());
+    let first = |place: usize| places.partition_point(|&other| (other as usize) < place);
+    let lengths = (0..trained).map(|place| first(place + 1) - first(place));
+    let mut cells = split_cells(batches, lengths.chain([1]))?;
+    let loss = cells.pop().map_or(f64::NAN, |last| last.value[0]);
+    let change = |cells: Cells| {
+        let len = cells.value.len();
+        Change { rows: rows.by_ref().take(len).collect(), counts: counts.by_ref().take(len).collect(), cells }
+    };
+    Ok(Delta { loss, changes: cells.into_iter().map(change).collect() })
+}
+
+/// Anything small, as one cell.
+pub fn encode_answer(answer: &impl Serialize) -> Result<Vec<RecordBatch>> {
+    let bytes = postcard::to_stdvec(answer).or_fault("cannot write an answer")?;
+    Ok(vec![batch([("answer", Arc::new(LargeBinaryArray::from_iter_values([bytes])) as ArrayRef)])?])
+}
+
+pub fn decode_answer<T: DeserializeOwned>(batches: &[RecordBatch]) -> Result<T> {
+    let cell =
+        batches.iter().find_map(|batch| batch.column_by_name("answer")?.as_binary_opt::<i64>()?.iter().next()?);
+    postcard::from_bytes(cell.ok_or_else(|| malformed("no answer"))?).or_fault("cannot read an answer")
+}
+
+/// Cuts the cell columns into runs of the given lengths. A column that was not sent stays empty.
+fn split_cells(batches: &[RecordBatch], lengths: impl Iterator<Item = usize> + Clone) -> Result<Vec<Cells>> {
+    let mut runs = vec![Cells::default(); lengths.clone().count()];
+    for (field, name) in CELL_COLUMNS.into_iter().enumerate() {
+        if field > 0 && batches.iter().all(|batch| batch.column_by_name(name).is_none()) {
+            continue;
+        }
+        let all = column::<Float64Type>(batches, name)?;
+        let mut rest = all.as_slice();
+        for (run, len) in runs.iter_mut().zip(lengths.clone()) {
+            *run.columns_mut()[field] = rest.split_off(..len).ok_or_else(|| malformed("too few rows"))?.to_vec();
+        }
+    }
+    Ok(runs)
+}
+
+/// A column's values, over all batches.
+pub fn column<T: ArrowPrimitiveType>(batches: &[RecordBatch], name: &str) -> Result<Vec<T::Native>> {
+    let parts = batches.iter().map(|batch| Some(&batch.column_by_name(name)?.as_primitive_opt::<T>()?.values()[..]));
+    Ok(parts.collect::<Option<Vec<_>>>().ok_or_else(|| malformed(&format!("no column `{name}`")))?.concat())
+}
+
+fn batch<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> Result<RecordBatch> {
+    RecordBatch::try_from_iter(columns).or_fault("cannot assemble a message")
+}
+
+fn integers(values: Vec<u32>) -> ArrayRef {
+    Arc::new(UInt32Array::from(values))
+}
+
+fn floats(values: Vec<f64>) -> ArrayRef {
+    Arc::new(Float64Array::from(values))
+}
+
+fn malformed(what: &str) -> Error {
+    Error::Fault(format!("a message between coordinator and worker has {what}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_delta_survives_being_split() {
+        let change = |rows: &[u32]| Change {
+            rows: rows.to_vec(),
+            counts: vec![2; rows.len()],
+            cells: Cells::fresh(rows.iter().map(|&row| f64::from(row) / 3.0).collect()),
+        };
+        let delta = Delta { loss: 1.5, changes: vec![change(&[4, 9]), change(&[]), change(&[1])] };
+        let whole = &encode_delta(&delta).unwrap()[0];
+        assert_eq!(decode_delta(&[whole.slice(0, 1), whole.slice(1, 3)], 3).unwrap(), delta);
+    }
+}
