@@ -1,5 +1,6 @@
 //! Adsl job files, table sources and PolyStar shards, on DataFusion.
 
+pub mod derivative;
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]

@@ -70,6 +70,12 @@ impl Graph {
                 let sine = self.unary(Sin, x);
                 self.unary(Neg, sine)
             }
+            // 1 / (1 + x²)
+            Unary::Atan => {
+                let square = self.binary(Mul, x, x);
+                let sum = self.binary(Add, square, one);
+                self.unary(Recip, sum)
+            }
             // 1 − y²
             Unary::Tanh => {
                 let square = self.binary(Mul, y, y);

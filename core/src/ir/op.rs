@@ -109,6 +109,7 @@ pub enum Unary {
     Sqrt,
     Sin,
     Cos,
+    Atan,
     Tanh,
     Sigmoid,
     Softplus,
@@ -136,6 +137,7 @@ pub enum Domain {
 }
 
 impl Unary {
+    #[inline]
     pub fn apply(self, x: f64) -> f64 {
         match self {
             Self::Neg => -x,
@@ -147,6 +149,7 @@ impl Unary {
             Self::Sqrt => x.sqrt(),
             Self::Sin => libm::sin(x),
             Self::Cos => libm::cos(x),
+            Self::Atan => libm::atan(x),
             Self::Tanh => libm::tanh(x),
             Self::Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
             Self::Softplus => x.max(0.0) + libm::log1p(libm::exp(-x.abs())),
@@ -184,6 +187,7 @@ pub enum Binary {
 }
 
 impl Binary {
+    #[inline]
     pub fn apply(self, a: f64, b: f64) -> f64 {
         match self {
             Self::Add => a + b,
@@ -212,6 +216,7 @@ pub enum Ternary {
 }
 
 impl Ternary {
+    #[inline]
     pub fn apply(self, a: f64, b: f64, c: f64) -> f64 {
         match self {
             Self::If if a != 0.0 => b,

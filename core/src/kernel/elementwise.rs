@@ -83,7 +83,7 @@ pub(super) fn apply<T: Real>(function: Function, to: Run<T>, from: [Run<T>; 3]) 
         Function::ProductMinus(Product::Scale) => each!(|a, b, c| scale(a, b) - c),
         Function::MinusProduct(Product::Mul) => each!(|a, b, c| c - a * b),
         Function::MinusProduct(Product::Scale) => each!(|a, b, c| c - scale(a, b)),
-        Function::Unary(Unary::Sin | Unary::Cos | Unary::Polygamma(_) | Unary::Probit)
+        Function::Unary(Unary::Sin | Unary::Cos | Unary::Atan | Unary::Polygamma(_) | Unary::Probit)
         | Function::Binary(Binary::Pow)
         | Function::Ternary(Ternary::CountQuantile) => {
             for index in 0..to.len() {
