@@ -180,10 +180,42 @@ async fn a_query_is_stopped_at_its_limits_and_the_server_goes_on() {
     for slow in [endless.unwrap_err(), looping.unwrap_err()] {
         assert!(slow.code() == Code::DeadlineExceeded && slow.message().contains("--timeout"), "{slow}");
     }
-    let long = server.rows(&format!("select 1{}", "+1".repeat(200_000))).await.unwrap_err();
-    assert!(long.message().contains("longer than"), "{long}");
     server.wait_for_metric("adsl_serve_calls_running 0").await;
     assert_eq!(server.rows("select 1 as one").await.unwrap(), json!([{"one": 1}]));
+}
+
+#[tokio::test]
+async fn a_huge_statement_is_refused_and_the_server_goes_on() {
+    let (_folder, _store, server) = serve(&[]).await;
+    for (link, count, reason) in [
+        ("+1", 200_000, "longer than"),
+        ("+1", 50_000, "deep"),
+        ("[]", 20_000, "brackets"),
+        (" union select 1", 13_000, "unions"),
+    ] {
+        let refusal = server.rows(&format!("select 1::int{}", link.repeat(count))).await.unwrap_err();
+        assert!(refusal.message().contains(reason), "{refusal}");
+    }
+    assert_eq!(server.rows(&format!("select 1{} as n", "+1".repeat(99))).await.unwrap(), json!([{"n": 100}]));
+}
+
+#[tokio::test]
+async fn no_function_returns_more_than_the_memory_limit() {
+    let (_folder, _store, server) = serve(&["--memory", "1MiB"]).await;
+    for call in [
+        "repeat('ab', @)",
+        "lpad('a', @)",
+        "list_repeat(1, @)",
+        "array_resize([1], @, 0)",
+        "range(@)",
+        "generate_series(@, 1, -1)",
+        "range(to_timestamp(0), to_timestamp(@), interval '1 second')",
+        "range(0::date, @::date, interval '1 day')",
+    ] {
+        let sized = async |size: &str| server.rows(&format!("select {} as v", call.replace('@', size))).await;
+        assert!(sized("3").await.unwrap()[0].get("v").is_some(), "{call}");
+        assert_eq!(sized("2000000").await.unwrap_err().code(), Code::ResourceExhausted, "{call}");
+    }
 }
 
 #[tokio::test]

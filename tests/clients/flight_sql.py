@@ -45,6 +45,11 @@ class FlightSql(unittest.TestCase):
         with self.assertRaisesRegex(dbapi.Error, "takes 1 parameters, and 0 are bound"):
             self.rows("select 1 + ?")
 
+    def test_derivatives_take_bound_values(self):
+        slopes = "select derivative(power(factor, ?), factor) from parameters.store order by store"
+        self.assertEqual(self.rows(slopes, (3,)), [(3,), (12,), (27,)])
+        self.assertEqual(self.rows("select gradient(trend * 2, trend) from parameters.scalar"), [({"trend": 2},)])
+
     def test_catalogue(self):
         (catalog,) = self.connection.adbc_get_objects().read_all().to_pylist()
         columns = {

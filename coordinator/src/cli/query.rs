@@ -34,7 +34,7 @@ impl Query {
         let statement = &Statement::parse(&self.sql)?;
         // One query would not repay a cache.
         let catalog = Catalog::new(self.job.store().await?.unwrap_or_else(Store::empty), 0);
-        let engine = &Engine::new(self.job.job()?);
+        let engine = &Engine::new(&Engine::session(), self.job.job()?);
         let plan = catalog
             .read(|snapshot| async move { engine.prepare(&snapshot, statement).await?.plan(Vec::new()).await })
             .await?;

@@ -24,7 +24,7 @@ pub(super) struct Serve {
     /// The longest that one query may take, sending its result included
     #[arg(long, value_name = "SECONDS", default_value = "300")]
     timeout: NonZeroU32,
-    /// How much of the published run to keep in memory for look-ups by key
+    /// How much of the published run to keep in memory for look-ups by key and repeated downloads
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     cache: ByteSize,
     #[command(flatten)]

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use adsl_core::suggest;
-use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::catalog::{MemTable, Session, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
+use datafusion::physical_plan::ExecutionPlan;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::name::{HISTORY, OUTPUTS, PARAMETERS};
@@ -16,7 +18,7 @@ use crate::store::{Kind, Listing, Store, TableFile};
 /// Follows `latest`. A run never changes, so whatever has been read of the published one is kept until the next.
 pub(crate) struct Catalog {
     store: Store,
-    /// How much of the published run may be held in memory for look-ups.
+    /// How much of the published run may be held in memory.
     cache_bytes: usize,
     published: Mutex<Option<Arc<Published>>>,
 }
@@ -109,8 +111,24 @@ impl Snapshot {
         }
         if name.schema == HISTORY {
             let files: Vec<TableFile> = self.history().await?.filter(|file| file.name == name.table).cloned().collect();
+            // Refuses a run of a newer format.
+            self.store.manifests(&files.iter().map(|file| file.run.clone()).collect::<Vec<_>>()).await?;
             return Ok(if files.is_empty() { None } else { Some(Arc::new(StoredTable::history(files).await?)) });
         }
+        Ok(self.published_table(name).await?.map(|table| table as _))
+    }
+
+    /// A whole table, in the order of its file.
+    pub async fn download(&self, name: &TableName, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>, Failure> {
+        if let Some(table) = self.published_table(name).await?
+            && let Some(rows) = table.cached_rows().await?
+        {
+            return Ok(MemorySourceConfig::try_new_exec(&[vec![rows]], table.schema(), None)?);
+        }
+        Ok(self.table(name).await?.scan(session, None, &[], None).await?)
+    }
+
+    async fn published_table(&self, name: &TableName) -> Result<Option<Arc<StoredTable>>, Failure> {
         let Some(published) = &self.published else { return Ok(None) };
         let Some((file, table)) = published.tables.get(name) else { return Ok(None) };
         let open = || async { StoredTable::published(file.clone(), published.cache.clone()).await.map(Arc::new) };

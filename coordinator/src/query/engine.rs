@@ -10,44 +10,52 @@ use datafusion::catalog::{
     TableProvider,
 };
 use datafusion::common::{ScalarValue, TableReference};
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::{SQLOptions, SessionConfig};
+use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use tokio::runtime::Runtime;
 
 use super::job::JobTables;
 use super::name::PUBLIC;
-use super::{CATALOG, Failure, Snapshot, Statement, TableName, statement};
+use super::{CATALOG, Failure, Snapshot, Statement, TableName};
 
 const INFORMATION_SCHEMA: &str = "information_schema";
 /// Larger than DataFusion's default, as each batch is also a message to a client.
 const BATCH_ROWS: usize = 1 << 15;
+/// Enough for the longest and deepest statement that is accepted. The system commits only the part that is used.
+const STACK_BYTES: usize = 128 << 20;
 
 pub(crate) struct Engine {
     state: SessionState,
     job: Option<JobTables>,
 }
 
-/// Threads whose stacks are deep enough for the longest statement. The system commits only the part that is used.
+/// Threads to plan and run queries on.
 pub(crate) fn query_runtime() -> error::Result<Runtime> {
     // A query of `history` holds a file of every kept run.
     rlimit::increase_nofile_limit(u64::MAX).or_fault("cannot raise the limit on open files")?;
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder.thread_name("query").thread_stack_size(statement::MOST_BYTES * 4096).enable_all();
+    builder.thread_name("query").thread_stack_size(STACK_BYTES).enable_all();
     builder.build().or_fault("cannot start threads")
 }
 
 impl Engine {
-    pub fn new(job: Option<Job>) -> Self {
+    /// The settings and functions that every engine starts from.
+    pub fn session() -> SessionContext {
         let mut config = SessionConfig::new()
             .with_default_catalog_and_schema(CATALOG, PUBLIC)
             .with_information_schema(true)
             .with_batch_size(BATCH_ROWS);
         // Many clients cannot read string views.
         config.options_mut().sql_parser.map_string_types_to_utf8view = false;
-        let state = SessionStateBuilder::new().with_default_features().with_config(config);
-        Self { state: state.build(), job: job.map(JobTables::new) }
+        let context = SessionContext::new_with_config(config);
+        adsl_planner::derivative::register(&context);
+        context
+    }
+
+    pub fn new(session: &SessionContext, job: Option<Job>) -> Self {
+        Self { state: session.state(), job: job.map(JobTables::new) }
     }
 
     pub fn state(&self) -> &SessionState {
@@ -64,11 +72,6 @@ impl Engine {
         let reads_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         reads_only.verify_plan(&plan).map_err(|_| Failure::ReadOnly)?;
         Ok(Prepared { state, plan, parameters: statement.parameters })
-    }
-
-    /// A whole table, in the order of its file.
-    pub async fn scan(&self, snapshot: &Snapshot, name: &TableName) -> Result<Arc<dyn ExecutionPlan>, Failure> {
-        Ok(snapshot.table(name).await?.scan(&self.state, None, &[], None).await?)
     }
 
     /// A catalogue of just the tables that a statement names. Nothing else can be read, and nothing else is opened.

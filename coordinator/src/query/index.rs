@@ -1,9 +1,10 @@
-//! Answers look-ups by key without a scan.
+//! Keeps a table in memory, to answer look-ups by key without a scan.
 //!
 //! The first look-up in a table loads it into memory, and the first by a column sorts the row numbers by that column.
 //! After that a look-up is a binary search, whichever key columns it names and however the file is ordered.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, RecordBatch, UInt32Array, make_comparator};
@@ -34,6 +35,7 @@ pub(super) struct Index {
     cache: Arc<dyn MemoryPool>,
     /// Holds `None` if the cache had no room.
     resident: OnceCell<Option<Arc<Resident>>>,
+    was_downloaded: AtomicBool,
 }
 
 impl Index {
@@ -45,7 +47,7 @@ impl Index {
         let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
         let text = chunks.filter_map(ColumnChunkMetaData::unencoded_byte_array_data_bytes).sum::<i64>() as usize;
         let bytes = (rows.max(text) <= i32::MAX as usize).then(|| rows * row_bytes.sum::<usize>() + text);
-        Self { schema, bytes, cache, resident: OnceCell::new() }
+        Self { schema, bytes, cache, resident: OnceCell::new(), was_downloaded: AtomicBool::new(false) }
     }
 
     /// Every row that passes the filters, and perhaps more, in the file's order. `None` if a scan must find them.
@@ -67,6 +69,14 @@ impl Index {
         let Some(resident) = self.resident.get_or_try_init(|| self.load(file)).await?.clone() else { return Ok(None) };
         let found = tokio::task::spawn_blocking(move || resident.look_up(&wanted)).await;
         found.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
+    }
+
+    /// Every row, or `None` if they are to be streamed from the file. One download alone is not worth the memory.
+    pub async fn download(&self, file: HeldFile) -> Result<Option<RecordBatch>> {
+        if !self.was_downloaded.swap(true, Ordering::Relaxed) && !self.resident.initialized() {
+            return Ok(None);
+        }
+        Ok(self.resident.get_or_try_init(|| self.load(file)).await?.as_ref().map(|resident| resident.rows.clone()))
     }
 
     async fn load(&self, file: HeldFile) -> Result<Option<Arc<Resident>>> {

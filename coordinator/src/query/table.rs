@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use adsl_planner::error::{Context, Error, Result};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -27,6 +28,7 @@ use parquet::arrow::parquet_to_arrow_schema;
 use parquet::file::metadata::ParquetMetaData;
 use tokio::sync::OnceCell;
 
+use super::Failure;
 use super::index::Index;
 use crate::store::{CONCURRENT_READS, HeldFile, TableFile};
 
@@ -52,6 +54,12 @@ impl StoredTable {
         let run = Arc::new(Field::new("run", DataType::Utf8, false));
         let schema = TableSchema::builder(Arc::new(columns)).with_table_partition_cols(vec![run]).build();
         Ok(Self { schema, parts, index: None })
+    }
+
+    /// All rows for a download, if they are in memory or have earned a place there.
+    pub async fn cached_rows(&self) -> Result<Option<RecordBatch>, Failure> {
+        let (Some(index), [part]) = (&self.index, &self.parts[..]) else { return Ok(None) };
+        Ok(index.download(part.hold().await?).await?)
     }
 
     async fn hold_files(&self) -> Result<HeldFiles> {

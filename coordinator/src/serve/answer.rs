@@ -12,6 +12,7 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::bounded::bound_functions;
 use super::metadata;
 use super::question::{Question, Sql};
 use crate::query::{Catalog, Engine, Failure, Snapshot, Statement, TableName};
@@ -36,7 +37,9 @@ impl From<Arc<dyn TableProvider>> for Outline {
 
 impl Answers {
     pub fn new(catalog: Catalog, memory_per_query: usize) -> Self {
-        Self { catalog, engine: Engine::new(None), memory_per_query }
+        let session = Engine::session();
+        bound_functions(&session, memory_per_query);
+        Self { catalog, engine: Engine::new(&session, None), memory_per_query }
     }
 
     pub async fn tables(&self) -> Result<Vec<(TableName, Outline)>, Failure> {
@@ -76,7 +79,10 @@ impl Answers {
     pub async fn answer(&self, question: &Question) -> Result<SendableRecordBatchStream, Failure> {
         match question {
             Question::Table(name) => {
-                let plan = self.catalog.read(|snapshot| async move { self.engine.scan(&snapshot, name).await }).await?;
+                let plan = self
+                    .catalog
+                    .read(|snapshot| async move { snapshot.download(name, self.engine.state()).await })
+                    .await?;
                 Ok(execute_stream(plan, self.limited_task()?)?)
             }
             Question::Sql(sql) => self.execute(sql).await,

@@ -4,6 +4,7 @@
 //! any of several servers can answer it, and a client that vanishes leaves nothing behind.
 
 mod answer;
+mod bounded;
 mod limits;
 mod metadata;
 mod metrics;
