@@ -105,7 +105,7 @@ async fn life_of_a_store_on_s3() {
     assert_eq!(query.run().succeeds(), "n\n14.0\n");
     runs("s3://absent/daily").fails(1, &["cannot reach the store s3://absent/daily", "NoSuchBucket"]);
     drop(s3);
-    runs("s3://bucket/daily").fails(1, &["cannot reach the store s3://bucket/daily"]);
+    runs("s3://bucket/daily").fails(1, &["cannot reach the store s3://bucket/daily", "refused"]);
 }
 
 #[tokio::test]

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::location::{is_s3, open_bucket};
-use adsl_worker::net::causes;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
@@ -118,9 +117,14 @@ async fn connect(url: &str) -> Result<Arc<dyn ObjectStore>> {
     let unreachable = format!("cannot reach the store {url}");
     match tokio::time::timeout(FIRST_ANSWER, objects.list_with_delimiter(None)).await {
         Ok(Ok(_)) => Ok(objects),
-        Ok(Err(error)) => Err(Error::Fault(format!("{unreachable}: {}", causes(&error)))),
+        Ok(Err(error)) => Err(Error::Fault(format!("{unreachable}: {}", root_cause(&error)))),
         Err(_) => Err(Error::Fault(format!("{unreachable}: no answer in {FIRST_ANSWER:?}; check AWS_ENDPOINT"))),
     }
+}
+
+/// Such as a refused connection, or the server's own words. Each layer above it repeats the request.
+fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    error.source().map_or(error, root_cause)
 }
 
 /// The canonical form of a path whose last folders may not exist yet.
