@@ -1,45 +1,50 @@
-//! The loops of the elementwise functions.
+//! The loops of the elementwise functions, each compiled for every instruction set.
 
-use super::frame::Run;
 use super::math::{self, max, min, scale, select, truth};
-use super::{Function, LANES, Lanes, Product, Real};
+use super::walk::{Memory, Walk};
+use super::{Function, LANES, Lanes, Product, Real, Simd};
 use crate::ir::{Binary, Ternary, Unary};
 
-/// `to = function(from)`, vector by vector.
-#[inline(always)]
-pub(super) fn apply<T: Real>(function: Function, to: Run<T>, from: [Run<T>; 3]) {
-    macro_rules! each {
-        (|$a:pat_param, $b:pat_param, $c:pat_param| $lane:expr) => {
-            for index in 0..to.len() {
-                let (a, b, c) = (from[0].at(index).get(), from[1].at(index).get(), from[2].at(index).get());
-                let mut result = a;
-                for lane in 0..LANES {
-                    let ($a, $b, $c) = (a[lane], b[lane], c[lane]);
-                    result[lane] = $lane;
-                }
-                to.at(index).set(result);
-            }
-        };
-        (|$a:pat_param, $b:pat_param| $lane:expr) => {
-            each!(|$a, $b, _| $lane)
-        };
-        (|$a:pat_param| $lane:expr) => {
-            each!(|$a, _, _| $lane)
+/// Computes one inner loop of a walk.
+pub(super) type Routine<T> = Box<dyn Fn(&Memory<T>, &Walk, usize)>;
+
+pub(super) fn routine<T: Real>(function: Function, simd: Simd) -> Routine<T> {
+    // A routine from a function of three vectors.
+    macro_rules! vectors {
+        (|$operands:ident| $result:expr) => {
+            simd.compile(
+                #[inline(always)]
+                move |memory: &Memory<T>, walk: &Walk, outer: usize| {
+                    let [to, a, b, c] = walk.even_runs(memory, outer);
+                    for index in 0..to.len() {
+                        let $operands = [a.at(index).get(), b.at(index).get(), c.at(index).get()];
+                        to.at(index).set($result);
+                    }
+                },
+            )
         };
     }
-    // A vector formula that holds only for finite, positive first operands.
-    macro_rules! where_positive {
-        (|$a:pat_param, $b:pat_param| $lane:expr) => {
-            for index in 0..to.len() {
-                let operands = [from[0].at(index).get(), from[1].at(index).get(), from[2].at(index).get()];
-                let (mut result, mut all_positive) = (operands[0], true);
-                for lane in 0..LANES {
-                    let ($a, $b) = (operands[0][lane], operands[1][lane]);
-                    result[lane] = $lane;
-                    all_positive &= is_positive(operands[0][lane]);
-                }
-                to.at(index).set(if all_positive { result } else { patch(function, result, &operands, is_positive) });
+    macro_rules! lanes {
+        ($operands:ident, |$($name:pat_param),+| $lane:expr) => {{
+            let mut result = $operands[0];
+            for lane in 0..LANES {
+                let [$($name),+, ..] = [$operands[0][lane], $operands[1][lane], $operands[2][lane]];
+                result[lane] = $lane;
             }
+            result
+        }};
+    }
+    macro_rules! each {
+        ($($lane:tt)+) => { vectors!(|operands| lanes!(operands, $($lane)+)) };
+    }
+    // For a formula that holds only where the first operand is finite and positive.
+    macro_rules! where_positive {
+        ($($lane:tt)+) => {
+            vectors!(|operands| {
+                let result = lanes!(operands, $($lane)+);
+                let all_positive = operands[0].iter().fold(true, |all, &x| all & is_positive(x));
+                if all_positive { result } else { patch(function, result, &operands, is_positive) }
+            })
         };
     }
     match function {
@@ -59,9 +64,9 @@ pub(super) fn apply<T: Real>(function: Function, to: Run<T>, from: [Run<T>; 3]) 
         Function::Unary(Unary::Floor) => each!(|a| a.floor()),
         Function::Unary(Unary::Ceil) => each!(|a| -(-a).floor()),
         Function::Unary(Unary::Round) => each!(|a| a.round()),
-        Function::Unary(Unary::Lgamma) => where_positive!(|a, _| math::lgamma(a)),
-        Function::Unary(Unary::Polygamma(0)) => where_positive!(|a, _| math::digamma(a)),
-        Function::Unary(Unary::Polygamma(1)) => where_positive!(|a, _| math::trigamma(a)),
+        Function::Unary(Unary::Lgamma) => where_positive!(|a| math::lgamma(a)),
+        Function::Unary(Unary::Polygamma(0)) => where_positive!(|a| math::digamma(a)),
+        Function::Unary(Unary::Polygamma(1)) => where_positive!(|a| math::trigamma(a)),
         Function::Binary(Binary::Add) => each!(|a, b| a + b),
         Function::Binary(Binary::Sub) => each!(|a, b| a - b),
         Function::Binary(Binary::Mul) => each!(|a, b| a * b),
@@ -86,10 +91,7 @@ pub(super) fn apply<T: Real>(function: Function, to: Run<T>, from: [Run<T>; 3]) 
         Function::Unary(Unary::Sin | Unary::Cos | Unary::Atan | Unary::Polygamma(_) | Unary::Probit)
         | Function::Binary(Binary::Pow)
         | Function::Ternary(Ternary::CountQuantile) => {
-            for index in 0..to.len() {
-                let operands = from.map(|run| run.at(index).get());
-                to.at(index).set(patch(function, operands[0], &operands, |_| false));
-            }
+            vectors!(|operands| patch(function, operands[0], &operands, |_| false))
         }
     }
 }

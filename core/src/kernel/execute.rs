@@ -2,117 +2,75 @@
 
 use std::cell::Cell;
 
-use super::frame::{Place, Run};
-use super::{Elementwise, Frame, Instruction, LANES, Lanes, Product, Real, Register, RowMap, Tile, elementwise, math};
-use crate::ir::{Aggregator, Axis, Direction};
+use super::walk::{Memory, Run, Walk};
+use super::{Frame, Instruction, LANES, Lanes, Product, Real, RowMap, Tile, math};
+use crate::ir::{Aggregator, Axis};
+
+impl Frame<'_, f64> {
+    /// As `run`. Not being generic, it is compiled here once, and not again in each crate that calls it.
+    pub fn evaluate(&mut self, tile: &dyn Tile<f64>) {
+        self.run(tile);
+    }
+}
 
 impl<T: Real> Frame<'_, T> {
-    pub fn run(&mut self, tile: &dyn Tile<T>) {
+    pub(crate) fn run(&mut self, tile: &dyn Tile<T>) {
         self.fit(tile);
-        self.simd.run(
-            #[inline(always)]
-            || {
-                for instruction in &self.kernel.instructions {
-                    self.execute(instruction, tile);
-                }
-            },
-        );
-    }
-
-    #[inline(always)]
-    fn execute(&mut self, instruction: &Instruction, tile: &dyn Tile<T>) {
-        if let Instruction::Load { to, input } = *instruction {
-            let extent = self.extent(to);
-            return tile.load(input, &mut self.vectors()[extent]);
-        }
-        let places = std::mem::take(&mut self.places);
-        let memory = Cell::from_mut(self.vectors()).as_slice_of_cells();
-        Machine { memory, places: &places, groups: tile.groups() }.execute(instruction, tile);
-        self.places = places;
-    }
-}
-
-struct Machine<'a, T> {
-    memory: &'a [Cell<Lanes<T>>],
-    places: &'a [Place],
-    groups: usize,
-}
-
-impl<'a, T: Real> Machine<'a, T> {
-    #[inline(always)]
-    fn execute(&self, instruction: &Instruction, tile: &dyn Tile<T>) {
-        match *instruction {
-            Instruction::Load { .. } => {}
-            Instruction::Position { to } => {
-                for group in 0..self.groups {
-                    let to = self.rows(to, group, self.places[to].group_stride);
-                    (0..to.len()).for_each(|row| to.at(row).set([T::of(row as f64); LANES]));
-                }
+        let skipped = self.misalignment();
+        let vectors = self.memory[skipped..].as_chunks_mut().0;
+        let (mut walks, mut routines) = (self.walks.as_slice(), self.routines.as_slice());
+        for instruction in &self.kernel.instructions {
+            let steps = instruction.steps().len();
+            let (walks, routines) = (take(&mut walks, steps.max(1)), take(&mut routines, steps));
+            if let Instruction::Load { input, .. } = *instruction {
+                tile.load(input, &mut vectors[walks[0].extent()]);
+                continue;
             }
-            Instruction::Elementwise(Axis::SCALAR, ref step) => {
-                self.scan(1, Direction::Ascending, std::slice::from_ref(step))
-            }
-            Instruction::Elementwise(axis, Elementwise { function, to, from: [a, b, c] }) => {
-                let rows = tile.rows(axis);
-                for group in 0..self.groups {
-                    let from = [self.rows(a, group, rows), self.rows(b, group, rows), self.rows(c, group, rows)];
-                    elementwise::apply(function, self.rows(to, group, rows), from);
-                }
-            }
-            Instruction::Scan { axis, direction, ref body } => self.scan(tile.rows(axis), direction, body),
-            Instruction::Broadcast { to, from, coarse, fine } => {
-                let (map, coarse, fine) = (tile.map(coarse, fine), tile.rows(coarse), tile.rows(fine));
-                for group in 0..self.groups {
-                    broadcast(self.rows(to, group, fine), self.rows(from, group, coarse), map, group);
-                }
-            }
-            Instruction::Aggregate { to, from, coarse, fine, aggregator } => {
-                let map = (coarse != Axis::SCALAR).then(|| tile.map(coarse, fine));
-                let (coarse, fine, identity) = (tile.rows(coarse), tile.rows(fine), T::of(aggregator.identity()));
-                for group in 0..self.groups {
-                    let (to, from) = (self.rows(to, group, coarse), self.rows(from, group, fine));
-                    match aggregator {
-                        Aggregator::Sum => aggregate(to, from, map, group, identity, |a, b| a + b),
-                        Aggregator::Max => aggregate(to, from, map, group, identity, math::max),
+            let (memory, outers) = (Cell::from_mut(&mut *vectors).as_slice_of_cells(), walks[0].outers());
+            match *instruction {
+                Instruction::Elementwise(..) => (0..outers).for_each(|group| routines[0](memory, &walks[0], group)),
+                Instruction::Scan { direction, .. } => {
+                    for row in (0..outers).map(|step| direction.row(step, outers)) {
+                        routines.iter().zip(walks).for_each(|(routine, walk)| routine(memory, walk, row));
                     }
                 }
-            }
-            Instruction::Dot { to, from: [a, b], axis, product } => {
-                let rows = tile.rows(axis);
-                for group in 0..self.groups {
-                    let factors = [self.rows(a, group, rows), self.rows(b, group, rows)];
-                    self.rows(to, group, 1).at(0).set(match product {
-                        Product::Mul => reduce(factors, T::ZERO, |a, b| a * b, |a, b| a + b),
-                        Product::Scale => reduce(factors, T::ZERO, math::scale, |a, b| a + b),
-                    });
-                }
+                _ => self.simd.run(
+                    #[inline(always)]
+                    || change_axis(instruction, memory, &walks[0], tile),
+                ),
             }
         }
     }
+}
 
-    #[inline(always)]
-    fn scan(&self, rows: usize, direction: Direction, body: &[Elementwise]) {
-        for step in 0..rows {
-            let row = direction.row(step, rows);
-            for &Elementwise { function, to, from: [a, b, c] } in body {
-                let from = [self.across(a, row), self.across(b, row), self.across(c, row)];
-                elementwise::apply(function, self.across(to, row), from);
-            }
+fn take<'a, T>(items: &mut &'a [T], count: usize) -> &'a [T] {
+    items.split_off(..count).unwrap_or_default()
+}
+
+#[inline(always)]
+fn change_axis<T: Real>(instruction: &Instruction, memory: &Memory<T>, walk: &Walk, tile: &dyn Tile<T>) {
+    let map = match *instruction {
+        Instruction::Broadcast { coarse, fine, .. } | Instruction::Aggregate { coarse, fine, .. }
+            if coarse != Axis::SCALAR =>
+        {
+            Some(tile.map(coarse, fine))
         }
-    }
-
-    /// The rows of one group.
-    #[inline(always)]
-    fn rows(&self, register: Register, group: usize, rows: usize) -> Run<'a, T> {
-        let place = self.places[register];
-        Run::new(self.memory, place.start + group * place.group_stride, place.row_stride, rows)
-    }
-
-    /// One row of every group.
-    #[inline(always)]
-    fn across(&self, register: Register, row: usize) -> Run<'a, T> {
-        let place = self.places[register];
-        Run::new(self.memory, place.start + row * place.row_stride, place.group_stride, self.groups)
+        _ => None,
+    };
+    for group in 0..walk.outers() {
+        let [to, a, b, _] = walk.runs(memory, group);
+        match (instruction, map) {
+            (Instruction::Broadcast { .. }, Some(map)) => broadcast(to, a, map, group),
+            (Instruction::Aggregate { aggregator, .. }, _) => match aggregator {
+                Aggregator::Sum => aggregate(to, a, map, group, T::ZERO, |a, b| a + b),
+                Aggregator::Max => aggregate(to, a, map, group, T::of(aggregator.identity()), math::max),
+            },
+            (Instruction::Dot { product, .. }, _) => to.at(0).set(match product {
+                Product::Mul => reduce([a, b], T::ZERO, |a, b| a * b, |a, b| a + b),
+                Product::Scale => reduce([a, b], T::ZERO, math::scale, |a, b| a + b),
+            }),
+            _ => (0..to.len()).for_each(|row| to.at(row).set([T::of(row as f64); LANES])),
+        }
     }
 }
 

@@ -1,62 +1,70 @@
-//! The memory of a kernel's registers.
+//! The memory of a kernel's registers, and where each instruction finds its operands in it.
 
-use std::cell::Cell;
-
-use super::{Kernel, LANES, Lanes, Real, Register, Simd, Storage, Tile};
+use super::elementwise::{Routine, routine};
+use super::walk::{Track, Walk};
+use super::{Elementwise, Instruction, Kernel, LANES, Lanes, Real, Register, Simd, Storage, Tile};
 use crate::ir::Axis;
 
 /// Runs one kernel on tile after tile. It allocates only when a tile is larger than any before.
 pub struct Frame<'k, T> {
     pub(super) kernel: &'k Kernel,
     pub(super) simd: Simd,
+    /// One for each elementwise step.
+    pub(super) routines: Vec<Routine<T>>,
+    /// One for each elementwise step, and for each other instruction.
+    pub(super) walks: Vec<Walk>,
+    pub(super) memory: Vec<T>,
     axes: Vec<Axis>,
-    /// The groups and the rows of each axis, for which `places` were laid out.
+    /// The groups and the rows of each axis, for which the memory is laid out.
     shape: Vec<usize>,
-    pub(super) places: Vec<Place>,
-    memory: Vec<T>,
+    places: Vec<Place>,
 }
 
-/// Where a register lies, in vectors. A stride of zero repeats one vector.
+/// Where a register lies, in vectors.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
-    pub start: usize,
-    pub group_stride: usize,
-    pub row_stride: usize,
+struct Place {
+    start: usize,
+    group_stride: usize,
+    row_stride: usize,
+}
+
+impl<'k> Frame<'k, f64> {
+    /// For [`Self::evaluate`].
+    pub fn double(kernel: &'k Kernel) -> Self {
+        Self::new(kernel, Simd::chosen())
+    }
 }
 
 impl<'k, T: Real> Frame<'k, T> {
-    pub fn new(kernel: &'k Kernel, simd: Simd) -> Self {
-        Self { kernel, simd, axes: kernel.axes(), shape: Vec::new(), places: Vec::new(), memory: Vec::new() }
+    pub(crate) fn new(kernel: &'k Kernel, simd: Simd) -> Self {
+        let routines =
+            kernel.instructions.iter().flat_map(Instruction::steps).map(|step| routine(step.function, simd)).collect();
+        let (walks, memory, shape, places) = Default::default();
+        Self { kernel, simd, routines, walks, memory, axes: kernel.axes(), shape, places }
     }
 
     /// A result of the last run.
     pub fn result(&self, index: usize) -> &[Lanes<T>] {
-        &self.memory[self.misalignment()..].as_chunks().0[self.extent(self.kernel.results[index])]
-    }
-
-    pub(super) fn extent(&self, register: Register) -> std::ops::Range<usize> {
-        let place = self.places[register];
-        place.start..place.start + self.shape[0] * place.group_stride
-    }
-
-    pub(super) fn vectors(&mut self) -> &mut [Lanes<T>] {
-        let skipped = self.misalignment();
-        self.memory[skipped..].as_chunks_mut().0
+        let place = self.places[self.kernel.results[index]];
+        &self.memory[self.misalignment()..].as_chunks().0[place.start..][..self.shape[0] * place.group_stride]
     }
 
     /// A vector that straddles two cache lines takes twice as long to load.
-    fn misalignment(&self) -> usize {
+    pub(super) fn misalignment(&self) -> usize {
         self.memory.as_ptr().align_offset(64) % LANES
     }
 
     pub(super) fn fit(&mut self, tile: &dyn Tile<T>) {
-        let groups = tile.groups();
-        let shape = [groups].into_iter().chain(self.axes.iter().map(|&axis| tile.rows(axis)));
-        if shape.clone().eq(self.shape.iter().copied()) {
-            return;
+        let shape = [tile.groups()].into_iter().chain(self.axes.iter().map(|&axis| tile.rows(axis)));
+        if !shape.clone().eq(self.shape.iter().copied()) {
+            self.shape.clear();
+            self.shape.extend(shape);
+            self.place_registers(tile);
+            self.plan_walks(tile);
         }
-        self.shape.clear();
-        self.shape.extend(shape);
+    }
+
+    fn place_registers(&mut self, tile: &dyn Tile<T>) {
         let mut end = 0;
         self.places.clear();
         self.places.extend(self.kernel.registers.iter().map(|storage| {
@@ -67,45 +75,55 @@ impl<'k, T: Real> Frame<'k, T> {
             };
             let start = end;
             // An odd length keeps registers from competing for the same cache sets.
-            end += (groups * group_stride) | 1;
+            end += (tile.groups() * group_stride) | 1;
             Place { start, group_stride, row_stride }
         }));
         self.memory.resize(self.memory.len().max((end + 1) * LANES), T::ZERO);
-        for (register, storage) in self.kernel.registers.iter().enumerate() {
+        let skipped = self.misalignment();
+        for (place, storage) in self.places.iter().zip(&self.kernel.registers) {
             if let Storage::Constant(value) = *storage {
-                let start = self.places[register].start;
-                self.vectors()[start] = [T::of(value); LANES];
+                self.memory[skipped + place.start * LANES..][..LANES].fill(T::of(value));
             }
         }
     }
-}
 
-/// Evenly spaced vectors. Cells let an operation write over its own operand.
-#[derive(Clone, Copy)]
-pub(super) struct Run<'a, T> {
-    first: *const Cell<Lanes<T>>,
-    stride: usize,
-    len: usize,
-    memory: std::marker::PhantomData<&'a [Cell<Lanes<T>>]>,
-}
-
-impl<'a, T: Real> Run<'a, T> {
-    #[inline(always)]
-    pub fn new(memory: &'a [Cell<Lanes<T>>], start: usize, stride: usize, len: usize) -> Self {
-        let first = memory[start..=start + stride * (len - 1)].as_ptr();
-        Self { first, stride, len, memory: std::marker::PhantomData }
-    }
-
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        self.len
-    }
-
-    /// In a loop up to `len` the compiler drops the assertion, which it cannot do for a strided index into a slice.
-    #[inline(always)]
-    pub fn at(self, index: usize) -> &'a Cell<Lanes<T>> {
-        assert!(index < self.len);
-        // SAFETY: `new` sliced the memory up to element `stride × (len − 1)`, and it is borrowed for `'a`.
-        unsafe { &*self.first.add(index * self.stride) }
+    fn plan_walks(&mut self, tile: &dyn Tile<T>) {
+        let (places, groups) = (&self.places, tile.groups());
+        // Group by group along the rows, or row by row across the groups.
+        let along = |register: Register, axis: Axis| {
+            let Place { start, group_stride, row_stride } = places[register];
+            Track { start, outer_stride: group_stride, stride: row_stride, len: tile.rows(axis) }
+        };
+        let across = |register: Register| {
+            let Place { start, group_stride, row_stride } = places[register];
+            Track { start, outer_stride: row_stride, stride: group_stride, len: groups }
+        };
+        let registers = |&Elementwise { to, from: [a, b, c], .. }: &Elementwise| [to, a, b, c];
+        self.walks.clear();
+        for instruction in &self.kernel.instructions {
+            let [to, a, b] = match *instruction {
+                Instruction::Elementwise(axis @ Axis::SCALAR, _) | Instruction::Scan { axis, .. } => {
+                    self.walks.extend(
+                        instruction.steps().iter().map(|step| Walk::new(registers(step).map(across), tile.rows(axis))),
+                    );
+                    continue;
+                }
+                Instruction::Elementwise(axis, ref step) => {
+                    self.walks.push(Walk::new(registers(step).map(|register| along(register, axis)), groups));
+                    continue;
+                }
+                Instruction::Load { to, .. } | Instruction::Position { to } => [along(to, self.kernel.axis(to)); 3],
+                Instruction::Broadcast { to, from, coarse, fine } => {
+                    [along(to, fine), along(from, coarse), along(from, coarse)]
+                }
+                Instruction::Aggregate { to, from, coarse, fine, .. } => {
+                    [along(to, coarse), along(from, fine), along(from, fine)]
+                }
+                Instruction::Dot { to, from: [a, b], axis, .. } => {
+                    [along(to, Axis::SCALAR), along(a, axis), along(b, axis)]
+                }
+            };
+            self.walks.push(Walk::new([to, a, b, b], groups));
+        }
     }
 }

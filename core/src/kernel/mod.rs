@@ -15,6 +15,7 @@ mod frame;
 pub(crate) mod math;
 mod real;
 mod simd;
+mod walk;
 
 use crate::ir::{Aggregator, Axis, Binary, Direction, Input, Ternary, Unary};
 
@@ -124,6 +125,16 @@ enum Function {
 enum Product {
     Mul,
     Scale,
+}
+
+impl Instruction {
+    fn steps(&self) -> &[Elementwise] {
+        match self {
+            Self::Elementwise(_, step) => std::slice::from_ref(step),
+            Self::Scan { body, .. } => body,
+            _ => &[],
+        }
+    }
 }
 
 impl Kernel {

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use super::elementwise::Routine;
+use super::walk::{Memory, Walk};
 use super::{LANES, Lanes, Real};
 
 /// Proof that the CPU has an instruction set.
@@ -63,6 +65,19 @@ impl Simd {
         }
     }
 
+    /// As [`Self::run`], but chosen once, for a routine that is called often and does little each time.
+    pub(super) fn compile<T>(self, work: impl Fn(&Memory<T>, &Walk, usize) + 'static) -> Routine<T> {
+        match self.0 {
+            Level::Portable => Box::new(work),
+            // SAFETY: a `Simd` exists only for features that were detected.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe { x86::for_avx2(work) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => unsafe { x86::for_avx512(work) },
+        }
+    }
+
     /// The compiler finds the vector form of everything else by itself.
     #[inline(always)]
     pub(super) fn transpose_singles(self, square: &[Lanes<f32>; LANES]) -> [Lanes<f32>; LANES] {
@@ -97,7 +112,7 @@ pub(crate) fn prefetch(words: &[u64]) {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{LANES, Lanes};
+    use super::{LANES, Lanes, Memory, Routine, Walk};
 
     pub fn has_avx512() -> bool {
         is_x86_feature_detected!("avx512f")
@@ -114,6 +129,17 @@ mod x86 {
     #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl")]
     pub fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
         work()
+    }
+
+    /// A closure has the features of the function that it is written in.
+    #[target_feature(enable = "avx2")]
+    pub fn for_avx2<T>(work: impl Fn(&Memory<T>, &Walk, usize) + 'static) -> Routine<T> {
+        Box::new(move |memory, walk, outer| work(memory, walk, outer))
+    }
+
+    #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl")]
+    pub fn for_avx512<T>(work: impl Fn(&Memory<T>, &Walk, usize) + 'static) -> Routine<T> {
+        Box::new(move |memory, walk, outer| work(memory, walk, outer))
     }
 
     /// Interleaving the two halves of a square rotates the bits of each element's index. Four rotations swap the

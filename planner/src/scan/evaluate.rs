@@ -1,7 +1,7 @@
 //! Evaluates a model's expressions straight from the tables, in `f64`.
 
 use adsl_core::ir::{Axis, DataId, Input, Node};
-use adsl_core::kernel::{Frame, Kernel, LANES, Lanes, RowMap, Simd, Tile};
+use adsl_core::kernel::{Frame, Kernel, LANES, Lanes, RowMap, Tile};
 use adsl_core::model::{Model, Source};
 use adsl_core::star::TableId;
 use adsl_core::train::State;
@@ -46,14 +46,14 @@ impl<'a> Query<'a> {
     }
 
     pub fn frame(&self) -> Frame<'_, f64> {
-        Frame::new(&self.kernel, Simd::chosen())
+        Frame::double(&self.kernel)
     }
 
     pub fn run(&self, frame: &mut Frame<f64>, window: &Window) {
         let mut rows = vec![0; self.scan.star.axis_count()];
         self.kernel.axes().into_iter().for_each(|axis| rows[axis.index()] = window.rows(axis));
         let maps = self.own_maps.iter().map(|&(coarse, fine)| window.map(coarse, fine)).collect();
-        frame.run(&TableTile { query: self, window, rows, maps });
+        frame.evaluate(&TableTile { query: self, window, rows, maps });
     }
 
     /// How many visits make a piece of work: enough to be worth a thread, few enough to fit in memory.
