@@ -80,14 +80,7 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    if cli.logs.is_json() {
-        tracing::error!(exit_code = error.exit_code(), "{error}");
-    } else {
-        // With stderr gone, the exit code is all that is left to tell.
-        let _ = writeln!(io::stderr(), "error: {error}");
-    }
-    ExitCode::from(error.exit_code())
+    cli.logs.exit(outcome)
 }
 
 /// Writes a result to stdout.

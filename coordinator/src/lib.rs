@@ -2,8 +2,7 @@
 
 #[doc(hidden)]
 pub mod cli;
-#[doc(hidden)]
-pub mod cluster;
+mod cluster;
 mod query;
 mod serve;
 #[doc(hidden)]

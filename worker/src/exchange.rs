@@ -1,5 +1,6 @@
 //! Parameters, deltas and answers as Arrow record batches. Batches may be split on the way, but keep their order.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use adsl_core::ir::ParameterId;
@@ -7,6 +8,7 @@ use adsl_core::train::{Cells, Change, Delta, State};
 use adsl_planner::error::{Context, Error, Result};
 use arrow::array::{ArrayRef, AsArray, Float64Array, LargeBinaryArray, RecordBatch, UInt32Array};
 use arrow::datatypes::{ArrowPrimitiveType, Float64Type, UInt32Type};
+use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -42,6 +44,41 @@ pub fn fetch(coordinator: &dyn Link, wanted: &[(ParameterId, Vec<u32>)]) -> Resu
     let rows = wanted.iter().flat_map(|(_, rows)| rows).copied().collect();
     let answer = coordinator.fetch(batch([("parameter", integers(parameters)), ("row", integers(rows))])?)?;
     split_cells(&answer, wanted.iter().map(|(_, rows)| rows.len()))
+}
+
+/// Fetches the rows that each shard reaches of each of `parameters`. A row that several shards reach travels once.
+pub(crate) fn fetch_for_shards(
+    coordinator: &dyn Link,
+    parameters: impl Iterator<Item = ParameterId>,
+    mut shards: Vec<Vec<Vec<u32>>>,
+) -> Result<Vec<Vec<Cells>>> {
+    if let [rows] = &mut shards[..] {
+        return Ok(vec![fetch(coordinator, &parameters.zip(rows.drain(..)).collect::<Vec<_>>())?]);
+    }
+    let distinct = |(place, id): (usize, _)| {
+        (id, renumber(shards.iter_mut().map(|rows: &mut Vec<Vec<u32>>| &mut rows[place]).collect()))
+    };
+    let wanted: Vec<_> = parameters.enumerate().map(distinct).collect();
+    let fetched = fetch(coordinator, &wanted)?;
+    let select = |(cells, places): (&Cells, &Vec<u32>)| {
+        let pick = |column: &Vec<f64>| places.iter().filter_map(|&place| column.get(place as usize).copied()).collect();
+        Cells::from_columns(cells.columns().map(pick))
+    };
+    Ok(shards.par_iter().map(|places| fetched.iter().zip(places).map(select).collect()).collect())
+}
+
+/// Returns the distinct rows in the lists, and replaces each row with its place among them.
+fn renumber(lists: Vec<&mut Vec<u32>>) -> Vec<u32> {
+    let end = lists.iter().flat_map(|rows| rows.iter()).max().map_or(0, |&last| last as usize + 1);
+    let (mut distinct, mut places) = (Vec::new(), vec![None::<NonZeroU32>; end]);
+    for row in lists.into_iter().flatten() {
+        let counted_from_one = places[*row as usize].get_or_insert_with(|| {
+            distinct.push(*row);
+            NonZeroU32::new(distinct.len() as u32).expect("a row was just added")
+        });
+        *row = counted_from_one.get() - 1;
+    }
+    distinct
 }
 
 /// One row for each row that was reached, in the order of the trained parameters, and a last one with the loss.

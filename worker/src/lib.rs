@@ -10,6 +10,9 @@ pub mod net;
 pub mod order;
 #[doc(hidden)]
 pub mod resources;
+mod shelf;
+#[doc(hidden)]
+pub mod signal;
 #[doc(hidden)]
 pub mod task;
 #[doc(hidden)]

@@ -6,6 +6,9 @@ use adsl_planner::fit::{OutputTable, ParameterTable};
 use adsl_planner::job::Job;
 use serde::{Deserialize, Serialize};
 
+/// A BLAKE3 hash.
+pub type Digest = [u8; 32];
+
 /// A job and its model's text. It holds no secrets: each process has its own credentials.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
@@ -24,12 +27,16 @@ pub struct Order<'a> {
     pub origin: Option<f64>,
     /// Differs between any two orders of a run, so that parameters need be fetched only once for each.
     pub serial: u64,
+    /// What the data must hash to, where another process has read it too.
+    pub data: Option<Digest>,
     pub request: Request,
 }
 
 /// Each is run for a range of numbers: the shards, the pieces of a table, or just 0.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
+    /// Loads the data, and answers with its [`Digest`].
+    Digest,
     /// Loads and checks the data, and answers with a [`Summary`].
     Summarize,
     /// Gives the keys and start values of a parameter table.

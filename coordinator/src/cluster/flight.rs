@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use adsl_planner::error::{Context, Error};
-use adsl_worker::cluster::wire::{Call, JobKey, receive_parcel, send_parcel};
+use adsl_worker::cluster::wire::{Call, JobKey, receive_parcels, send_parcels};
+use adsl_worker::task::Reply;
 use arrow_flight::flight_service_server::FlightService;
 use arrow_flight::{
     Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo, HandshakeRequest, HandshakeResponse,
@@ -54,7 +55,7 @@ impl WorkerService {
     /// Passes a worker's reports to the scheduler, for as long as they keep coming.
     async fn attend(&self, id: &str, threads: u32, mut reports: Streaming<FlightData>) -> Result<Infallible, Status> {
         self.scheduler.add_executor(id, threads).await?;
-        self.workers.mark_ready(id);
+        self.workers.mark_ready(id, threads);
         loop {
             let report = match tokio::time::timeout(SILENCE, reports.message()).await {
                 Ok(Ok(Some(report))) => report.app_metadata,
@@ -70,14 +71,27 @@ impl WorkerService {
     }
 
     async fn fetch(&self, job: JobKey, request: Streaming<FlightData>) -> Result<Messages<FlightData>, Status> {
-        let request = receive_parcel(metered(request)).await.flatten().map_err(data_loss)?.pop();
-        let answer = match self.jobs.link(job).zip(request) {
-            Some((link, request)) => {
-                tokio::task::spawn_blocking(move || link.fetch(request)).await.or_fault("a bug in Adsl").flatten()
-            }
-            None => Err(Error::Fault("its round is over".into())),
-        };
-        Ok(send_parcel(answer).err_into().boxed())
+        let request = receive_parcels(metered(request), 1).await.map_err(data_loss)?.remove(0).pop();
+        let request = request.ok_or_else(|| Status::invalid_argument("the fetch asks for nothing"))?;
+        let link = self.jobs.link(job).ok_or_else(|| Status::not_found("the round is over"))?;
+        match tokio::task::spawn_blocking(move || link.fetch(request)).await.or_fault("a bug in Adsl").flatten() {
+            Ok(answer) => Ok(send_parcels(vec![answer]).err_into().boxed()),
+            Err(error) => Err(Status::internal(error.to_string())),
+        }
+    }
+
+    async fn reply(
+        &self,
+        job: JobKey,
+        shards: Result<Vec<(u32, f64)>, Error>,
+        parcels: Streaming<FlightData>,
+    ) -> Result<(), Status> {
+        let shards = shards.map_err(|error| self.jobs.fail(job, error)).unwrap_or_default();
+        let parcels = receive_parcels(metered(parcels), shards.len()).await.map_err(data_loss)?;
+        for ((shard, seconds), batches) in shards.into_iter().zip(parcels) {
+            self.jobs.accept(job, shard, Reply { batches, seconds });
+        }
+        Ok(())
     }
 }
 
@@ -116,9 +130,8 @@ impl FlightService for WorkerService {
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Answer<Self::DoPutStream> {
         let mut messages = request.into_inner();
-        let Call::Reply { job, shard, seconds } = Call::receive(&mut messages).await? else { return not_served() };
-        let reply = receive_parcel(metered(messages)).await.map_err(data_loss)?;
-        self.jobs.accept(job, shard, seconds, reply);
+        let Call::Reply { job, shards } = Call::receive(&mut messages).await? else { return not_served() };
+        self.reply(job, shards, messages).await?;
         Ok(Response::new(stream::empty().boxed()))
     }
 

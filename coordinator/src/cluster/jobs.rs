@@ -1,5 +1,6 @@
 //! The jobs that are waiting for replies. A reply that comes twice, late or from another run finds no place here.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,14 +8,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use adsl_planner::error::{Error, Result};
 use adsl_worker::cluster::wire::JobKey;
-use adsl_worker::task::Link;
-use arrow::array::RecordBatch;
+use adsl_worker::task::{Link, Reply};
 use tokio::sync::oneshot;
 use tracing::warn;
 
 use super::metrics::METRICS;
 
-type Replies = Vec<Vec<RecordBatch>>;
+type Replies = Vec<Reply>;
 
 pub(super) struct Jobs {
     run: u128,
@@ -25,9 +25,7 @@ pub(super) struct Jobs {
 struct Waiting {
     shards: Range<u32>,
     link: Arc<dyn Link + Send>,
-    replies: BTreeMap<u32, Vec<RecordBatch>>,
-    /// The longest time that a shard has taken, and the shard.
-    slowest: (f64, u32),
+    replies: BTreeMap<u32, Reply>,
     last_fault: Option<Error>,
     done: oneshot::Sender<Result<Replies>>,
 }
@@ -40,7 +38,7 @@ impl Jobs {
     pub(super) fn open(&self, shards: Range<u32>, link: Arc<dyn Link + Send>) -> Job<'_> {
         let key = JobKey { run: self.run, number: self.opened.fetch_add(1, Ordering::Relaxed) };
         let (done, outcome) = oneshot::channel();
-        let waiting = Waiting { shards, link, replies: BTreeMap::new(), slowest: (0.0, 0), last_fault: None, done };
+        let waiting = Waiting { shards, link, replies: BTreeMap::new(), last_fault: None, done };
         self.waiting().insert(key, waiting);
         Job { jobs: self, key, outcome }
     }
@@ -49,34 +47,28 @@ impl Jobs {
         self.waiting().get(&key).map(|job| job.link.clone())
     }
 
-    pub(super) fn accept(&self, key: JobKey, shard: u32, seconds: f64, reply: Result<Vec<RecordBatch>>) {
+    pub(super) fn accept(&self, key: JobKey, shard: u32, reply: Reply) {
         let mut waiting = self.waiting();
         let wanted = |job: &&mut Waiting| job.shards.contains(&shard) && !job.replies.contains_key(&shard);
         let Some(job) = waiting.get_mut(&key).filter(wanted) else { return METRICS.ignored_replies.inc() };
-        let outcome = match reply {
-            Ok(batches) => {
-                job.replies.insert(shard, batches);
-                if seconds >= job.slowest.0 {
-                    job.slowest = (seconds, shard);
-                }
-                if job.replies.len() < job.shards.len() {
-                    return;
-                }
-                METRICS.slowest_shard_seconds.set(job.slowest.0);
-                METRICS.slowest_shard.set(job.slowest.1.into());
-                Ok(std::mem::take(&mut job.replies).into_values().collect())
-            }
-            // The scheduler decides whether to try again.
-            Err(fault @ Error::Fault(_)) => {
-                warn!("{fault}");
-                job.last_fault = Some(fault);
-                return;
-            }
-            Err(error) => Err(error),
-        };
-        if let Some(job) = waiting.remove(&key) {
+        job.replies.insert(shard, reply);
+        if job.replies.len() == job.shards.len()
+            && let Some(job) = waiting.remove(&key)
+        {
             // Nobody listens if the job has just been given up.
-            let _ = job.done.send(outcome);
+            let _ = job.done.send(Ok(job.replies.into_values().collect()));
+        }
+    }
+
+    /// Bad input ends the job. After a fault, the scheduler decides whether to try again.
+    pub(super) fn fail(&self, key: JobKey, error: Error) {
+        let mut waiting = self.waiting();
+        let Entry::Occupied(mut job) = waiting.entry(key) else { return };
+        if let Error::Fault(cause) = &error {
+            warn!("{cause}");
+            job.get_mut().last_fault = Some(error);
+        } else {
+            let _ = job.remove().done.send(Err(error));
         }
     }
 
@@ -123,13 +115,14 @@ mod tests {
         let stranger = other_run.open(3..5, Arc::new(Echo)).key();
         let mut job = jobs.open(3..5, Arc::new(Echo));
         let abandoned = jobs.open(3..5, Arc::new(Echo)).key();
-        let key = job.key();
+        let (key, reply) = (job.key(), |value| Reply { batches: vec![numbers([value])], seconds: 0.0 });
         assert_eq!(stranger.number, key.number);
         for (key, shard, value) in [(stranger, 3, 0), (abandoned, 3, 0), (key, 5, 0), (key, 4, 40), (key, 4, 0)] {
-            jobs.accept(key, shard, 0.0, Ok(vec![numbers([value])]));
+            jobs.accept(key, shard, reply(value));
         }
-        jobs.accept(key, 3, 0.0, Ok(vec![numbers([30])]));
-        assert_eq!(job.replies().await.unwrap(), [[numbers([30])], [numbers([40])]]);
+        jobs.accept(key, 3, reply(30));
+        let replies: Vec<_> = job.replies().await.unwrap().into_iter().map(|reply| reply.batches).collect();
+        assert_eq!(replies, [[numbers([30])], [numbers([40])]]);
         assert!(jobs.link(key).is_none());
     }
 }

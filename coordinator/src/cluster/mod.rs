@@ -15,14 +15,13 @@ mod workers;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use adsl_planner::error::{Context, Error, Result};
 use adsl_worker::cluster::plan::ShardsExec;
 use adsl_worker::cluster::wire::VERSION;
 use adsl_worker::net::{ServerFlags, Token};
-use adsl_worker::task::Link;
-use arrow::array::RecordBatch;
+use adsl_worker::task::{Link, Reply};
 use arrow_flight::flight_service_server::FlightServiceServer;
 use bytes::Bytes;
 use tokio::runtime::Runtime;
@@ -33,18 +32,19 @@ use tracing::{error, info};
 use self::flight::WorkerService;
 use self::jobs::Jobs;
 use self::metrics::METRICS;
+pub(crate) use self::metrics::{record_round, record_slowest_shard};
 use self::scheduler::Scheduler;
 use self::workers::Workers;
 
 #[derive(Clone, Debug)]
-pub struct Options {
+pub(crate) struct Options {
     pub server: ServerFlags,
     pub token: Token,
     /// How long to wait for the workers at the start, and for one whenever all are lost.
     pub patience: Duration,
 }
 
-pub struct Cluster {
+pub(crate) struct Cluster {
     address: SocketAddr,
     patience: Duration,
     scheduler: Scheduler,
@@ -97,17 +97,16 @@ impl Cluster {
         })
     }
 
+    /// The threads of all workers. A job with this many shards reaches every one of them.
+    pub fn threads(&self) -> u32 {
+        self.workers.threads().max(1)
+    }
+
     /// Runs `task` on each shard, as one Ballista job, and returns the replies in shard order.
-    pub async fn run(
-        &self,
-        task: Bytes,
-        shards: Range<u32>,
-        link: Arc<dyn Link + Send>,
-    ) -> Result<Vec<Vec<RecordBatch>>> {
+    pub async fn run(&self, task: Bytes, shards: Range<u32>, link: Arc<dyn Link + Send>) -> Result<Vec<Reply>> {
         if shards.is_empty() {
             return Ok(Vec::new());
         }
-        let started = Instant::now();
         let mut job = self.jobs.open(shards.clone(), link);
         let mut submitted = self.scheduler.submit(ShardsExec::new(job.key(), task, shards)).await?;
         let outcome = tokio::select! {
@@ -116,9 +115,8 @@ impl Cluster {
             failure = self.desertion() => Err(failure),
             failure = self.attrition() => Err(failure),
         };
-        match outcome {
-            Ok(_) => METRICS.job_seconds.observe(started.elapsed().as_secs_f64()),
-            Err(_) => submitted.cancel().await,
+        if outcome.is_err() {
+            submitted.cancel().await;
         }
         outcome
     }

@@ -1,6 +1,7 @@
 //! Keeps each shard on the worker that has staged it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use adsl_worker::cluster::plan::ShardsExec;
@@ -16,8 +17,10 @@ use tokio::sync::Mutex;
 use super::metrics::METRICS;
 
 /// Gives each worker one task per job, with all of its shards, so that it never waits on us between two of them.
+///
+/// Each range of numbers is balanced by itself, so that a job over the pieces of a table does not upset the shards.
 #[derive(Debug, Default)]
-pub(super) struct PinnedShards(Mutex<Pins>);
+pub(super) struct PinnedShards(Mutex<HashMap<Range<u32>, Pins>>);
 
 #[async_trait::async_trait]
 impl DistributionPolicy for PinnedShards {
@@ -26,15 +29,17 @@ impl DistributionPolicy for PinnedShards {
         budgets: Vec<&mut AvailableVcores>,
         jobs: Arc<HashMap<JobId, JobInfoCache>>,
     ) -> datafusion::error::Result<Vec<BoundTask>> {
-        let mut pins = self.0.lock().await;
+        let mut ranges = self.0.lock().await;
         // Workers queue their own shards, so tasks take no vcores, and a budget is always a worker's thread count.
-        pins.set_workers(budgets.iter().map(|budget| (budget.executor_id.clone(), budget.vcores)).collect());
+        let threads = budgets.iter().map(|budget| (budget.executor_id.clone(), budget.vcores)).collect();
         let mut bound = Vec::new();
         for (job, info) in jobs.iter().filter(|_| !budgets.is_empty()) {
             let mut graph = info.execution_graph.write().await;
             let session = graph.session_id().to_owned();
             let Some(stage) = graph.fetch_running_stage(&[]) else { continue };
             let plan = ShardsExec::of_stage(&stage.plan)?;
+            let pins = ranges.entry(plan.shards()).or_default();
+            pins.set_workers(&threads);
             let mut tasks: BTreeMap<String, Vec<usize>> = BTreeMap::new();
             for partition in stage.pending.next_slice(usize::MAX) {
                 tasks.entry(pins.worker_of(plan.shard(partition))).or_default().push(partition);
@@ -91,16 +96,14 @@ impl Load {
 }
 
 impl Pins {
-    fn set_workers(&mut self, threads: BTreeMap<String, u32>) {
+    /// There must be at least one.
+    fn set_workers(&mut self, threads: &BTreeMap<String, u32>) {
         if threads.keys().eq(self.loads.keys()) {
             return;
         }
         self.loads.retain(|worker, _| threads.contains_key(worker));
-        for (worker, threads) in threads {
-            self.loads.entry(worker).or_insert(Load { shards: 0, threads });
-        }
-        if self.loads.is_empty() {
-            return self.workers.clear();
+        for (worker, &threads) in threads {
+            self.loads.entry(worker.clone()).or_insert(Load { shards: 0, threads });
         }
         let orphans: Vec<_> = self.workers.extract_if(.., |_, worker| !self.loads.contains_key(worker)).collect();
         for (shard, _) in orphans {
@@ -120,7 +123,7 @@ impl Pins {
         self.workers.iter().rev().find(|(_, worker)| relieved && *worker == busiest).map(|(&shard, _)| shard)
     }
 
-    /// Pins the shard to the worker with most room, if it is not pinned yet. There must be a worker.
+    /// Pins the shard to the worker with most room, if it is not pinned yet.
     fn worker_of(&mut self, shard: u32) -> String {
         let pin = self.workers.entry(shard).or_insert_with(|| {
             let idlest = self.loads.iter_mut().min_by(|a, b| a.1.per_thread(1).total_cmp(&b.1.per_thread(1)));
@@ -138,7 +141,7 @@ mod tests {
 
     /// The worker of each of twelve shards, as one letter each.
     fn place(pins: &mut Pins, workers: &[(&str, u32)]) -> String {
-        pins.set_workers(workers.iter().map(|&(name, threads)| (name.to_owned(), threads)).collect());
+        pins.set_workers(&workers.iter().map(|&(name, threads)| (name.to_owned(), threads)).collect());
         (0..12).map(|shard| pins.worker_of(shard)).collect()
     }
 
@@ -153,7 +156,6 @@ mod tests {
         assert_eq!(place(&mut pins, &[("a", 1), ("b", 1)]), "abababababab");
         assert_eq!(place(&mut pins, &[("a", 1), ("b", 1), ("c", 1)]), "ababababcccc");
         assert_eq!(place(&mut pins, &[("b", 1), ("c", 1)]), "bbcbbbcbcccc");
-        pins.set_workers(BTreeMap::new());
         assert_eq!(place(&mut pins, &[("d", 2)]), "dddddddddddd");
     }
 }

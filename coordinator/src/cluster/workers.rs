@@ -25,8 +25,8 @@ pub(super) struct Workers {
 #[derive(Default)]
 pub(super) struct Roster {
     inboxes: HashMap<String, UnboundedSender<FlightData>>,
-    /// Those that the scheduler knows of too.
-    ready: HashSet<String>,
+    /// The threads of each that the scheduler knows of too.
+    ready: HashMap<String, u32>,
     lost: usize,
 }
 
@@ -54,9 +54,9 @@ impl Workers {
         (id, messages)
     }
 
-    pub(super) fn mark_ready(&self, id: &str) {
+    pub(super) fn mark_ready(&self, id: &str, threads: u32) {
         self.roster.send_modify(|roster| {
-            roster.ready.insert(id.to_owned());
+            roster.ready.insert(id.to_owned(), threads);
             METRICS.workers.set(roster.len() as i64);
         });
     }
@@ -73,6 +73,10 @@ impl Workers {
 
     pub(super) fn count(&self) -> usize {
         self.roster.borrow().len()
+    }
+
+    pub(super) fn threads(&self) -> u32 {
+        self.roster.borrow().ready.values().sum()
     }
 
     pub(super) fn lost(&self) -> usize {

@@ -6,7 +6,7 @@ use adsl_core::train::{Delta, Finish, State, Task};
 use adsl_worker::order::Summary;
 use serde::{Deserialize, Serialize};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Descent {
     pub state: Arc<State>,
     /// Counted over all epochs.

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use adsl_core::settings::Optimizer;
-use adsl_core::train::{Cells, State};
+use adsl_core::train::{Cells, State, Task};
 use adsl_planner::error::{Context, Result};
 use adsl_planner::fit::{Errors, ShardSize};
 use adsl_worker::exchange::{column, decode_delta};
@@ -14,9 +15,11 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::Float64Type;
 use tracing::{info, warn};
 
+use super::checkpoints::{Checkpoints, FitKey};
 use super::descent::Descent;
 use super::progress::Progress;
 use super::{Crew, Seconds, timed};
+use crate::cluster::record_round;
 
 pub(super) struct Fitting<'a> {
     crew: &'a Crew,
@@ -30,16 +33,21 @@ pub(super) struct Fitting<'a> {
 
 impl<'a> Fitting<'a> {
     /// Fits the model with the targets from `origin` on hidden.
-    pub async fn train(crew: &'a Crew, origin: Option<f64>, seconds: &mut Seconds) -> Result<Self> {
+    pub async fn train(
+        crew: &'a Crew,
+        checkpoints: &mut Checkpoints<'_>,
+        origin: Option<f64>,
+        seconds: &mut Seconds,
+    ) -> Result<Self> {
         let mut fitting = timed(&mut seconds.load, Self::prepare(crew, origin)).await?;
-        timed(&mut seconds.train, fitting.descend()).await?;
+        timed(&mut seconds.train, fitting.resume_and_descend(checkpoints)).await?;
         fitting.warn_if_unsettled();
         Ok(fitting)
     }
 
     async fn prepare(crew: &'a Crew, origin: Option<f64>) -> Result<Self> {
         let nothing = Arc::default();
-        let summary: Summary = crew.ask(origin, Request::Summarize, 0..1, &nothing).await?.remove(0);
+        let summary: Summary = crew.ask(origin, Request::Summarize, crew.everyone(), &nothing).await?.remove(0);
         summary.warnings.iter().for_each(|warning| warn!("{warning}"));
         let plan = summary.plan;
         info!(
@@ -70,12 +78,26 @@ impl<'a> Fitting<'a> {
         Ok(Self { crew, origin, summary, start_tables, shards, descent })
     }
 
-    async fn descend(&mut self) -> Result<()> {
+    async fn resume_and_descend(&mut self, checkpoints: &mut Checkpoints<'_>) -> Result<()> {
+        let key = FitKey::new(self.origin, &self.summary.plan, &self.descent)?;
+        if let Some(descent) = checkpoints.resume(key).await? {
+            self.descent = descent;
+        }
+        let outcome = self.descend(checkpoints, key).await;
+        checkpoints.note(key, &self.descent);
+        outcome
+    }
+
+    async fn descend(&mut self, checkpoints: &mut Checkpoints<'_>, key: FitKey) -> Result<()> {
         let mut progress = Progress::new(self.summary.plan);
         while let Some(task) = self.descent.next_task(&self.summary) {
+            let started = Instant::now();
             let replies = self.run(Request::Train(task), 0..self.summary.plan.shards).await?;
             let deltas = replies.iter().map(|reply| decode_delta(reply, self.summary.trained.len()));
             self.descent.absorb(&deltas.collect::<Result<Vec<_>>>()?, &self.summary);
+            let parts = if let Task::Round(_) = task { self.summary.plan.rounds } else { 1 };
+            record_round(started.elapsed(), self.summary.observations / parts as usize);
+            checkpoints.save_if_due(key, &self.descent).await?;
             progress.show(&self.descent);
         }
         progress.end(&self.descent);

@@ -1,5 +1,6 @@
 //! One run: fits the model, scores it, and publishes the result.
 
+mod checkpoints;
 mod crew;
 mod descent;
 mod fitting;
@@ -14,7 +15,8 @@ use adsl_planner::error::Result;
 use adsl_planner::job::Job;
 use tracing::info;
 
-pub(crate) use self::crew::{Carrier, Crew};
+pub(crate) use self::checkpoints::Checkpoints;
+pub(crate) use self::crew::{Carrier, Crew, Stop};
 use self::fitting::Fitting;
 pub(crate) use self::manifest::Manifest;
 use self::manifest::Seconds;
@@ -24,16 +26,22 @@ use crate::store::{FORMAT, LockedStore};
 /// A `holdout` condition counts as 1 where it holds.
 const HOLDOUT_ORIGIN: f64 = 1.0;
 
-pub(crate) async fn run(job: &Job, crew: &Crew, store: &LockedStore, started: Instant) -> Result<Manifest> {
+pub(crate) async fn run(
+    job: &Job,
+    crew: &Crew,
+    checkpoints: &mut Checkpoints<'_>,
+    store: &LockedStore,
+    started: Instant,
+) -> Result<Manifest> {
     let mut seconds = Seconds::default();
     let origin = job.evaluate.as_ref().map(|_| HOLDOUT_ORIGIN);
-    let mut fitting = Fitting::train(crew, origin, &mut seconds).await?;
+    let mut fitting = Fitting::train(crew, checkpoints, origin, &mut seconds).await?;
     let mut metrics = None;
     if let Some(evaluate) = &job.evaluate {
         let scores = metrics.insert(Metrics::new(timed(&mut seconds.predict, fitting.score()).await?)?);
         info!("held out: {scores}");
         if evaluate.refit {
-            fitting = Fitting::train(crew, None, &mut seconds).await?;
+            fitting = Fitting::train(crew, checkpoints, None, &mut seconds).await?;
         }
     }
 
@@ -53,7 +61,7 @@ pub(crate) async fn run(job: &Job, crew: &Crew, store: &LockedStore, started: In
         converged: fitting.descent.finish.as_ref().map(|finish| finish.has_converged()),
         passes: fitting.descent.passes(),
         metrics,
-        resumed_from_round: None,
+        resumed_from_round: checkpoints.resumed_from_round(),
         settings: fitting.summary.plan,
         shards: fitting.shards,
         seconds,

@@ -33,7 +33,21 @@ pub struct Batch {
     lookups: usize,
     maps: usize,
     arrays: Vec<Array>,
+    #[serde(with = "raw_words")]
     pub(super) words: Vec<u64>,
+}
+
+/// Words go to disk as they lie in memory, which is many times faster than one by one.
+mod raw_words {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(words: &[u64], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytemuck::cast_slice(words))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u64>, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(bytemuck::pod_collect_to_vec)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -28,6 +28,11 @@ impl Dataset {
         Ok(Self { job, model_text, catalog: tables.refined_catalog(), tables, lists })
     }
 
+    /// A hash of all the data that the model reads.
+    pub fn digest(&self) -> Result<[u8; 32]> {
+        self.tables.digest().map(Into::into)
+    }
+
     pub(super) fn compile(&self, origin: Option<f64>) -> Result<Model> {
         compile(&self.job, &self.model_text, &self.catalog, origin)
     }

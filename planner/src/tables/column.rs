@@ -138,6 +138,12 @@ impl Column {
         }
     }
 
+    /// The numbers and the nulls, as they lie in memory.
+    pub(super) fn bytes(&self) -> [&[u8]; 2] {
+        let nulls = self.nulls.as_deref().unwrap_or_default();
+        [with_numbers!(&self.numbers, |vector| bytemuck::cast_slice(vector)), bytemuck::cast_slice(nulls)]
+    }
+
     pub fn has_nulls(&self) -> bool {
         self.nulls.is_some()
     }

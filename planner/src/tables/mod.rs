@@ -9,6 +9,7 @@ mod catalog;
 mod chunks;
 mod column;
 mod cross;
+mod digest;
 mod integers;
 mod joins;
 mod key;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use adsl_planner::error::Error;
 use ballista_core::error::BallistaError;
 use ballista_core::serde::BallistaCodec;
 use ballista_core::serde::protobuf::task_status::Status;
@@ -15,11 +16,11 @@ use ballista_core::serde::scheduler::from_proto::get_task_definition_vec;
 use ballista_core::serde::scheduler::{TaskDefinition, TaskKey};
 use ballista_executor::execution_engine::QueryStageExecutor;
 use ballista_executor::executor::Executor;
+use datafusion::error::DataFusionError;
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::physical_plan::{ExecutionPlan, common};
 use datafusion::prelude::SessionConfig;
-use futures::future::try_join_all;
 
 use super::plan::{ShardsExec, codec};
 use super::uplink::Uplink;
@@ -29,18 +30,18 @@ const BACKOFF: Duration = Duration::from_millis(300);
 
 pub(super) struct TaskExecutor {
     executor: Executor,
+    uplink: Arc<Uplink>,
     context: Arc<TaskContext>,
     codec: BallistaCodec,
 }
 
 impl TaskExecutor {
-    pub(super) fn new(uplink: Uplink, threads: usize) -> Self {
-        let config = SessionConfig::new().with_extension(Arc::new(uplink));
-        let context = Arc::new(TaskContext::default().with_session_config(config));
+    pub(super) fn new(uplink: Arc<Uplink>, threads: usize) -> Self {
+        let context = Arc::new(TaskContext::default());
         let runtime = context.runtime_env();
         let (runtimes, configs) = (Arc::new(move |_: &_| Ok(runtime.clone())), Arc::new(SessionConfig::new));
         let executor = Executor::new_basic(ExecutorRegistration::default(), "", runtimes, configs, threads);
-        Self { executor, context, codec: codec() }
+        Self { executor, uplink, context, codec: codec() }
     }
 
     pub(super) fn decode(&self, definition: MultiTaskDefinition) -> Result<Vec<TaskDefinition>, BallistaError> {
@@ -61,7 +62,11 @@ impl TaskExecutor {
             tokio::time::sleep(BACKOFF * task.task_attempt_num as u32).await;
         }
         let key = TaskKey { job_id: task.job_id.clone(), stage_id: task.stage_id, task_id: task.task_id };
-        let stage = Arc::new(Stage { plan: task.plan, partitions: task.global_output_partition_ids });
+        let stage = Arc::new(Stage {
+            plan: task.plan,
+            partitions: task.global_output_partition_ids,
+            uplink: self.uplink.clone(),
+        });
         let status = match self.executor.execute_query_stage(key, stage, self.context.clone()).await {
             Ok(partitions) => Status::Successful(SuccessfulTask { executor_id, partitions, ..Default::default() }),
             Err(error) => Status::Failed(error.into()),
@@ -80,8 +85,8 @@ impl TaskExecutor {
 
 /// A task's part of a stage. The default engine would run a custom leaf whole in every task, and write a shuffle
 /// file for each shard in each round, which nothing reads.
-#[derive(Debug)]
 struct Stage {
+    uplink: Arc<Uplink>,
     plan: Arc<dyn ExecutionPlan>,
     partitions: Vec<usize>,
 }
@@ -92,17 +97,27 @@ impl fmt::Display for Stage {
     }
 }
 
+impl fmt::Debug for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 #[async_trait::async_trait]
 impl QueryStageExecutor for Stage {
     async fn execute_query_stage(
         &self,
         _task: usize,
-        context: Arc<TaskContext>,
+        _context: Arc<TaskContext>,
     ) -> datafusion::error::Result<Vec<ShuffleWritePartition>> {
-        let shards = ShardsExec::of_stage(&self.plan)?;
-        let run = async |partition| common::collect(shards.execute(partition, context.clone())?).await;
-        try_join_all(self.partitions.iter().copied().map(run)).await?;
-        Ok(Vec::new())
+        let plan = ShardsExec::of_stage(&self.plan)?;
+        let shards: Vec<u32> = self.partitions.iter().map(|&partition| plan.shard(partition)).collect();
+        match self.uplink.run(plan.job, plan.task.clone(), &shards).await {
+            Ok(()) => Ok(Vec::new()),
+            // Ballista retries a task after an I/O error, and after no other.
+            Err(Error::Fault(message)) => Err(DataFusionError::IoError(std::io::Error::other(message))),
+            Err(other) => Err(DataFusionError::External(other.into())),
+        }
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {

@@ -4,7 +4,6 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use adsl_planner::error::Error;
 use arrow::datatypes::Schema;
 use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec, BallistaPhysicalExtensionCodec};
 use bytes::Bytes;
@@ -13,22 +12,19 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use datafusion_proto::physical_plan::{
     ComposedPhysicalExtensionCodec, PhysicalExtensionCodec, PhysicalProtoConverterExtension,
 };
-use futures::{TryStreamExt, future, stream};
 
-use super::uplink::Uplink;
 use super::wire::{JobKey, encode};
 
-/// A leaf with one partition per shard. It yields no rows: a task's output would die with its executor, so each
-/// shard sends its reply to the coordinator as soon as it has one.
+/// A leaf with one partition per shard. It yields no rows: a task's output would die with its executor, so a
+/// worker sends its replies to the coordinator itself.
 #[derive(Debug)]
 pub struct ShardsExec {
-    job: JobKey,
-    task: Bytes,
+    pub(super) job: JobKey,
+    pub(super) task: Bytes,
     shards: Range<u32>,
     properties: Arc<PlanProperties>,
 }
@@ -48,6 +44,10 @@ impl ShardsExec {
     pub fn of_stage(stage: &Arc<dyn ExecutionPlan>) -> Result<&Self> {
         let leaf = stage.children().into_iter().find_map(|child| child.downcast_ref());
         leaf.ok_or_else(|| DataFusionError::Plan("only ShardsExec runs on this cluster".into()))
+    }
+
+    pub fn shards(&self) -> Range<u32> {
+        self.shards.clone()
     }
 
     pub fn shard(&self, partition: usize) -> u32 {
@@ -85,20 +85,8 @@ impl ExecutionPlan for ShardsExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let uplink = context.session_config().get_extension::<Uplink>();
-        let uplink = uplink.ok_or_else(|| DataFusionError::Plan("ShardsExec runs only on a worker".into()))?;
-        let replied = stream::once(uplink.run(self.job, self.task.clone(), self.shard(partition)));
-        let no_rows = replied.map_err(retry_only_faults).try_filter_map(|()| future::ok(None));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), no_rows)))
-    }
-}
-
-/// Ballista retries a task after an I/O error, and after no other.
-fn retry_only_faults(error: Error) -> DataFusionError {
-    match error {
-        Error::Fault(message) => DataFusionError::IoError(std::io::Error::other(message)),
-        other => DataFusionError::External(other.into()),
+    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        Err(DataFusionError::Plan("a worker runs the partitions of a ShardsExec together, not one by one".into()))
     }
 }
 

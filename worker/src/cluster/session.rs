@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use adsl_planner::error::{Error, Result};
 use arrow_flight::FlightData;
@@ -24,12 +24,16 @@ use crate::task::Runner;
 
 const REDIAL: Duration = Duration::from_millis(100);
 
+/// How long a worker without a coordinator keeps its shards, in case it is only the link that is down.
+const LINGER: Duration = Duration::from_secs(60);
+
 pub struct Worker {
     address: String,
     join: Call,
     /// A connection of its own, so that heartbeats never queue behind record batches.
     control: FlightServiceClient<Connection>,
     executor: TaskExecutor,
+    uplink: Arc<Uplink>,
 }
 
 /// The call that a worker holds open while it belongs to a cluster.
@@ -49,25 +53,26 @@ impl Worker {
         runner: Arc<dyn Runner>,
     ) -> Result<Self> {
         let control = FlightServiceClient::new(flags.connect(address, token.clone())?);
-        let uplink = Uplink::new(name.clone(), runner, flags.connect(address, token)?, threads.get());
+        let uplink = Arc::new(Uplink::new(name.clone(), runner, flags.connect(address, token)?));
         Ok(Self {
             address: address.to_owned(),
             join: Call::Join { name, threads: threads.get() as u32 },
             control: control.max_decoding_message_size(usize::MAX),
-            executor: TaskExecutor::new(uplink, threads.get()),
+            executor: TaskExecutor::new(uplink.clone(), threads.get()),
+            uplink,
         })
     }
 
     /// Ends only if a coordinator turns this worker away, which waiting would not mend.
     pub async fn serve(&self) -> Result<Infallible> {
-        let (address, mut last_obstacle) = (&self.address, None);
+        let (address, mut last_obstacle, mut left_at) = (&self.address, None, None);
         loop {
             match self.join().await {
                 Ok(session) => {
                     info!("joined the coordinator at {address}");
                     let Err(end) = self.work(session).await;
                     info!("left the coordinator at {address}: {}", root_cause(&end));
-                    last_obstacle = None;
+                    (last_obstacle, left_at) = (None, Some(Instant::now()));
                 }
                 Err(refusal) if matches!(refusal.code(), Code::Unauthenticated | Code::FailedPrecondition) => {
                     let reason = refusal.message();
@@ -80,6 +85,9 @@ impl Worker {
                     }
                     last_obstacle = Some(obstacle);
                 }
+            }
+            if left_at.take_if(|left_at| left_at.elapsed() > LINGER).is_some() {
+                self.uplink.rest().await?;
             }
             tokio::time::sleep(REDIAL).await;
         }

@@ -4,7 +4,7 @@
 //! |---|---|---|---|
 //! | `Join` | `DoExchange` | heartbeats and Ballista's task statuses | Ballista's task definitions |
 //! | `Fetch` | `DoExchange` | a parcel: the request | a parcel: the answer |
-//! | `Reply` | `DoPut` | a parcel: the shard's result | nothing |
+//! | `Reply` | `DoPut` | a parcel for each shard | nothing |
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::encode::{DictionaryHandling, FlightDataEncoderBuilder};
 use arrow_flight::error::FlightError;
 use arrow_flight::{FlightData, FlightDescriptor};
-use futures::stream::BoxStream;
+use futures::future::try_join_all;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tonic::{Status, Streaming};
@@ -37,9 +37,18 @@ pub struct JobKey {
 /// The first message of every call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Call {
-    Join { name: String, threads: u32 },
-    Fetch { job: JobKey },
-    Reply { job: JobKey, shard: u32, seconds: f64 },
+    Join {
+        name: String,
+        threads: u32,
+    },
+    Fetch {
+        job: JobKey,
+    },
+    /// With the time that each shard took, or with the reason that there are no parcels.
+    Reply {
+        job: JobKey,
+        shards: Result<Vec<(u32, f64)>>,
+    },
 }
 
 impl Call {
@@ -60,32 +69,36 @@ impl Call {
     }
 }
 
-/// Sends record batches of any size, or an error in their place.
+/// Sends parcels of record batches, each of any size and with a schema of its own.
 ///
-/// Flight cuts large batches up and drops empty ones, so their row counts go first. They also show a parcel that
+/// Flight cuts large batches up and drops empty ones, so a parcel opens with their row counts. They also show if it
 /// was cut short.
-pub fn send_parcel(contents: Result<Vec<RecordBatch>>) -> impl Stream<Item = Result<FlightData, FlightError>> + use<> {
-    let lengths: Result<Vec<usize>, &Error> =
-        contents.as_ref().map(|batches| batches.iter().map(RecordBatch::num_rows).collect());
-    let header = FlightData::new().with_app_metadata(encode(&lengths));
-    let batches = stream::iter(contents.unwrap_or_default()).map(Ok);
-    let encoder = FlightDataEncoderBuilder::new().with_dictionary_handling(DictionaryHandling::Resend);
-    stream::iter([Ok(header)]).chain(encoder.build(batches))
+pub fn send_parcels(parcels: Vec<Vec<RecordBatch>>) -> impl Stream<Item = Result<FlightData, FlightError>> {
+    stream::iter(parcels).flat_map(|batches| {
+        let lengths: Vec<usize> = batches.iter().map(RecordBatch::num_rows).collect();
+        let encoder = FlightDataEncoderBuilder::new().with_dictionary_handling(DictionaryHandling::Resend);
+        let opening = FlightData::new().with_app_metadata(encode(&lengths));
+        stream::iter([Ok(opening)]).chain(encoder.build(stream::iter(batches).map(Ok)))
+    })
 }
 
-/// Receives what [`send_parcel`] was given. The outer error is the transport's, and the inner one the sender's.
-pub async fn receive_parcel(
-    mut messages: BoxStream<'static, Result<FlightData, Status>>,
-) -> Result<Result<Vec<RecordBatch>>> {
-    const DOING: &str = "cannot receive record batches";
-    let cut_short = || Error::Fault(format!("{DOING}: they were cut short"));
-    let header = messages.try_next().await.or_fault(DOING)?.ok_or_else(cut_short)?;
-    let lengths = match postcard::from_bytes::<Result<Vec<usize>>>(&header.app_metadata).or_fault(DOING)? {
-        Ok(lengths) => lengths,
-        Err(error) => return Ok(Err(error)),
-    };
-    let mut decoder = FlightRecordBatchStream::new_from_flight_data(messages.err_into());
-    let mut pieces = (&mut decoder).try_collect::<Vec<_>>().await.or_fault(DOING)?.into_iter();
+/// Receives the `count` parcels that [`send_parcels`] was given.
+pub async fn receive_parcels(
+    messages: impl Stream<Item = Result<FlightData, Status>>,
+    count: usize,
+) -> Result<Vec<Vec<RecordBatch>>> {
+    let messages: Vec<FlightData> = messages.try_collect().await.or_fault(RECEIVING)?;
+    let parcels: Vec<&[FlightData]> = messages.chunk_by(|_, next| next.app_metadata.is_empty()).collect();
+    if parcels.len() != count {
+        return Err(cut_short());
+    }
+    try_join_all(parcels.into_iter().map(unpack)).await
+}
+
+async fn unpack(parcel: &[FlightData]) -> Result<Vec<RecordBatch>> {
+    let lengths: Vec<usize> = postcard::from_bytes(&parcel[0].app_metadata).or_fault(RECEIVING)?;
+    let mut decoder = FlightRecordBatchStream::new_from_flight_data(stream::iter(parcel[1..].to_vec()).map(Ok));
+    let mut pieces = (&mut decoder).try_collect::<Vec<_>>().await.or_fault(RECEIVING)?.into_iter();
     let rejoin = |length: usize| {
         let (mut parts, mut rows) = (Vec::new(), 0);
         while rows < length {
@@ -93,9 +106,15 @@ pub async fn receive_parcel(
             rows += piece.num_rows();
             parts.push(piece);
         }
-        concat_batches(decoder.schema().ok_or_else(cut_short)?, &parts).or_fault(DOING)
+        concat_batches(decoder.schema().ok_or_else(cut_short)?, &parts).or_fault(RECEIVING)
     };
-    lengths.into_iter().map(rejoin).collect::<Result<_>>().map(Ok)
+    lengths.into_iter().map(rejoin).collect()
+}
+
+const RECEIVING: &str = "cannot receive record batches";
+
+fn cut_short() -> Error {
+    Error::Fault(format!("{RECEIVING}: they were cut short"))
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -1,7 +1,9 @@
 //! Sends logs to stderr, for people or for machines.
 
-use std::io::{IsTerminal, stderr};
+use std::io::{IsTerminal, Write, stderr};
+use std::process::ExitCode;
 
+use adsl_planner::error::Result;
 use tracing_subscriber::EnvFilter;
 
 /// Libraries are silent: what goes wrong in them comes back as an error, which we report once and in context.
@@ -22,6 +24,18 @@ enum Format {
 }
 
 impl LogFlags {
+    /// Reports how `main` ended.
+    pub fn exit(&self, outcome: Result<()>) -> ExitCode {
+        let Err(error) = outcome else { return ExitCode::SUCCESS };
+        if self.is_json() {
+            tracing::error!(exit_code = error.exit_code(), "{error}");
+        } else {
+            // With stderr gone, the exit code is all that is left to tell.
+            let _ = writeln!(stderr(), "error: {error}");
+        }
+        ExitCode::from(error.exit_code())
+    }
+
     /// Whether stderr is read by a machine, so that nothing but log lines may go there.
     pub fn is_json(&self) -> bool {
         self.log_format == Format::Json
