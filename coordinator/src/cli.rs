@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout; logs and errors go to stderr.
 
+mod init;
 mod inspect;
 mod job;
 mod query;
@@ -32,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a runnable example: job, model and data
+    Init(init::Init),
     /// Validate the job, the model, the schemas and the keys, without training
     Check(inspect::Check),
     /// Print the PolyStar and the scan plan
@@ -53,6 +56,7 @@ enum Command {
 impl Command {
     async fn run(self) -> Result<()> {
         match self {
+            Self::Init(command) => command.run(),
             Self::Check(command) => command.run().await,
             Self::Explain(command) => command.run().await,
             Self::Query(command) => command.run().await,
