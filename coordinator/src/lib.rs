@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
+mod opaque;
 mod query;
 mod serve;
 #[doc(hidden)]

@@ -23,6 +23,7 @@ use super::jobs::Jobs;
 use super::metrics::METRICS;
 use super::scheduler::Scheduler;
 use super::workers::Workers;
+use crate::opaque::Opaque;
 
 /// How long a worker may miss its heartbeats. They come from a thread that does no computing.
 pub(super) const SILENCE: Duration = Duration::from_secs(4);
@@ -32,7 +33,7 @@ type Messages<T> = BoxStream<'static, Result<T, Status>>;
 
 #[derive(Clone)]
 pub(super) struct WorkerService {
-    pub scheduler: Scheduler,
+    pub scheduler: Opaque<Scheduler>,
     pub workers: Arc<Workers>,
     pub jobs: Arc<Jobs>,
 }

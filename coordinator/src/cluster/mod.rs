@@ -35,6 +35,7 @@ use self::metrics::METRICS;
 pub(crate) use self::metrics::{record_round, record_slowest_shard};
 use self::scheduler::Scheduler;
 use self::workers::Workers;
+use crate::opaque::opaque;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
@@ -70,7 +71,7 @@ impl Cluster {
             async move {
                 let listener = options.server.bind(&listen, options.token).await?;
                 let (address, scheduler) = (listener.address(), Scheduler::start(workers.clone()).await?);
-                let service = WorkerService { scheduler: scheduler.clone(), workers, jobs };
+                let service = WorkerService { scheduler: opaque(scheduler.clone()), workers, jobs };
                 let routes = Routes::new(FlightServiceServer::new(service).max_decoding_message_size(usize::MAX));
                 tokio::spawn(async {
                     let served = listener.serve(routes, std::future::pending()).await;

@@ -18,6 +18,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
 use futures::TryStreamExt;
+use futures::future::BoxFuture;
 use parquet::arrow::ParquetRecordBatchStreamBuilder;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use tokio::sync::OnceCell;
@@ -51,24 +52,28 @@ impl Index {
     }
 
     /// Every row that passes the filters, and perhaps more, in the file's order. `None` if a scan must find them.
-    pub async fn look_up(
-        &self,
-        session: &dyn Session,
-        filters: &[Expr],
+    pub fn look_up<'a>(
+        &'a self,
+        session: &'a dyn Session,
+        filters: &'a [Expr],
         file: HeldFile,
-    ) -> Result<Option<RecordBatch>> {
-        let Some(filter) = conjunction(filters.iter().cloned()) else { return Ok(None) };
-        let filter = session.create_physical_expr(filter, &DFSchema::try_from(self.schema.clone())?)?;
-        let mut wanted = LiteralGuarantee::analyze(&filter);
-        wanted.retain(|keys| {
-            keys.guarantee == Guarantee::In && self.schema.field_with_name(&keys.column.name).is_ok_and(is_key)
-        });
-        if wanted.is_empty() {
-            return Ok(None);
-        }
-        let Some(resident) = self.resident.get_or_try_init(|| self.load(file)).await?.clone() else { return Ok(None) };
-        let found = tokio::task::spawn_blocking(move || resident.look_up(&wanted)).await;
-        found.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
+    ) -> BoxFuture<'a, Result<Option<RecordBatch>>> {
+        Box::pin(async move {
+            let Some(filter) = conjunction(filters.iter().cloned()) else { return Ok(None) };
+            let filter = session.create_physical_expr(filter, &DFSchema::try_from(self.schema.clone())?)?;
+            let mut wanted = LiteralGuarantee::analyze(&filter);
+            wanted.retain(|keys| {
+                keys.guarantee == Guarantee::In && self.schema.field_with_name(&keys.column.name).is_ok_and(is_key)
+            });
+            if wanted.is_empty() {
+                return Ok(None);
+            }
+            let Some(resident) = self.resident.get_or_try_init(|| self.load(file)).await?.clone() else {
+                return Ok(None);
+            };
+            let found = tokio::task::spawn_blocking(move || resident.look_up(&wanted)).await;
+            found.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
+        })
     }
 
     /// Every row, or `None` if they are to be streamed from the file. One download alone is not worth the memory.

@@ -10,6 +10,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::bounded::bound_functions;
@@ -35,6 +36,7 @@ impl From<Arc<dyn TableProvider>> for Outline {
     }
 }
 
+// The futures are boxed for the reason given in `opaque`.
 impl Answers {
     pub fn new(catalog: Catalog, memory_per_query: usize) -> Self {
         let session = Engine::session();
@@ -42,56 +44,65 @@ impl Answers {
         Self { catalog, engine: Engine::new(&session, None), memory_per_query }
     }
 
-    pub async fn tables(&self) -> Result<Vec<(TableName, Outline)>, Failure> {
-        let list = |snapshot: Arc<Snapshot>| async move {
-            let mut tables = Vec::new();
-            for name in snapshot.names().await? {
-                let outline = snapshot.table(&name).await?.into();
-                tables.push((name, outline));
-            }
-            Ok(tables)
-        };
-        self.catalog.read(list).await
+    pub fn tables(&self) -> BoxFuture<'_, Result<Vec<(TableName, Outline)>, Failure>> {
+        Box::pin(async move {
+            let list = |snapshot: Arc<Snapshot>| async move {
+                let mut tables = Vec::new();
+                for name in snapshot.names().await? {
+                    let outline = snapshot.table(&name).await?.into();
+                    tables.push((name, outline));
+                }
+                Ok(tables)
+            };
+            self.catalog.read(list).await
+        })
     }
 
     /// The schemas of a statement's result and of its parameters.
-    pub async fn prepare(&self, sql: &str) -> Result<(SchemaRef, Schema), Failure> {
-        let statement = &Statement::parse(sql)?;
-        let prepared = self.catalog.read(|snapshot| async move { self.engine.prepare(&snapshot, statement).await });
-        prepared.await.map(|prepared| (prepared.provisional_schema(), prepared.parameter_schema()))
+    pub fn prepare<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<(SchemaRef, Schema), Failure>> {
+        Box::pin(async move {
+            let statement = &Statement::parse(sql)?;
+            let prepared = self.catalog.read(|snapshot| async move { self.engine.prepare(&snapshot, statement).await });
+            prepared.await.map(|prepared| (prepared.provisional_schema(), prepared.parameter_schema()))
+        })
     }
 
-    pub async fn outline(&self, question: &Question) -> Result<Outline, Failure> {
-        let schema = match question {
-            Question::Table(name) => {
-                return self.catalog.read(|snapshot| async move { Ok(snapshot.table(name).await?.into()) }).await;
-            }
-            Question::Sql(sql) => {
-                let (statement, values) = (&Statement::parse(&sql.text)?, sql.executions()?.swap_remove(0));
-                let prepare = |snapshot: Arc<Snapshot>| async move { self.engine.prepare(&snapshot, statement).await };
-                self.catalog.read(prepare).await?.schema(values)?
-            }
-            Question::Metadata(command) => metadata::answer(command.clone(), &[])?.schema(),
-        };
-        Ok(Outline { schema, rows: None })
+    pub fn outline<'a>(&'a self, question: &'a Question) -> BoxFuture<'a, Result<Outline, Failure>> {
+        Box::pin(async move {
+            let schema = match question {
+                Question::Table(name) => {
+                    return self.catalog.read(|snapshot| async move { Ok(snapshot.table(name).await?.into()) }).await;
+                }
+                Question::Sql(sql) => {
+                    let (statement, values) = (&Statement::parse(&sql.text)?, sql.executions()?.swap_remove(0));
+                    let prepare =
+                        |snapshot: Arc<Snapshot>| async move { self.engine.prepare(&snapshot, statement).await };
+                    self.catalog.read(prepare).await?.schema(values)?
+                }
+                Question::Metadata(command) => metadata::answer(command.clone(), &[])?.schema(),
+            };
+            Ok(Outline { schema, rows: None })
+        })
     }
 
-    pub async fn answer(&self, question: &Question) -> Result<SendableRecordBatchStream, Failure> {
-        match question {
-            Question::Table(name) => {
-                let plan = self
-                    .catalog
-                    .read(|snapshot| async move { snapshot.download(name, self.engine.state()).await })
-                    .await?;
-                Ok(execute_stream(plan, self.limited_task()?)?)
+    pub fn answer<'a>(&'a self, question: &'a Question) -> BoxFuture<'a, Result<SendableRecordBatchStream, Failure>> {
+        Box::pin(async move {
+            match question {
+                Question::Table(name) => {
+                    let plan = self
+                        .catalog
+                        .read(|snapshot| async move { snapshot.download(name, self.engine.state()).await })
+                        .await?;
+                    Ok(execute_stream(plan, self.limited_task()?)?)
+                }
+                Question::Sql(sql) => self.execute(sql).await,
+                Question::Metadata(command) => {
+                    let tables = if metadata::is_about_tables(command) { self.tables().await? } else { Vec::new() };
+                    let batch = metadata::answer(command.clone(), &tables)?;
+                    Ok(Box::pin(RecordBatchStreamAdapter::new(batch.schema(), stream::iter([Ok(batch)]))) as _)
+                }
             }
-            Question::Sql(sql) => self.execute(sql).await,
-            Question::Metadata(command) => {
-                let tables = if metadata::is_about_tables(command) { self.tables().await? } else { Vec::new() };
-                let batch = metadata::answer(command.clone(), &tables)?;
-                Ok(Box::pin(RecordBatchStreamAdapter::new(batch.schema(), stream::iter([Ok(batch)]))))
-            }
-        }
+        })
     }
 
     async fn execute(&self, sql: &Sql) -> Result<SendableRecordBatchStream, Failure> {

@@ -12,7 +12,6 @@ mod question;
 mod service;
 mod wire;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use adsl_planner::error::{Context, Result};
@@ -26,6 +25,7 @@ use self::answer::Answers;
 pub(crate) use self::limits::Limits;
 use self::limits::Runner;
 use self::service::Service;
+use crate::opaque::opaque;
 use crate::query::{Catalog, query_runtime};
 
 /// How long the calls under way may take to end, after a signal to stop.
@@ -43,7 +43,7 @@ pub(crate) async fn serve(listener: Listener, catalog: Catalog, limits: Limits) 
     // Queries have threads of their own, so that the network, the health check and the time limit never wait for one.
     let queries = query_runtime()?;
     let service = Service {
-        answers: Arc::new(Answers::new(catalog, limits.memory)),
+        answers: opaque(Answers::new(catalog, limits.memory)),
         runner: Runner::new(queries.handle().clone(), limits.time),
     };
     let (health, health_service) = tonic_health::server::health_reporter();

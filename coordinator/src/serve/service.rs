@@ -1,7 +1,5 @@
 //! The calls of the Flight protocol. Flight SQL is a set of messages carried by the same calls.
 
-use std::sync::Arc;
-
 use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_server::FlightService;
@@ -20,6 +18,7 @@ use super::limits::Runner;
 use super::metrics::METRICS;
 use super::question::{Question, Sql, command, ticket_for};
 use super::wire;
+use crate::opaque::Opaque;
 use crate::query::Failure;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -33,7 +32,7 @@ const ACTIONS: [(&str, &str); 2] = [
 const MOST_BOUND_BYTES: usize = 1 << 20;
 
 pub(super) struct Service {
-    pub answers: Arc<Answers>,
+    pub answers: Opaque<Answers>,
     pub runner: Runner,
 }
 
