@@ -169,9 +169,10 @@ pub fn digamma<T: Real>(x: T) -> T {
 /// For finite x > 0.
 #[inline(always)]
 pub fn trigamma<T: Real>(x: T) -> T {
-    let (mut z, mut passed) = (x, T::ZERO);
-    for _ in 0..2 * STIRLING_FROM {
-        (z, passed) = (z + T::ONE, passed + T::ONE / (z * z));
+    let (z, mut passed) = (x + T::of(2.0 * STIRLING_FROM as f64), T::ZERO);
+    for step in (0..2 * STIRLING_FROM).rev() {
+        let term = x + T::of(step as f64);
+        passed = passed + T::ONE / (term * term);
     }
     let inverse = T::ONE / z;
     let series = polynomial(inverse * inverse, [3, 8], |n| BERNOULLI[n]);

@@ -15,6 +15,8 @@ mod frame;
 pub(crate) mod math;
 mod real;
 mod simd;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use crate::ir::{Aggregator, Axis, Binary, Direction, Input, Ternary, Unary};

@@ -8,6 +8,8 @@ mod placement;
 mod score;
 mod stage;
 mod start;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
