@@ -1,5 +1,6 @@
 //! The job file: which tables to read, which model to train, and what to do with the result.
 
+mod connection;
 mod document;
 mod resolve;
 mod table;
@@ -14,6 +15,7 @@ use adsl_core::suggest::advice;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::connection::Connection;
 pub(crate) use self::resolve::variable;
 pub use self::table::{ColumnType, DecimalMark, Extension, Format, TableSpec};
 pub use self::value::Scalar;
@@ -111,6 +113,7 @@ impl Job {
     fn parse(text: &str, file: &Path, overrides: &[String]) -> Result<Self> {
         let mut job = document::parse(text, overrides)?;
         resolve::paths(&mut job, file)?;
+        resolve::connections(&mut job)?;
         resolve::names(&mut job)?;
         validate::job(&job)?;
         resolve::extended_by(&mut job);

@@ -30,6 +30,20 @@ pub(super) fn paths(job: &mut Job, file: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Completes each database's URL, and forgets the variables that held a password, since jobs are stored and sent.
+pub(super) fn connections(job: &mut Job) -> Result<()> {
+    let vars = job.vars.clone();
+    for (name, table) in &mut job.tables {
+        let Some(connection) = &mut table.postgres else { continue };
+        let written = connection.0.clone();
+        connection.0 = substitute(&written, &vars).or_invalid(format_args!("`tables.{name}.postgres`"))?;
+        connection.url().or_invalid(format_args!("table {name}"))?;
+        let shown = connection.to_string();
+        job.vars.retain(|var, value| !written.contains(&format!("${{{var}}}")) || shown.contains(&value.to_string()));
+    }
+    Ok(())
+}
+
 /// Replaces each `${name}` by that variable's value.
 fn substitute(text: &str, vars: &BTreeMap<String, Scalar>) -> Result<String> {
     let mut parts = text.split("${");

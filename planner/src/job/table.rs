@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Scalar;
+use super::{Connection, Scalar};
 
 /// Where a table's rows come from, and how they are keyed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +15,10 @@ pub struct TableSpec {
     pub path: Option<String>,
     /// A query over the job's other tables.
     pub sql: Option<String>,
+    /// The URL of a PostgreSQL database. Without a password in it, `PGPASSWORD` is used.
+    pub postgres: Option<Connection>,
+    /// The query to run on `postgres`.
+    pub query: Option<String>,
     /// Makes one row for each distinct `key` in this other table.
     pub by: Option<String>,
     /// Makes one row for each pair of rows of two tables. `path` or `sql` may give values for the pairs.
@@ -102,7 +106,7 @@ pub enum DecimalMark {
 impl TableSpec {
     /// Whether the table has rows of its own to read, unlike a `by` table or a bare cross.
     pub fn has_source(&self) -> bool {
-        self.path.is_some() || self.sql.is_some()
+        self.path.is_some() || self.sql.is_some() || self.postgres.is_some()
     }
 
     /// The tables whose keys give this one its rows.

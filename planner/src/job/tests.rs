@@ -42,6 +42,25 @@ fn a_job_survives_json() {
 }
 
 #[test]
+fn a_password_is_never_shown() {
+    for (url, valid) in [
+        ("postgresql://me:sesame@db/shop?sslmode=require", true),
+        ("postgresql://db/shop?user=me&password=sesame", true),
+        ("postgresql://me:${word}@db/${data}", true),
+        ("postgresql://me:12#sesame@db/shop", false),
+        ("postgresql://me:12/sesame@db/shop", false),
+        ("postgresql://me:12?sesame@db/shop", false),
+        ("host=db password=sesame", false),
+    ] {
+        let word = if url.contains("${word}") { "vars.word=sesame" } else { "vars.word=x" };
+        let job = load(&[&format!("tables.Db.postgres={url}"), "tables.Db.query=select 1", word]);
+        let shown = format!("{job:?} {}", serde_json::to_string(&job).unwrap());
+        assert!(job.is_ok() == valid && !shown.contains("sesame"), "{shown}");
+        assert!(job.is_err() || job.unwrap().vars.contains_key("data"));
+    }
+}
+
+#[test]
 fn each_mistake_is_named() {
     for (assignment, expected) in [
         ("train.epocs=3", "unknown key `train.epocs`; did you mean `epochs`?"),
@@ -64,7 +83,8 @@ fn each_mistake_is_named() {
         ("tables.Week.key=['item']", "both have a column `item`"),
         ("tables.Week.key=[]", "Week needs a `key`"),
         ("tables.Week.key=['run']", "cannot be named `run`"),
-        ("tables.Week.sql=select 1", "either `path` or `sql`"),
+        ("tables.Week.sql=select 1", "only one of `path`, `sql`"),
+        ("tables.Week.query=select 1", "`postgres` and `query` go together"),
         ("tables.Sales.key=['item']", "keyed by both its sides"),
         ("tables.Scalar.path=x.csv", "bare parameters"),
         ("tables.Items.references.week=['a', 'b']", "one column for each of its key: week"),

@@ -53,13 +53,20 @@ fn table_name(name: &str) -> Result<()> {
 }
 
 fn origin(table: &TableSpec) -> Result<()> {
-    require(table.path.is_none() || table.sql.is_none(), "give either `path` or `sql`, not both")?;
+    let sources = [table.path.is_some(), table.sql.is_some(), table.postgres.is_some()];
+    require(sources.into_iter().filter(|&given| given).count() < 2, "give only one of `path`, `sql` and `postgres`")?;
+    require(table.postgres.is_some() == table.query.is_some(), "`postgres` and `query` go together")?;
+    let spelled = table.decimal.is_some() || table.date_format.is_some() || !table.missing.is_empty();
+    require(table.postgres.is_none() || !spelled, "`decimal`, `date_format` and `missing` are for files")?;
     require(table.extend.is_none() || table.key.len() == 1, "`extend` needs a `key` of one column")?;
     if table.by.is_some() {
-        require(!table.has_source() && table.cross.is_none(), "`by` cannot go with `path`, `sql` or `cross`")?;
+        require(!table.has_source() && table.cross.is_none(), "`by` cannot go with `cross` or a source of its own")?;
         return require(!table.key.is_empty(), "`by` needs `key`: the columns whose distinct values make the rows");
     }
-    require(table.has_source() || table.cross.is_some(), "say where its rows come from: `path`, `sql`, `by` or `cross`")
+    require(
+        table.has_source() || table.cross.is_some(),
+        "say where its rows come from: `path`, `sql`, `postgres`, `by` or `cross`",
+    )
 }
 
 fn columns(table: &TableSpec, job: &Job) -> Result<()> {

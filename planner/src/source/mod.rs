@@ -59,10 +59,14 @@ impl Sources {
 
         let mut stored = BTreeMap::new();
         for (name, spec) in &job.tables {
-            if let Some(path) = &spec.path {
-                let parts = format::open_all(path, spec, threads).await.in_table(name)?;
-                stored.insert(name.clone(), Arc::new(Stored::new(name, spec, parts)));
-            }
+            let parts = match (&spec.path, &spec.postgres, &spec.query) {
+                (Some(path), ..) => format::open_all(path, spec, threads).await,
+                (_, Some(server), Some(query)) => {
+                    format::postgres::open(server, query, &job.vars).await.map(|part| vec![part])
+                }
+                _ => continue,
+            };
+            stored.insert(name.clone(), Arc::new(Stored::new(name, spec, parts.in_table(name)?)));
         }
         let tables = Catalog::build(job, &context, &stored).await?;
         Ok(Self { job: job.clone(), threads, context, tables })

@@ -6,6 +6,7 @@ mod grid;
 mod ipc;
 mod json;
 mod parquet;
+pub(super) mod postgres;
 mod spool;
 mod text;
 

@@ -6,6 +6,8 @@ mod folders;
 mod formats;
 mod keys;
 mod lineage;
+#[cfg(unix)]
+mod postgres;
 mod untidy;
 
 use std::sync::Arc;
