@@ -179,7 +179,7 @@ impl Kernel {
         let vectors: usize = (0..self.registers.len()).map(|register| rows(self.axis(register))).sum();
         let scans = self.instructions.iter().any(|instruction| matches!(instruction, Instruction::Scan { .. }));
         let fewest = if scans && vectors < 64 * CACHE { SCAN_GROUPS } else { 1 };
-        LANES << (CACHE / vectors.max(1)).clamp(fewest, 64).ilog2()
+        LANES << (CACHE / vectors.max(1)).clamp(fewest, 16).ilog2()
     }
 
     fn axis(&self, register: Register) -> Axis {

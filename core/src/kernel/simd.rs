@@ -97,15 +97,16 @@ impl Simd {
     }
 }
 
-/// Starts to bring `words` into the cache.
-pub(crate) fn prefetch(words: &[u64]) {
+/// Starts to bring `items` into the cache.
+#[inline(always)]
+pub(crate) fn prefetch<T>(items: &[T]) {
     #[cfg(target_arch = "x86_64")]
-    for line in words.chunks(8) {
+    for offset in (0..size_of_val(items)).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         // SAFETY: every x86-64 CPU has SSE, and a prefetch has no effect that a program can see.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) };
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(items.as_ptr().cast::<i8>().wrapping_add(offset)) };
     }
-    let _ = words;
+    let _ = items;
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -3,11 +3,11 @@
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{Real, Simd};
+use crate::kernel::{Real, Simd, prefetch};
 use crate::settings::Precision;
 
 /// The blocks of one lookup that a batch reaches, and how many observations reach each.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reached {
     pub blocks: Vec<u32>,
     pub counts: Vec<u32>,
@@ -34,7 +34,7 @@ pub struct Batch {
     maps: usize,
     arrays: Vec<Array>,
     #[serde(with = "raw_words")]
-    pub(super) words: Vec<u64>,
+    words: Vec<u64>,
 }
 
 /// Words go to disk as they lie in memory, which is many times faster than one by one.
@@ -53,8 +53,8 @@ mod raw_words {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Array {
     encoding: Encoding,
-    first_word: usize,
-    len: usize,
+    first_word: u32,
+    len: u32,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -140,7 +140,7 @@ impl Batch {
     #[inline(always)]
     fn push<S: Copy, N: Pod>(&mut self, encoding: Encoding, values: &[S], narrow: impl Fn(S) -> N) {
         let first_word = self.words.len();
-        self.arrays.push(Array { encoding, first_word, len: values.len() });
+        self.arrays.push(Array { encoding, first_word: narrow_len(first_word), len: narrow_len(values.len()) });
         self.words.resize(first_word + (values.len() * size_of::<N>()).div_ceil(size_of::<u64>()), 0);
         convert(values, bytemuck::cast_slice_mut(&mut self.words[first_word..]), narrow);
     }
@@ -164,12 +164,12 @@ impl Batch {
 
     #[inline(always)]
     pub(super) fn elements<N: Pod>(&self, array: Array) -> &[N] {
-        &bytemuck::cast_slice(&self.words[array.first_word..])[..array.len]
+        &bytemuck::cast_slice(&self.words[array.first_word as usize..])[..array.len as usize]
     }
 
     #[inline(always)]
     pub(super) fn indexes(&self, array: Array, into: &mut Vec<u32>) {
-        into.resize(array.len, 0);
+        into.resize(array.len as usize, 0);
         match array.encoding {
             Encoding::U8 => convert(self.elements::<u8>(array), into, u32::from),
             Encoding::U16 => convert(self.elements::<u16>(array), into, u32::from),
@@ -187,9 +187,19 @@ impl Batch {
         }
     }
 
+    /// Starts to fetch the list of arrays, and returns their contents, which are too long to fetch at once.
+    pub(super) fn prepare(&self) -> &[u64] {
+        prefetch(&self.arrays);
+        &self.words
+    }
+
     pub fn bytes(&self) -> usize {
         size_of_val(&self.words[..]) + size_of_val(&self.arrays[..])
     }
+}
+
+fn narrow_len(len: usize) -> u32 {
+    len.try_into().expect("a batch is under 32 GiB")
 }
 
 #[inline(always)]

@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::{State, Sums, Task, Trained};
 use crate::settings::Precision;
 
-/// The objective has stopped falling when this many iterations together gain less than this share of it.
+/// The objective has stopped falling when this many iterations together gain less than a share of it. A search that
+/// has gone on for long converges slowly, and its last digits are not worth as many passes again.
 const STALL_ITERATIONS: usize = 10;
-const STALL_GAIN: f64 = 1e-9;
+const STALL_GAIN: f64 = 1e-10;
+const LONG_SEARCH_PASSES: u32 = 200;
+const LONG_SEARCH_STALL_GAIN: f64 = 2e-7;
 /// The share of the predicted fall that a step must achieve (Armijo's condition).
 const SUFFICIENT_FALL: f64 = 1e-4;
 const MOST_BACKTRACKS: u32 = 25;
@@ -128,8 +131,9 @@ impl Finish {
         (self.point, self.objective, self.gradient) = (trial, sums.objective, sums.totals);
         let earlier =
             (self.recent_objectives.len() == STALL_ITERATIONS).then(|| self.recent_objectives.pop_front()).flatten();
+        let least_gain = if self.passes < LONG_SEARCH_PASSES { STALL_GAIN } else { LONG_SEARCH_STALL_GAIN };
         match earlier {
-            Some(earlier) if earlier - self.objective <= STALL_GAIN * self.objective.abs() => Phase::Converged,
+            Some(earlier) if earlier - self.objective <= least_gain * self.objective.abs() => Phase::Converged,
             _ if self.passes >= self.rescale_after => Phase::Rescale,
             // A step that met no curvature taught nothing, so the next must be bolder.
             _ => self.search(if is_convex { 1.0 } else { 4.0 * length }),

@@ -18,6 +18,6 @@ pub use finish::Finish;
 pub use objective::{Objective, Trained};
 pub use plan::{Plan, Workload};
 pub use round::{NotFinite, Task, Visit};
-pub use shard::{Feed, Lookup, Placement, Shard};
+pub use shard::{Feed, Lookup, Part, Placement, Shard};
 pub use state::{Cells, Change, Delta, State, Sums};
 pub use transfer::block_stride;

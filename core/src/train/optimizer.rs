@@ -19,6 +19,8 @@ pub(super) struct Working<T> {
     pub cells: [Vec<T>; 4],
     /// Zero between steps.
     pub gradient: Vec<T>,
+    /// Room for the cells, gradients and counts of the rows of one step.
+    packed: Vec<[Lanes<T>; 6]>,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +33,7 @@ pub(super) struct Step<T> {
 impl<T: Real> Working<T> {
     pub fn new(blocks: usize, width: usize) -> Self {
         let zeros = || vec![T::ZERO; (blocks + 1) * block_stride(width)];
-        Self { width, cells: std::array::from_fn(|_| zeros()), gradient: zeros() }
+        Self { width, cells: std::array::from_fn(|_| zeros()), gradient: zeros(), packed: Vec::new() }
     }
 
     /// The places of the rows of some blocks.
@@ -61,25 +63,32 @@ impl<T: Real> Working<T> {
         }
     }
 
+    /// Rows are copied side by side, all stepped, and copied back, so that no vector waits for the one before.
     #[inline(always)]
     fn step_narrow(&mut self, step: Step<T>, reached: &Reached) {
-        let len = self.gradient.len();
+        let (len, width) = (self.gradient.len(), self.width);
         let (gradients, [values, momenta, variances, steps]) =
             (&mut self.gradient[..], self.cells.each_mut().map(|cells| &mut cells[..len]));
-        for row in 0..self.width {
-            for (blocks, counts) in reached.blocks.chunks(LANES).zip(reached.counts.chunks(LANES)) {
-                let (mut cells, mut sums, mut divisors) = ([[T::ZERO; LANES]; 4], [T::ZERO; LANES], [T::ONE; LANES]);
-                for (lane, (&block, &count)) in blocks.iter().zip(counts).enumerate() {
-                    let at = block as usize * self.width + row;
+        let vectors = reached.blocks.len().div_ceil(LANES);
+        self.packed.resize(self.packed.len().max(vectors), [[T::ONE; LANES]; 6]);
+        let packed = &mut self.packed[..vectors];
+        for row in 0..width {
+            for ((blocks, counts), [value, m, v, t, sums, divisors]) in
+                reached.blocks.chunks(LANES).zip(reached.counts.chunks(LANES)).zip(&mut *packed)
+            {
+                for (lane, (&block, &count)) in (0..LANES).zip(blocks.iter().zip(counts)) {
+                    let at = block as usize * width + row;
                     (sums[lane], divisors[lane]) = (std::mem::take(&mut gradients[at]), T::of(count.into()));
-                    [cells[0][lane], cells[1][lane], cells[2][lane], cells[3][lane]] =
-                        [values[at], momenta[at], variances[at], steps[at]];
+                    [value[lane], m[lane], v[lane], t[lane]] = [values[at], momenta[at], variances[at], steps[at]];
                 }
-                let cells = step.apply(cells, sums, divisors);
-                for (lane, &block) in blocks.iter().enumerate() {
-                    let at = block as usize * self.width + row;
-                    [values[at], momenta[at], variances[at], steps[at]] =
-                        [cells[0][lane], cells[1][lane], cells[2][lane], cells[3][lane]];
+            }
+            for [value, m, v, t, sums, divisors] in &mut *packed {
+                [*value, *m, *v, *t] = step.apply([*value, *m, *v, *t], *sums, *divisors);
+            }
+            for (blocks, [value, m, v, t, ..]) in reached.blocks.chunks(LANES).zip(&*packed) {
+                for (lane, &block) in (0..LANES).zip(blocks) {
+                    let at = block as usize * width + row;
+                    [values[at], momenta[at], variances[at], steps[at]] = [value[lane], m[lane], v[lane], t[lane]];
                 }
             }
         }

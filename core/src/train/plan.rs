@@ -60,10 +60,10 @@ impl Plan {
         Self { optimizer, estimator, rate, schedule, seed, shuffle, precision, epochs, batch, shards, rounds, finish }
     }
 
-    /// Permutes `items`, unless shuffling is off, in a way that depends only on the seed, the shard and the epoch.
-    pub fn shuffle<T>(&self, items: &mut [T], shard: u32, epoch: Option<u64>) {
+    /// Permutes `items`, unless shuffling is off, in a way that depends only on the seed, the shard and the round.
+    pub fn shuffle<T>(&self, items: &mut [T], shard: u32, round: Option<u64>) {
         if self.shuffle {
-            let identity = [self.seed, shard.into(), epoch.unwrap_or(u64::MAX)].map(u64::to_le_bytes);
+            let identity = [self.seed, shard.into(), round.unwrap_or(u64::MAX)].map(u64::to_le_bytes);
             items.shuffle(&mut Xoshiro256PlusPlus::from_seed(blake3::hash(identity.as_flattened()).into()));
         }
     }

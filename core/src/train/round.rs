@@ -6,7 +6,7 @@ use super::blame::{Fault, Tracer};
 use super::feed::ShardTile;
 use super::optimizer::{Step, Working};
 use super::transfer::{scatter, scatter_uniform};
-use super::{Cells, Change, Delta, Objective, Placement, Plan, Reached, Shard};
+use super::{Batch, Cells, Change, Delta, Objective, Part, Placement, Plan, Reached, Shard};
 use crate::kernel::{Frame, Kernel, Real, Simd, prefetch};
 use crate::settings::{Estimator, Precision, Schedule};
 
@@ -37,22 +37,29 @@ pub struct Visit<'a> {
     batches: Vec<usize>,
     steps_taken: usize,
     /// By lookup.
-    reached: Vec<Reached>,
+    reached: &'a [Reached],
 }
 
 impl<'a> Visit<'a> {
     pub fn new(shard: &'a Shard, objective: &'a Objective, plan: &'a Plan, task: Task) -> Self {
-        let count = shard.batches.len();
-        let (mut batches, mut steps_taken): (Vec<usize>, _) = ((0..count).collect(), 0);
-        if let Task::Round(round) = task {
-            let (epoch, part, parts) =
-                (round / u64::from(plan.rounds), (round % u64::from(plan.rounds)) as usize, plan.rounds as usize);
-            // Observations were shuffled at staging; each epoch shuffles the batches. A short one stays last.
-            plan.shuffle(&mut batches[..shard.observations.len() / plan.batch as usize], shard.index, Some(epoch));
-            let [first, end] = [part, part + 1].map(|part| (part * count).div_ceil(parts));
-            (batches, steps_taken) = (batches[first..end].to_vec(), epoch as usize * count + first);
-        }
-        let reached = (0..shard.lookups.len()).map(|lookup| reach(shard, lookup, &batches)).collect();
+        let all = 0..shard.batches.len();
+        let Task::Round(round) = task else {
+            return Self {
+                shard,
+                objective,
+                plan,
+                task,
+                batches: all.collect(),
+                steps_taken: 0,
+                reached: &shard.reached,
+            };
+        };
+        let (epoch, Part { batches, reached }) =
+            (round / u64::from(plan.rounds), &shard.parts[(round % u64::from(plan.rounds)) as usize]);
+        // Observations were shuffled at staging; each epoch shuffles the batches of each part. A short one stays last.
+        let full = (shard.observations.len() / plan.batch as usize).clamp(batches.start, batches.end) - batches.start;
+        let (steps_taken, mut batches) = (epoch as usize * all.len() + batches.start, Vec::from_iter(batches.clone()));
+        plan.shuffle(&mut batches[..full], shard.index, Some(round));
         Self { shard, objective, plan, task, batches, steps_taken, reached }
     }
 
@@ -97,16 +104,6 @@ impl<'a> Visit<'a> {
         }
         Err(NotFinite::Overflow)
     }
-}
-
-fn reach(shard: &Shard, lookup: usize, batches: &[usize]) -> Reached {
-    let (mut counts, mut batch_reach) = (vec![0; shard.lookups[lookup].blocks], Reached::default());
-    for &batch in batches {
-        shard.batches[batch].reached(lookup, &mut batch_reach);
-        batch_reach.blocks.iter().zip(&batch_reach.counts).for_each(|(&block, count)| counts[block as usize] += count);
-    }
-    let (blocks, counts) = (0..).zip(counts).filter(|&(_, count)| count > 0).unzip();
-    Reached { blocks, counts }
 }
 
 struct Runner<'a, T> {
@@ -155,7 +152,7 @@ impl<'a, T: Real> Runner<'a, T> {
     fn step(&mut self, place: usize) {
         let Visit { shard, objective, plan, batches, steps_taken, .. } = self.visit;
         if plan.estimator == Estimator::Plain {
-            for (reached, all) in self.reached.iter_mut().zip(&self.visit.reached) {
+            for (reached, all) in self.reached.iter_mut().zip(self.visit.reached) {
                 reached.blocks.clone_from(&all.blocks);
                 reached.counts.clear();
                 reached.counts.resize(all.blocks.len(), shard.batches[batches[place]].observations as u32);
@@ -185,7 +182,9 @@ impl<'a, T: Real> Runner<'a, T> {
         let Visit { shard, objective, plan, batches, .. } = self.visit;
         let (batch, simd) = (&shard.batches[batches[place]], self.simd);
         // Batches come in random order, so the hardware cannot guess the next.
-        let upcoming = batches.get(place + 1).map_or(&[][..], |&next| &shard.batches[next].words);
+        let ahead = |distance: usize| batches.get(place + distance).map(|&batch| &shard.batches[batch]);
+        prefetch(ahead(2).map_or(&[][..], std::slice::from_ref));
+        let upcoming = ahead(1).map_or(&[][..], Batch::prepare);
         let mut upcoming = upcoming.chunks(upcoming.len().div_ceil(batch.tiles).max(1));
         let mut first = batches[place] * plan.batch as usize;
         simd.run(
@@ -214,7 +213,9 @@ impl<'a, T: Real> Runner<'a, T> {
                     });
                     first += observations;
 
-                    scatter_uniform(std::slice::from_mut(&mut self.loss), observations, self.frame.result(0));
+                    let mut loss = [T::ZERO];
+                    scatter_uniform(&mut loss, observations, self.frame.result(0));
+                    self.loss += loss[0].widen();
                     for (index, (working, placement)) in self.working.iter_mut().zip(&shard.placements).enumerate() {
                         let (lookup, gradient) = (placement.lookup, self.frame.result(1 + index));
                         if shard.lookups[lookup].is_uniform {

@@ -1,8 +1,10 @@
 //! A fixed part of the observations, laid out for the kernel, with only the upstream rows that they reach.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
-use super::Batch;
+use super::{Batch, Reached};
 use crate::ir::{Axis, DataId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -19,6 +21,43 @@ pub struct Shard {
     /// The maps that each tile has for itself.
     pub tile_maps: Vec<(Axis, Axis)>,
     pub batches: Vec<Batch>,
+    /// One for each round of an epoch.
+    pub parts: Vec<Part>,
+    /// By lookup: what all the batches reach together.
+    pub reached: Vec<Reached>,
+}
+
+/// The batches of one round, and what they reach of each lookup.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub batches: Range<usize>,
+    pub reached: Vec<Reached>,
+}
+
+impl Shard {
+    /// Splits the batches evenly among the rounds of an epoch.
+    #[must_use]
+    pub fn divided(self, rounds: usize) -> Self {
+        let reach = |batches: &Range<usize>| {
+            (0..self.lookups.len()).map(|lookup| self.reach(lookup, batches.clone())).collect()
+        };
+        let first = |part: usize| (part * self.batches.len()).div_ceil(rounds);
+        let parts = (0..rounds)
+            .map(|part| first(part)..first(part + 1))
+            .map(|batches| Part { reached: reach(&batches), batches })
+            .collect();
+        Self { parts, reached: reach(&(0..self.batches.len())), ..self }
+    }
+
+    fn reach(&self, lookup: usize, batches: Range<usize>) -> Reached {
+        let (mut counts, mut own) = (vec![0; self.lookups[lookup].blocks], Reached::default());
+        for batch in &self.batches[batches] {
+            batch.reached(lookup, &mut own);
+            own.blocks.iter().zip(&own.counts).for_each(|(&block, count)| counts[block as usize] += count);
+        }
+        let (blocks, counts) = (0..).zip(counts).filter(|&(_, count)| count > 0).unzip();
+        Reached { blocks, counts }
+    }
 }
 
 /// The shard's own numbering of the blocks of rows that its observations load from some tables.

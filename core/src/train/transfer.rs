@@ -2,8 +2,11 @@
 
 use crate::kernel::{LANES, Lanes, Real, Simd, math};
 
-/// From this width on, a block is padded to whole vectors and moved by transposing.
+/// From this width on, a block is padded to whole vectors and in `f32` is moved by transposing.
 const WIDE: usize = 8;
+
+/// With this few rows, comparing every lane with each is quicker than going lane by lane.
+const FEW: usize = 8;
 
 /// The distance between blocks of `width` rows.
 pub fn block_stride(width: usize) -> usize {
@@ -30,7 +33,7 @@ pub(super) fn gather<S: Real, T: Real>(
                 *row = [T::of(value.widen()); LANES];
             }
         }
-    } else if is_wide(width) {
+    } else if is_wide(width) && T::IS_SINGLE {
         let vectors = blocks.as_chunks::<LANES>().0;
         for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
             for (part, rows) in rows.chunks_mut(LANES).enumerate() {
@@ -43,14 +46,26 @@ pub(super) fn gather<S: Real, T: Real>(
                 (0..LANES).for_each(|row| _ = rows.get_mut(row).map(|to| *to = square[row]));
             }
         }
+    } else if width == 1 && blocks.len() <= FEW {
+        for (row, slots) in into.iter_mut().zip(slots) {
+            let mut values = [T::ZERO; LANES];
+            for (block, value) in (0..).zip(blocks) {
+                (0..LANES).for_each(|lane| {
+                    values[lane] = math::select(slots[lane] == block, T::of(value.widen()), values[lane])
+                });
+            }
+            *row = values;
+        }
     } else if width == 1 {
         for (value, &slot) in into.as_flattened_mut().iter_mut().zip(slots.as_flattened()) {
             *value = T::of(blocks[slot as usize].widen());
         }
     } else {
         for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
-            for (offset, row) in rows.iter_mut().enumerate() {
-                (0..LANES).for_each(|lane| row[lane] = T::of(blocks[slots[lane] as usize * stride + offset].widen()));
+            for (lane, &slot) in slots.iter().enumerate() {
+                for (row, value) in rows.iter_mut().zip(&blocks[slot as usize * stride..][..width]) {
+                    row[lane] = T::of(value.widen());
+                }
             }
         }
     }
@@ -66,10 +81,8 @@ pub(super) fn scatter<T: Real>(
     reached: &[u32],
     from: &[Lanes<T>],
 ) {
-    /// Additions to one row wait for each other. With this few rows, a masked sum for each is quicker.
-    const FEW: usize = 8;
     let stride = block_stride(width);
-    if is_wide(width) {
+    if is_wide(width) && T::IS_SINGLE {
         let vectors = blocks.as_chunks_mut::<LANES>().0;
         for (rows, slots) in from.chunks_exact(width).zip(slots) {
             for (part, rows) in rows.chunks(LANES).enumerate() {
@@ -97,10 +110,9 @@ pub(super) fn scatter<T: Real>(
         }
     } else {
         for (rows, slots) in from.chunks_exact(width).zip(slots) {
-            for (offset, row) in rows.iter().enumerate() {
-                for (&term, &slot) in row.iter().zip(slots) {
-                    let sum = &mut blocks[slot as usize * stride + offset];
-                    *sum = *sum + term;
+            for (lane, &slot) in slots.iter().enumerate() {
+                for (row, sum) in rows.iter().zip(&mut blocks[slot as usize * stride..][..width]) {
+                    *sum = *sum + row[lane];
                 }
             }
         }
@@ -109,17 +121,16 @@ pub(super) fn scatter<T: Real>(
 
 /// Adds the lanes of the first `observations` to a block that they all load.
 #[inline(always)]
-pub(super) fn scatter_uniform<T: Real, S: Real>(block: &mut [S], observations: usize, from: &[Lanes<T>]) {
+pub(super) fn scatter_uniform<T: Real>(block: &mut [T], observations: usize, from: &[Lanes<T>]) {
+    let (full_groups, rest) = (observations / LANES, observations % LANES);
     let width = from.len() / observations.div_ceil(LANES);
     for (offset, sum) in block[..width].iter_mut().enumerate() {
-        let mut sums = [S::ZERO; LANES];
-        for (group, rows) in from.chunks_exact(width).enumerate() {
-            let (terms, live) = (&rows[offset], (observations - group * LANES).min(LANES) as u32);
-            (0..LANES).for_each(|lane| {
-                sums[lane] = sums[lane] + math::select((lane as u32) < live, S::of(terms[lane].widen()), S::ZERO)
-            });
+        let mut sums = [T::ZERO; LANES];
+        for group in 0..full_groups {
+            sums = math::zip(sums, from[group * width + offset], |a, b| a + b);
         }
-        *sum = *sum + total(sums);
+        let last = from.get(full_groups * width + offset).map_or(&[][..], |terms| &terms[..rest]);
+        *sum = last.iter().fold(*sum + total(sums), |sum, &term| sum + term);
     }
 }
 

@@ -56,7 +56,8 @@ impl Fit {
         let (shared_maps, tile_maps) = scan.maps(kernel);
         let batches = stager.batches(&tile_columns, &tile_maps, batch_size.div_ceil(tile_size));
         let lookups = stager.numberings.iter().map(Numbering::lookup).collect();
-        Shard { index, lookups, placements, feeds, shared_maps, tile_maps, batches, observations }
+        Shard { index, lookups, placements, feeds, shared_maps, tile_maps, batches, observations, ..Shard::default() }
+            .divided(self.plan.rounds as usize)
     }
 }
 
