@@ -1,7 +1,15 @@
 //! End-to-end tests, with real processes, servers and clients. One binary, so that DataFusion is linked once.
 
+mod conformance;
+mod errors;
 mod init;
+mod inspect;
+mod language;
+mod manual;
+mod polystar;
 mod query;
 mod serve;
 mod store;
+mod stored_runs;
 mod support;
+mod training;

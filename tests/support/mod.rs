@@ -6,15 +6,17 @@ mod python;
 mod runs;
 mod s3;
 mod server;
+mod trial;
 
 use std::path::{Path, PathBuf};
 
-pub use manual::examples;
+pub use manual::{blocks, examples};
 pub use process::{Background, Outcome, Run, coordinator};
 pub use python::python;
 pub use runs::{keep_run, publish_run, publish_table};
 pub use s3::S3;
 pub use server::Server;
+pub use trial::{Trained, Trial};
 
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {

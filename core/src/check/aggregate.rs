@@ -49,6 +49,7 @@ impl<'a> Checker<'a> {
                 .into());
         };
         let value = if aggregate == Aggregate::Count { self.expression(argument)? } else { self.number(argument)? };
+        let value = self.spread(value)?;
         let by = call.by.as_ref().map(|name| self.table(name)).transpose()?;
         let (value, grouping, table) = match self.context {
             Context::Start(table) if by.is_some() && by != table => {
@@ -65,6 +66,7 @@ impl<'a> Checker<'a> {
             }
             Context::Plain | Context::Penalty => {
                 let table = by.unwrap_or(self.star().observed);
+                let value = self.vector_for_each_row(value, table);
                 let axis = self.destination(&value, table, span)?;
                 (value, Grouping::Within(axis), Some(table))
             }
@@ -96,6 +98,17 @@ impl<'a> Checker<'a> {
 
     pub(super) fn axis_or_scalar(&self, table: Option<TableId>) -> Axis {
         table.map_or(Axis::SCALAR, |table| self.star().axis(table))
+    }
+
+    /// A lookup crossed with a full table gives a vector to each row that refers to it.
+    fn vector_for_each_row(&mut self, value: Value, table: TableId) -> Value {
+        let (from, to) = (self.axis(&value), self.star().axis(table));
+        let has = |class| self.star().factors(from).iter().any(|&factor| self.star().class(factor) == class);
+        if !(has(Class::Lookup) && has(Class::Full)) {
+            return value;
+        }
+        let axis = self.model.star.join(from, to).unwrap_or(from);
+        self.broadcast(value, axis)
     }
 
     /// The axis to which `value` is aggregated `by` a table.

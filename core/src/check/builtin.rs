@@ -46,13 +46,26 @@ const OTHERS: [&str; 11] = [
     "quantile.negbin",
 ];
 
+/// What other languages call a function, and how to write it here.
+const FOREIGN: [(&str, &str); 8] = [
+    ("mean", "avg(x)"),
+    ("average", "avg(x)"),
+    ("ln", "log(x)"),
+    ("pow", "a^b"),
+    ("power", "a^b"),
+    ("coalesce", "a ?? b"),
+    ("greatest", "max(a, b)"),
+    ("least", "min(a, b)"),
+];
+
 /// An argument's name, and the domain that it must lie in.
 type Argument = (&'static str, Option<Domain>);
 
 const X: Argument = ("x", None);
 const MEAN: Argument = ("mean", None);
 const SD: Argument = ("sd", Some(Domain::Positive));
-const DISPERSION: Argument = ("dispersion", None);
+const MEAN_COUNT: Argument = ("mean", Some(Domain::NotNegative));
+const DISPERSION: Argument = ("dispersion", Some(Domain::AboveOne));
 const COUNT: Argument = ("k", Some(Domain::Count));
 const LEVEL: Argument = ("q", Some(Domain::Probability));
 
@@ -75,14 +88,16 @@ impl<'a> Checker<'a> {
             "date" => self.date(call, span),
             "pinball" => self.apply(call, span, [LEVEL, ("forecast", None), ("actual", None)], pinball),
             "loglik.normal" => self.apply(call, span, [MEAN, SD, X], normal),
-            "loglik.poisson" => self.apply(call, span, [MEAN, COUNT], poisson),
-            "loglik.negbin" => self.apply(call, span, [MEAN, DISPERSION, COUNT], negative_binomial),
+            "loglik.poisson" => self.apply(call, span, [MEAN_COUNT, COUNT], poisson),
+            "loglik.negbin" => self.apply(call, span, [MEAN_COUNT, DISPERSION, COUNT], negative_binomial),
             "loglik.bernoulli" => {
                 self.apply(call, span, [("logit", None), ("y", Some(Domain::Probability))], bernoulli)
             }
             "quantile.normal" => self.apply(call, span, [MEAN, SD, LEVEL], normal_quantile),
-            "quantile.negbin" => self.apply(call, span, [MEAN, DISPERSION, LEVEL], count_quantile),
-            "quantile.poisson" => self.apply(call, span, [MEAN, LEVEL], |graph, [mean, level]| {
+            "quantile.negbin" => {
+                self.apply(call, span, [MEAN_COUNT, ("dispersion", Some(Domain::AtLeastOne)), LEVEL], count_quantile)
+            }
+            "quantile.poisson" => self.apply(call, span, [MEAN_COUNT, LEVEL], |graph, [mean, level]| {
                 let dispersion = graph.constant(1.0, graph.axis(mean));
                 count_quantile(graph, [mean, dispersion, level])
             }),
@@ -109,7 +124,9 @@ impl<'a> Checker<'a> {
                 if self.graph().as_constant(outside) == Some(1.0) {
                     return Err(Diagnostic::new(expr.span, format!("`{name}` must be {}", domain.describe())).into());
                 }
+                self.graph().current_span = Some(expr.span);
                 value.node = self.graph().unary(Unary::Require(domain), value.node);
+                self.graph().current_span = Some(span);
             }
             arguments.push(value);
         }
@@ -137,8 +154,12 @@ impl<'a> Checker<'a> {
     fn unknown_function(&self, call: &Call) -> Diagnostic {
         let built_in = UNARY.iter().map(|(name, _)| *name).chain(Aggregate::ALL.map(|(name, _)| name)).chain(OTHERS);
         let known = self.functions.keys().map(String::as_str).chain(built_in.map(|name| name as &str));
-        Diagnostic::new(call.function.span, format!("there is no function `{}`", call.function.text))
-            .help(suggest::advice(&call.function.text, known))
+        let name = &call.function.text;
+        let help = match FOREIGN.iter().find(|(foreign, _)| foreign.eq_ignore_ascii_case(name)) {
+            Some((_, ours)) => format!("write `{ours}`"),
+            None => suggest::advice(name, known),
+        };
+        Diagnostic::new(call.function.span, format!("there is no function `{name}`")).help(help)
     }
 }
 

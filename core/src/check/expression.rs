@@ -1,5 +1,7 @@
 //! Operators, conditionals and calls of the user's functions.
 
+use chrono::NaiveDate;
+
 use super::value::{HALF_WORD, Kind, Value, text_digest};
 use super::{Checked, Checker};
 use crate::ir::{Binary, Input, Node, Unary};
@@ -49,7 +51,13 @@ impl<'a> Checker<'a> {
             _ => None,
         };
         let cause = self.model.graph.inputs(&[value.node]).into_iter().find_map(why_text);
-        let help = cause.unwrap_or_else(|| "text can only be compared with other text, by `==` and `!=`".to_owned());
+        const RULE: &str = "text can only be compared with other text, by `==` and `!=`";
+        let written = self.model.text.at(span);
+        let help = match cause {
+            Some(cause) => format!("{RULE}\nif you expected numbers or dates: {cause}"),
+            None if written.trim_matches('"').parse::<NaiveDate>().is_ok() => format!("write `date({written})`"),
+            None => RULE.to_owned(),
+        };
         Err(Diagnostic::new(span, "this is text, where a number is needed").help(help).into())
     }
 

@@ -11,6 +11,7 @@ use crate::syntax::{Diagnostic, Span};
 impl<'a> Checker<'a> {
     pub(super) fn minimize(&mut self, expr: &'a Expr) -> Checked<()> {
         let value = self.number(expr)?;
+        let value = self.spread(value)?;
         let star = self.star();
         let catalog = star.catalog();
         let is_crossed = |table| star.read.iter().any(|&read| read != table && catalog.leaves(read).contains(&table));

@@ -70,6 +70,7 @@ fn check(
             Ok(model) => return Ok(model),
             Err(Stop::Error(error)) => return Err(error),
             Err(Stop::ReadsWhole(table)) => whole.push(table),
+            Err(Stop::Reads(table)) => read.push(table),
         }
     }
 }
@@ -96,6 +97,8 @@ enum Stop {
     Error(Diagnostic),
     /// A table that was taken for a lookup is read directly, and so is full.
     ReadsWhole(TableId),
+    /// Operands meet in a downstream table that the model does not name, whose rows may refer to further lookup rows.
+    Reads(TableId),
 }
 
 impl From<Diagnostic> for Stop {

@@ -1,10 +1,11 @@
 //! Defines and resolves names.
 
+use super::target::TargetState;
 use super::value::{Kind, Value};
 use super::{Checked, Checker, Context};
 use crate::ir::Axis;
 use crate::model::{Part, Source};
-use crate::star::{ColumnType, TableId};
+use crate::star::{Class, ColumnType, TableId};
 use crate::suggest;
 use crate::syntax::ast::{Path, Statement, StatementKind};
 use crate::syntax::{Diagnostic, Span};
@@ -102,7 +103,15 @@ impl Checker<'_> {
             },
         );
         if definition_of(self.statements, &path.to_string().to_lowercase()).is_some() {
-            return error.help("define it before it is used");
+            let is_for_target = matches!(self.target, TargetState::Checking(_));
+            return error.help(if is_for_target {
+                "define it above the `target` line"
+            } else {
+                "define it before it is used"
+            });
+        }
+        if table.is_none() && matches!(name.as_str(), "true" | "false") {
+            return error.help("write 1 for true and 0 for false");
         }
         let names_of = |table: Option<TableId>| {
             let defined = self.names.keys().filter(|key| key.0 == table).map(|key| key.1.clone());
@@ -117,6 +126,7 @@ impl Checker<'_> {
         let others = [self.star().observed].into_iter().chain(catalog.ids()).map(Some).chain([None]);
         match others.into_iter().find(|&other| names_of(other).contains(&name)) {
             Some(other) => error.help(format!("did you mean `{}`?", self.model.qualified(other, &name))),
+            None if candidates.is_empty() => error.help(format!("declare it, as in `param {path} = 0`")),
             None => error.help(suggest::advice(&name, candidates.iter().map(String::as_str))),
         }
     }
@@ -132,11 +142,24 @@ impl Checker<'_> {
         };
         if !star.broadcasts(self.axis(&value), axis) {
             let by = if axis == Axis::SCALAR { String::new() } else { format!(" by {name}") };
-            let help = format!("aggregate it, as in `sum(…{by})`, or assign it to a finer table");
+            let mut help = format!("aggregate it, as in `sum(…{by})`, or assign it to a finer table");
+            if let &[full] = star.factors(self.axis(&value))
+                && star.class(full) == Class::Full
+                && !value.tables.iter().any(|&table| star.relations.routes_from(table).reaches(destination))
+            {
+                let (key, full) = (star.catalog().key(full).join(", "), self.table_name(full));
+                help += &format!(
+                    "\nif {name} refers to {full}, name its columns like that key ({key}), or list them in `references`"
+                );
+            }
             return Err(error(&star.axis_name(self.axis(&value))).help(help).into());
         }
         if let Some(&finer) = value.tables.iter().find(|&&table| axis == Axis::SCALAR && !routes.reaches(table)) {
-            let help = "assign it to a finer table, or compute an aggregate over observations in an `sql` table";
+            let mut help =
+                "assign it to a finer table, or compute an aggregate over observations in an `sql` table".to_owned();
+            if finer == star.observed {
+                help += "\na bare name that is no parameter has a value for each observation; `def` names a formula for any table";
+            }
             return Err(error(self.table_name(finer)).help(help).into());
         }
         Ok(self.broadcast(Value { tables: [destination].into(), ..value }, axis))

@@ -121,6 +121,7 @@ impl<'a> Checker<'a> {
     pub(super) fn cumsum(&mut self, call: &'a Call, span: Span) -> Checked<Value> {
         expect_arguments(call, &["x"], span)?;
         let value = self.number(&call.arguments[0])?;
+        let value = self.spread(value)?;
         let axis = self.axis(&value);
         if axis == Axis::SCALAR {
             return Err(Diagnostic::new(span, "this sums a single value of each observation")

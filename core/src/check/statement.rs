@@ -34,6 +34,14 @@ impl<'a> Checker<'a> {
                 .help("the store's history uses that column; choose another name")
                 .into());
         }
+        let catalog = self.star().catalog();
+        if let Some(table) = table.filter(|&t| catalog.key(t).is_empty() && catalog.column(t, "run").is_some()) {
+            let message =
+                format!("{} has no key, so its column `run` would be stored with this parameter", catalog[table].name);
+            return Err(Diagnostic::new(span, message)
+                .help("the store's history uses that column; give the table a `key`, or rename the column with `sql`")
+                .into());
+        }
         let mut bound =
             |expr: &'a Option<Expr>, default| expr.as_ref().map_or(Ok(default), |e| self.constant(e, "a bound"));
         let bounds = [bound(low, f64::NEG_INFINITY)?, bound(high, f64::INFINITY)?];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Checked, Checker};
+use super::{Checked, Checker, Stop};
 use crate::ir::{Axis, Binary, Node};
 use crate::model::{Partial, Source};
 use crate::star::{Class, TableId};
@@ -91,7 +91,7 @@ impl Checker<'_> {
 
     pub(super) fn join(&mut self, a: Axis, b: Axis, span: Span) -> Checked<Axis> {
         let rivals = match self.model.star.join(a, b) {
-            Ok(axis) => return Ok(axis),
+            Ok(axis) => return self.require_read(axis).map(|()| axis),
             Err(rivals) => self.star().catalog().names(&rivals, " and "),
         };
         let [a, b] = [a, b].map(|axis| self.star().axis_name(axis));
@@ -104,6 +104,30 @@ impl Checker<'_> {
                 .help("assign one operand to the table that you mean first")
         }
         .into())
+    }
+
+    fn require_read(&self, axis: Axis) -> Checked<()> {
+        let star = self.star();
+        let is_read = |factor| star.read.iter().any(|&read| star.factors(star.axis(read)).contains(&factor));
+        let unread = star.factors(axis).iter().find(|&&t| star.class(t) == Class::Downstream && !is_read(t));
+        unread.map_or(Ok(()), |&table| Err(Stop::Reads(table)))
+    }
+
+    /// A lookup and the observation meet in downstream rows. Their product is computed once for each row of the lookup,
+    /// so it must be spread over those rows before it is summed.
+    pub(super) fn spread(&mut self, value: Value) -> Checked<Value> {
+        let (star, axis, tables) = (self.star(), self.axis(&value), Vec::from_iter(value.tables.iter().copied()));
+        let has_lookup = star.factors(axis).iter().any(|&factor| star.class(factor) == Class::Lookup);
+        match star.coarsest(|table| star.relations.routes_from(table).reaches_all(&tables)) {
+            Ok(table)
+                if has_lookup && star.class(table) == Class::Downstream && star.broadcasts(axis, star.axis(table)) =>
+            {
+                let axis = star.axis(table);
+                self.require_read(axis)?;
+                Ok(self.broadcast(value, axis))
+            }
+            _ => Ok(value),
+        }
     }
 
     /// Beside a full table that refers to it too, an upstream table could mean either's row.

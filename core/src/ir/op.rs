@@ -132,7 +132,10 @@ pub enum Unary {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Domain {
     Count,
+    NotNegative,
     Positive,
+    AboveOne,
+    AtLeastOne,
     Probability,
 }
 

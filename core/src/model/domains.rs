@@ -16,15 +16,20 @@ impl Domain {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Count => "a count, which cannot be negative",
+            Self::NotNegative => "at least zero",
             Self::Positive => "above zero",
+            Self::AboveOne => "above 1",
+            Self::AtLeastOne => "at least 1",
             Self::Probability => "between 0 and 1",
         }
     }
 
     pub(crate) fn excludes(self, graph: &mut Graph, value: Node) -> Node {
         match self {
-            Self::Count => graph.binary_with(Binary::Less, value, 0.0),
+            Self::Count | Self::NotNegative => graph.binary_with(Binary::Less, value, 0.0),
             Self::Positive => graph.binary_with(Binary::LessEqual, value, 0.0),
+            Self::AboveOne => graph.binary_with(Binary::LessEqual, value, 1.0),
+            Self::AtLeastOne => graph.binary_with(Binary::Less, value, 1.0),
             Self::Probability => {
                 let floored = graph.binary_with(Binary::Max, value, 0.0);
                 let clamped = graph.binary_with(Binary::Min, floored, 1.0);

@@ -153,7 +153,8 @@ impl Model {
         loop {
             let starts =
                 used.iter().flat_map(|&table| [star.relations.routes_from(table), star.routes_at(star.axis(table))]);
-            let between = starts.flat_map(|routes| used.iter().flat_map(move |&end| star.relations.path(&routes, end)));
+            let between =
+                starts.flat_map(|routes| used.iter().flat_map(move |&end| star.relations.paths(&routes, end)));
             let sides = used.iter().flat_map(|&table| star.catalog()[table].cross.into_iter().flatten());
             let grown: BTreeSet<TableId> = between.chain(sides).collect();
             if grown == used {

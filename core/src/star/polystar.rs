@@ -84,8 +84,8 @@ impl PolyStar {
         let is_anchored = |table| upstream.reaches(table) || is_downstream(table);
 
         // A table that is crossed with the observation's own rows is loaded as a whole vector.
-        let crossed =
-            read.iter().map(|&table| catalog.leaves(table)).filter(|leaves| leaves.iter().any(|&t| is_anchored(t)));
+        let parts = |table| free_parts(&relations, observed, table);
+        let crossed = read.iter().map(|&table| parts(table)).filter(|parts| parts.iter().any(|&t| is_anchored(t)));
         let whole: Vec<TableId> = crossed.flatten().filter(|&t| !is_anchored(t)).chain(whole.iter().copied()).collect();
         let whole = relations.routes(&whole);
         let carriers: Vec<Routes> =
@@ -93,15 +93,15 @@ impl PolyStar {
         let is_lookup = |table| !whole.reaches(table) && carriers.iter().any(|routes| routes.reaches(table));
 
         let class = |table: TableId| {
-            let leaves = catalog.leaves(table);
-            let loose: Vec<TableId> = leaves.iter().copied().filter(|&leaf| !upstream.reaches(leaf)).collect();
+            let parts = parts(table);
+            let loose: Vec<TableId> = parts.iter().copied().filter(|&part| !upstream.reaches(part)).collect();
             match () {
                 () if table == observed => Class::Observation,
                 () if loose.is_empty() => Class::Upstream,
-                () if loose.iter().any(|&leaf| is_downstream(leaf)) => Class::Downstream,
-                () if loose.iter().any(|&leaf| is_lookup(leaf)) => Class::Lookup,
+                () if loose.iter().any(|&part| is_downstream(part)) => Class::Downstream,
+                () if loose.iter().any(|&part| is_lookup(part)) => Class::Lookup,
                 () if is_downstream(table) => Class::ObservationCross,
-                () if loose.len() < leaves.len() => Class::UpstreamCross,
+                () if loose.len() < parts.len() => Class::UpstreamCross,
                 () => Class::Full,
             }
         };
@@ -145,11 +145,33 @@ impl PolyStar {
         match self.catalog()[table].cross {
             _ if self.upstream.reaches(table) => Vec::new(),
             // Only the pairs that occur are loaded.
+            Some(_) if is_tied(&self.relations, self.observed, table) => vec![table],
             Some(_) if self.catalog().leaves(table).iter().all(is_lookup) && !self.carriers(table).is_empty() => {
                 vec![table]
             }
             Some(sides) => sides.into_iter().flat_map(|side| self.table_factors(side)).collect(),
             None => vec![table],
         }
+    }
+}
+
+/// Whether it takes both sides of a cross to tell which observation a row belongs to, as with items by weeks under
+/// stores by weeks. An observation then has some of its pairs, and not a whole vector.
+fn is_tied(relations: &Relations, observed: TableId, table: TableId) -> bool {
+    let (catalog, upstream) = (&relations.catalog, relations.routes_from(observed));
+    let tells = |table| relations.routes_from(table).reaches(observed);
+    let owners: Vec<TableId> = catalog.leaves(table).into_iter().filter(|&leaf| upstream.reaches(leaf)).collect();
+    catalog[table].cross.is_some_and(|sides| !sides.into_iter().any(tells))
+        && tells(table)
+        && !relations.routes(&owners).reaches(observed)
+}
+
+/// The tables whose rows an observation loads in every combination, to make up those of `table`.
+fn free_parts(relations: &Relations, observed: TableId, table: TableId) -> Vec<TableId> {
+    match relations.catalog[table].cross {
+        Some(sides) if !is_tied(relations, observed, table) => {
+            sides.into_iter().flat_map(|side| free_parts(relations, observed, side)).collect()
+        }
+        _ => vec![table],
     }
 }

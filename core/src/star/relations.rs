@@ -191,6 +191,22 @@ impl Relations {
         grew
     }
 
+    /// The tables on the route to `table`. Where no given table names its row, and no `references` chooses, also those
+    /// on the other ways to it, which must agree.
+    pub fn paths(&self, routes: &Routes, table: TableId) -> Vec<TableId> {
+        let mut tables = self.path(routes, table);
+        if let Some(Route::Follow(id)) = routes.get(table)
+            && self[id].origin != Origin::References
+            && !matches!(routes.get(self[id].fine), Some(Route::Given | Route::Pair))
+        {
+            let is_other_way = |other: &&Relation| {
+                other.coarse == table && routes.reaches(other.fine) && !self.must_agree(routes, &self[id], other)
+            };
+            tables.extend(self.relations.iter().filter(is_other_way).flat_map(|other| self.path(routes, other.fine)));
+        }
+        tables
+    }
+
     /// The tables that the route to `table` passes through, itself first.
     pub fn path(&self, routes: &Routes, table: TableId) -> Vec<TableId> {
         let before = match routes.get(table) {

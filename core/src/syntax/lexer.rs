@@ -66,5 +66,6 @@ fn stray(text: &str, span: Span) -> Diagnostic {
         ';' => "a statement ends with its line",
         _ => "put a name with unusual characters in backticks: Sales.`unit price`",
     };
-    Diagnostic::new(span, format!("unexpected `{}`", first.escape_debug())).help(help)
+    let shown = if first.is_ascii_graphic() { first.to_string() } else { first.escape_debug().to_string() };
+    Diagnostic::new(span, format!("unexpected `{shown}`")).help(help)
 }

@@ -42,12 +42,13 @@ impl Problem {
             if let Some(rows) =
                 self.show_rows(Some(table), (0..).zip(is_bad).filter(|(_, bad)| *bad).map(|(row, _)| row))
             {
-                let columns = self.model.columns_read(value).join(", ");
-                let error = Diagnostic::new(
-                    self.model.graph.span(value),
-                    format!("{columns} must be {}, but is not{rows}", domain.describe()),
-                )
-                .help("correct those rows with `sql`, or leave them out with the target's `where`");
+                let (span, columns) = (self.model.graph.span(value), self.model.columns_read(value).join(", "));
+                let subject = match span.map(|span| self.model.text.at(span)) {
+                    Some(written) if !written.eq_ignore_ascii_case(&columns) => format!("this value of {columns}"),
+                    _ => columns,
+                };
+                let error = Diagnostic::new(span, format!("{subject} must be {}, but is not{rows}", domain.describe()))
+                    .help("correct those rows with `sql`, or leave them out with the target's `where`");
                 return Err(Error::Invalid(self.model.render(&error)));
             }
         }
@@ -58,7 +59,7 @@ impl Problem {
         let error = match failure {
             NotFinite::Overflow => {
                 Diagnostic::new(None, "training diverged: a gradient or a step is too large to be finite")
-                    .help("lower `rate`, scale large columns down, or set `precision = \"f64\"`")
+                    .help("lower `rate`, scale large columns down, or fit by the finish alone with `epochs = 0` and `finish = 2000`")
             }
             NotFinite::Observation(Fault { observation, span, value, gradient }) => {
                 let observed = self.model.star.observed;

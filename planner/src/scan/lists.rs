@@ -42,7 +42,7 @@ impl Lists {
 
 impl List {
     fn downstream(star: &PolyStar, tables: &Tables, table: TableId) -> Self {
-        let all = [(table, (0..tables.rows(table) as u32).collect())];
+        let all = tables.split(&star.catalog().leaves(table), &Vec::from_iter(0..tables.rows(table) as u32));
         let owners = tables.follow(&star.relations.routes_from(table), &all, star.observed);
         let mut starts = vec![0; tables.rows(star.observed) + 1];
         owners.iter().for_each(|&owner| starts[owner as usize + 1] += 1);

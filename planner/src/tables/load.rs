@@ -175,7 +175,7 @@ impl<'a> Loader<'a> {
         rows.for_each(|row| seen[row as usize] = seen[row as usize].saturating_add(1));
         let repeated = Offenders::of((0..).zip(seen).filter(|&(_, times)| times > 1).map(|(row, _)| row));
         Error::Invalid(format!(
-            "table {}: the key ({}) must be unique, but there are {}; add a column to the key, or merge those rows with `sql`",
+            "table {}: the key ({}) must be unique, but it has {}; add a column to the key, or merge those rows with `sql`",
             self.name(table),
             self.model.star.catalog().key(table).join(", "),
             repeated.describe("duplicate key", |&row| self.tables.show_row(table, row)).unwrap_or_default(),

@@ -49,7 +49,7 @@ impl Parser<'_> {
             "keep" => Ok(StatementKind::Keep { name: self.name("a name")?, start: self.value()? }),
             text => {
                 let help = match suggest::closest(text, KEYWORDS) {
-                    _ if first.kind == Kind::Symbol => {
+                    _ if first.kind == Kind::Symbol || matches!(text, "then" | "else" | "and" | "or") => {
                         "to continue a statement, end the line before with the operator, or use parentheses".to_owned()
                     }
                     Some(keyword) => format!("did you mean `{keyword}`?"),
