@@ -18,14 +18,14 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-    command: adsl-coordinator --config /job/job.toml --store /store --listen 0.0.0.0:50050 --workers 2
+    command: adsl-coordinator --config /job/job.toml --store /store --listen 0.0.0.0:7050 --workers 2
     volumes: [*job, "store:/store"]
     stop_grace_period: 1m
 
   worker:
     <<: *adsl
     pull_policy: never
-    command: adsl-worker --coordinator coordinator:50050
+    command: adsl-worker --coordinator coordinator:7050
     volumes: [*job]
     restart: on-failure
     deploy:

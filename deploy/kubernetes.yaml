@@ -12,7 +12,7 @@ metadata:
 spec:
   selector: { app: adsl-coordinator }
   ports:
-    - { name: cluster, port: 50050 }
+    - { name: cluster, port: 7050 }
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -30,7 +30,7 @@ spec:
       containers:
         - name: worker
           image: adsl:0.1.0
-          command: [adsl-worker, --coordinator=adsl-coordinator:50050, --threads=4, --memory=6GiB, --log-format=json]
+          command: [adsl-worker, --coordinator=adsl-coordinator:7050, --threads=4, --memory=6GiB, --log-format=json]
           envFrom:
             - secretRef: { name: adsl }
           resources:
@@ -71,14 +71,14 @@ spec:
               command:
                 - adsl-coordinator
                 - --config=/job/job.toml
-                - --listen=0.0.0.0:50050
+                - --listen=0.0.0.0:7050
                 - --workers=4
                 - --worker-timeout=600
                 - --log-format=json
               envFrom:
                 - secretRef: { name: adsl }
               ports:
-                - { name: cluster, containerPort: 50050 }
+                - { name: cluster, containerPort: 7050 }
               resources:
                 requests: { cpu: "2", memory: 4Gi }
               securityContext: { runAsNonRoot: true, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true }

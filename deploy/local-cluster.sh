@@ -3,7 +3,7 @@
 #
 #   deploy/local-cluster.sh WORKERS --config job.toml [more flags of adsl-coordinator]
 #
-# ADSL_BIN is the binaries' folder, if they are not on the PATH. ADSL_PORT is the port to use (50050).
+# ADSL_BIN is the binaries' folder, if they are not on the PATH. ADSL_COORDINATOR is the address to use.
 set -euo pipefail
 
 if [[ ! ${1:-} =~ ^[1-9][0-9]*$ ]]; then
@@ -14,7 +14,7 @@ workers=$1
 shift
 
 PATH=${ADSL_BIN:+$ADSL_BIN:}$PATH
-address=127.0.0.1:${ADSL_PORT:-50050}
+address=${ADSL_COORDINATOR:-127.0.0.1:7050}
 threads=$(($(getconf _NPROCESSORS_ONLN) / workers))
 # Other users of this machine can reach loopback too.
 ADSL_TOKEN=${ADSL_TOKEN:-$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')}

@@ -2,6 +2,7 @@
 
 mod conformance;
 mod errors;
+mod cluster;
 mod init;
 mod inspect;
 mod language;

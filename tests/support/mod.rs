@@ -11,7 +11,7 @@ mod trial;
 use std::path::{Path, PathBuf};
 
 pub use manual::{blocks, examples};
-pub use process::{Background, Outcome, Run, coordinator};
+pub use process::{Background, Outcome, Run, coordinator, worker};
 pub use python::python;
 pub use runs::{keep_run, publish_run, publish_table};
 pub use s3::S3;

@@ -1,6 +1,7 @@
 //! Starts programs, and stops them.
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
@@ -10,7 +11,16 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// `adsl-coordinator`, with none of the settings or credentials of whoever runs the tests.
 pub fn coordinator() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_adsl-coordinator"));
+    isolated(Path::new(env!("CARGO_BIN_EXE_adsl-coordinator")))
+}
+
+/// `adsl-worker`, likewise. Cargo builds it with the tests of the whole workspace.
+pub fn worker() -> Command {
+    isolated(&Path::new(env!("CARGO_BIN_EXE_adsl-coordinator")).with_file_name("adsl-worker"))
+}
+
+fn isolated(program: &Path) -> Command {
+    let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if ["ADSL_", "AWS_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);
@@ -58,6 +68,12 @@ impl Outcome {
         self.stdout
     }
 
+    /// Asserts success, and that stderr has each of the `phrases`.
+    #[track_caller]
+    pub fn says(self, phrases: &[&str]) {
+        self.fails(0, phrases);
+    }
+
     /// Asserts the exit code, and that stderr has each of the `phrases`.
     #[track_caller]
     pub fn fails(self, code: i32, phrases: &[&str]) {
@@ -85,6 +101,31 @@ impl Background {
             passed += &(line + "\n");
         }
         panic!("no `{phrase}` in:\n{passed}");
+    }
+
+    /// Watches for something that the process is about to do, which may last less than a millisecond.
+    #[track_caller]
+    pub fn wait_until(&self, condition: impl Fn() -> bool) {
+        let deadline = Instant::now() + PATIENCE;
+        while !condition() {
+            assert!(
+                Instant::now() < deadline,
+                "waited in vain:\n{}",
+                self.log.try_iter().collect::<Vec<_>>().join("\n")
+            );
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+
+    /// Waits for the process to end. The outcome has the lines of stderr that were not yet passed.
+    #[track_caller]
+    pub fn end(mut self) -> Outcome {
+        let (deadline, mut stderr) = (Instant::now() + PATIENCE, String::new());
+        while let Ok(line) = self.log.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            stderr += &(line + "\n");
+        }
+        assert!(Instant::now() < deadline, "it never ended:\n{stderr}");
+        Outcome { code: self.child.wait().unwrap().code(), stdout: String::new(), stderr }
     }
 
     /// Sends a signal by name, such as `TERM` or `STOP`.

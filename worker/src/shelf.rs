@@ -41,6 +41,7 @@ impl Shelf {
                 shard.map(Arc::new).or_fault(format_args!("cannot read shard {index} back from disk"))
             }
             None => {
+                tracing::debug!("staging shard {index}");
                 let shard = Arc::new(stage());
                 let kept = self.keep(&shard).or_fault(format_args!(
                     "cannot keep shard {index} in {} (free some space, set TMPDIR, or raise --memory)",

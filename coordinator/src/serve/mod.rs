@@ -16,9 +16,9 @@ use std::time::Duration;
 
 use adsl_planner::error::{Context, Result};
 use adsl_worker::net::Listener;
+use adsl_worker::signal::stop_signal;
 use arrow_flight::flight_service_server::FlightServiceServer;
 use futures::FutureExt;
-use tokio::signal::unix::{SignalKind, signal};
 use tonic::service::Routes;
 
 use self::answer::Answers;
@@ -33,12 +33,7 @@ const GRACE: Duration = Duration::from_secs(5);
 
 /// Serves until SIGTERM or SIGINT.
 pub(crate) async fn serve(listener: Listener, catalog: Catalog, limits: Limits) -> Result<()> {
-    let listen_for = |kind| signal(kind).or_fault("cannot listen for signals");
-    let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
-    let stop = async move {
-        tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () }
-    }
-    .shared();
+    let stop = stop_signal()?.map(drop).shared();
 
     // Queries have threads of their own, so that the network, the health check and the time limit never wait for one.
     let queries = query_runtime()?;

@@ -1,0 +1,8 @@
+//! Training on workers, and through crashes. Whatever happens on the way, the fingerprint is the embedded run's.
+
+mod bad_input;
+mod checkpoints;
+mod crashes;
+mod namespaces;
+mod same_bits;
+mod site;
