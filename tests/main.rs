@@ -3,6 +3,7 @@
 mod conformance;
 mod errors;
 mod cluster;
+mod daily;
 mod init;
 mod inspect;
 mod language;

@@ -3,6 +3,7 @@
 mod init;
 mod inspect;
 mod job;
+mod predict;
 mod query;
 mod runs;
 mod serve;
@@ -39,6 +40,8 @@ enum Command {
     Check(inspect::Check),
     /// Print the PolyStar and the scan plan
     Explain(inspect::Explain),
+    /// Compute outputs on today's tables with a stored run's parameters
+    Predict(predict::Predict),
     /// Run SQL over the store and the job's tables
     Query(query::Query),
     /// Serve the store over Arrow Flight and Flight SQL
@@ -59,6 +62,7 @@ impl Command {
             Self::Init(command) => command.run(),
             Self::Check(command) => command.run().await,
             Self::Explain(command) => command.run().await,
+            Self::Predict(command) => command.run().await,
             Self::Query(command) => command.run().await,
             Self::Serve(command) => command.run().await,
             Self::Runs(command) => command.run().await,

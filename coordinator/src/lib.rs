@@ -5,6 +5,7 @@ pub mod cli;
 mod cluster;
 mod opaque;
 mod query;
+mod report;
 mod serve;
 #[doc(hidden)]
 pub mod store;

@@ -2,7 +2,7 @@
 
 use adsl_core::train::{Plan, Task, Trained};
 use adsl_planner::error::{Context, Result};
-use adsl_planner::fit::{OutputTable, ParameterTable};
+use adsl_planner::fit::{Fold, OutputTable, ParameterTable};
 use adsl_planner::job::Job;
 use serde::{Deserialize, Serialize};
 
@@ -37,7 +37,9 @@ pub struct Order<'a> {
 pub enum Request {
     /// Loads the data, and answers with its [`Digest`].
     Digest,
-    /// Loads and checks the data, and answers with a [`Summary`].
+    /// Loads and checks the data, and answers with an [`adsl_planner::fit::Survey`].
+    Survey,
+    /// Plans the fit, and answers with a [`Summary`].
     Summarize,
     /// Gives the keys and start values of a parameter table.
     Start,
@@ -47,8 +49,10 @@ pub enum Request {
     Train(Task),
     /// Gives a piece of a table's outputs.
     Outputs(OutputTable),
-    /// Answers with the errors of a piece of the held-out targets.
-    Score,
+    /// Answers with a fold's [`adsl_planner::fit::Score`].
+    Score(Fold),
+    /// Answers with an [`adsl_planner::fit::Portrait`] that has these series.
+    Portrait(Vec<u32>),
 }
 
 /// All that the coordinator needs to know of a fit.
@@ -59,8 +63,6 @@ pub struct Summary {
     pub trained: Vec<Trained>,
     pub parameter_tables: Vec<ParameterTable>,
     pub output_tables: Vec<OutputTable>,
-    pub score_pieces: u32,
-    pub warnings: Vec<String>,
 }
 
 impl<'a> Order<'a> {

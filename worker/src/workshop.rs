@@ -78,6 +78,7 @@ impl Runner for Workshop {
         let (problem, parameters) = (&bench.fit.problem, || bench.all_parameters(order.serial, coordinator));
         match &order.request {
             Request::Digest => unreachable!("it needs no fit, and is answered above"),
+            Request::Survey => reply_to_each(numbers, |_| encode_answer(&bench.fit.survey()?)),
             Request::Summarize => {
                 let summary = bench.summary();
                 reply_to_each(numbers, |_| encode_answer(&summary))
@@ -92,9 +93,13 @@ impl Runner for Workshop {
                 let state = parameters()?;
                 reply_to_each(numbers, |piece| Ok(vec![problem.outputs(table.table, piece, &state)?]))
             }
-            Request::Score => {
-                let (state, origin) = (parameters()?, order.origin.unwrap_or(f64::INFINITY));
-                reply_to_each(numbers, |piece| encode_answer(&problem.score(piece, origin, &state)))
+            Request::Score(fold) => {
+                let score = problem.score(fold, &*parameters()?)?;
+                reply_to_each(numbers, |_| encode_answer(&score))
+            }
+            Request::Portrait(series) => {
+                let portrait = problem.portrait(series, &*parameters()?)?;
+                reply_to_each(numbers, |_| encode_answer(&portrait))
             }
         }
     }
@@ -136,8 +141,6 @@ impl Bench {
             trained: objective.trained.clone(),
             parameter_tables: problem.parameter_tables(),
             output_tables: problem.output_tables(),
-            score_pieces: problem.score_pieces(),
-            warnings: self.fit.warnings(),
         }
     }
 

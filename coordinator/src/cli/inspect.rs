@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use adsl_planner::error::Result;
-use adsl_planner::fit::{Dataset, Fit, ShardSize};
+use adsl_planner::fit::{Dataset, Fit, Fold, ShardSize};
 use adsl_worker::resources::Resources;
 use rayon::prelude::*;
 use tracing::warn;
@@ -38,12 +38,17 @@ impl Planning {
     /// The fit that a run would publish.
     async fn fit(&self) -> Result<Fit> {
         let job = self.job.required_job()?;
-        let origin =
-            job.evaluate.as_ref().filter(|evaluate| evaluate.holdout.is_some() && !evaluate.refit).map(|_| 1.0);
+        let stays_hidden =
+            job.evaluate.as_ref().filter(|evaluate| !evaluate.refit).map(|evaluate| evaluate.holdout.is_some());
         let (model, threads) = (read_model(&job)?, self.resources.start_threads()?);
-        let fit = Fit::new(Arc::new(Dataset::load(job, model, threads, self.resources.memory()).await?), origin)?;
-        fit.warnings().iter().for_each(|warning| warn!("{warning}"));
-        Ok(fit)
+        let dataset = Arc::new(Dataset::load(job, model, threads, self.resources.memory()).await?);
+        let fit = Fit::new(dataset.clone(), (stays_hidden == Some(true)).then_some(Fold::HOLDOUT_ORIGIN))?;
+        let survey = fit.survey()?;
+        survey.warnings.iter().for_each(|warning| warn!("{warning}"));
+        match survey.folds.last().filter(|_| stays_hidden == Some(false)) {
+            Some(fold) => Fit::new(dataset, Some(fold.origin())),
+            None => Ok(fit),
+        }
     }
 }
 

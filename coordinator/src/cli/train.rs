@@ -67,10 +67,9 @@ impl Train {
         std::mem::forget(crew);
         let manifest = outcome?;
         if self.json {
-            print(serde_json::to_string_pretty(&manifest).or_fault("cannot write the manifest")? + "\n")
-        } else {
-            Ok(())
+            print(serde_json::to_string_pretty(&manifest).or_fault("cannot write the manifest")? + "\n")?;
         }
+        manifest.verdict()
     }
 
     async fn carrier(&self) -> Result<Carrier> {

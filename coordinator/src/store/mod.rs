@@ -30,6 +30,7 @@ pub use self::lock::LockedStore;
 use self::medium::Medium;
 pub use self::names::Kind;
 pub use self::table::TableWriter;
+pub(crate) use self::table::properties as parquet_properties;
 
 /// The version of the layout and the manifest that this release writes, and the newest that it reads.
 pub const FORMAT: u64 = 1;

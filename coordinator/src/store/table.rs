@@ -67,7 +67,7 @@ impl TableWriter {
 }
 
 /// Fitted values neither repeat nor compress, so they are copied as they are. Keys do both.
-fn properties(schema: &Schema) -> WriterProperties {
+pub(crate) fn properties(schema: &Schema) -> WriterProperties {
     let builder = WriterProperties::builder().set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
     let builder = schema.fields().iter().fold(builder, |builder, field| {
         let column = ColumnPath::from(field.name().as_str());

@@ -123,7 +123,7 @@ impl<'a> Checkpoints<'a> {
     /// Saves a run that was cut short, and forgets one that reached its end.
     pub async fn conclude<T>(mut self, outcome: &Result<T>) {
         let concluded = match outcome {
-            Ok(_) | Err(Error::Refused(_)) => self.store.clear_checkpoints().await,
+            Ok(_) => self.store.clear_checkpoints().await,
             Err(Error::Fault(_)) if rounds(&self.fits) > 0 => self.save().await.map(|()| {
                 info!("saved a checkpoint at round {}; run the same job again to resume", self.rounds_saved);
             }),

@@ -16,11 +16,20 @@ pub(super) struct Descent {
     /// The sum so far in the current epoch.
     epoch_loss: f64,
     pub finish: Option<Finish>,
+    /// The best objective after each of its passes.
+    pub objectives: Vec<f64>,
 }
 
 impl Descent {
     pub fn new(state: State) -> Self {
-        Self { state: Arc::new(state), rounds_done: 0, losses: Vec::new(), epoch_loss: 0.0, finish: None }
+        Self {
+            state: Arc::new(state),
+            rounds_done: 0,
+            losses: Vec::new(),
+            epoch_loss: 0.0,
+            finish: None,
+            objectives: Vec::new(),
+        }
     }
 
     /// Readies `state` for the next task. After the last, `state` is the result.
@@ -42,7 +51,8 @@ impl Descent {
 
     pub fn absorb(&mut self, deltas: &[Delta], Summary { plan, trained, observations, .. }: &Summary) {
         if let Some(finish) = &mut self.finish {
-            return finish.absorb(self.state.sum(deltas, trained));
+            finish.absorb(self.state.sum(deltas, trained));
+            return self.objectives.push(finish.objective);
         }
         Arc::make_mut(&mut self.state).merge(deltas, trained, plan.precision);
         self.epoch_loss += deltas.iter().map(|delta| delta.loss).sum::<f64>();

@@ -7,18 +7,19 @@ use std::time::Instant;
 use adsl_core::settings::Optimizer;
 use adsl_core::train::{Cells, State, Task};
 use adsl_planner::error::{Context, Result};
-use adsl_planner::fit::{Errors, ShardSize};
+use adsl_planner::fit::ShardSize;
 use adsl_worker::exchange::{column, decode_delta};
 use adsl_worker::order::{Request, Summary};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::Float64Type;
+use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 
+use super::Crew;
 use super::checkpoints::{Checkpoints, FitKey};
 use super::descent::Descent;
 use super::progress::Progress;
-use super::{Crew, Seconds, timed};
 use crate::cluster::record_round;
 
 pub(super) struct Fitting<'a> {
@@ -32,35 +33,10 @@ pub(super) struct Fitting<'a> {
 }
 
 impl<'a> Fitting<'a> {
-    /// Fits the model with the targets from `origin` on hidden.
-    pub async fn train(
-        crew: &'a Crew,
-        checkpoints: &mut Checkpoints<'_>,
-        origin: Option<f64>,
-        seconds: &mut Seconds,
-    ) -> Result<Self> {
-        let mut fitting = timed(&mut seconds.load, Self::prepare(crew, origin)).await?;
-        timed(&mut seconds.train, fitting.resume_and_descend(checkpoints)).await?;
-        fitting.warn_if_unsettled();
-        Ok(fitting)
-    }
-
-    async fn prepare(crew: &'a Crew, origin: Option<f64>) -> Result<Self> {
+    /// Readies a fit with the targets from `origin` on hidden, at the model's start values.
+    pub async fn prepare(crew: &'a Crew, origin: Option<f64>) -> Result<Self> {
         let nothing = Arc::default();
         let summary: Summary = crew.ask(origin, Request::Summarize, crew.everyone(), &nothing).await?.remove(0);
-        summary.warnings.iter().for_each(|warning| warn!("{warning}"));
-        let plan = summary.plan;
-        info!(
-            "fitting {} observations{}: epochs = {}, batch = {}, shards = {}, rounds = {}, finish = {}",
-            summary.observations,
-            if origin.is_some() { " with targets held out" } else { "" },
-            plan.epochs,
-            plan.batch,
-            plan.shards,
-            plan.rounds,
-            plan.finish
-        );
-
         let replies = crew.run(origin, Request::Start, 0..summary.parameter_tables.len() as u32, &nothing).await?;
         let mut parameters = Vec::new();
         for (table, reply) in summary.parameter_tables.iter().zip(&replies) {
@@ -74,8 +50,25 @@ impl<'a> Fitting<'a> {
             concat_batches(&reply[0].schema(), reply).or_fault("cannot join a table's batches")
         };
         let start_tables = replies.iter().map(whole).collect::<Result<_>>()?;
-        let shards = crew.ask(origin, Request::Stage, 0..plan.shards, &nothing).await?;
+        let shards = crew.ask(origin, Request::Stage, 0..summary.plan.shards, &nothing).await?;
         Ok(Self { crew, origin, summary, start_tables, shards, descent })
+    }
+
+    pub async fn train(&mut self, checkpoints: &mut Checkpoints<'_>) -> Result<()> {
+        let plan = self.summary.plan;
+        info!(
+            "fitting {} observations{}: epochs = {}, batch = {}, shards = {}, rounds = {}, finish = {}",
+            self.summary.observations,
+            if self.origin.is_some() { " with targets held out" } else { "" },
+            plan.epochs,
+            plan.batch,
+            plan.shards,
+            plan.rounds,
+            plan.finish
+        );
+        self.resume_and_descend(checkpoints).await?;
+        self.warn_if_unsettled();
+        Ok(())
     }
 
     async fn resume_and_descend(&mut self, checkpoints: &mut Checkpoints<'_>) -> Result<()> {
@@ -109,12 +102,9 @@ impl<'a> Fitting<'a> {
         self.crew.run(self.origin, request, numbers, &self.descent.state).await
     }
 
-    pub async fn score(&self) -> Result<Errors> {
-        let pieces =
-            self.crew.ask(self.origin, Request::Score, 0..self.summary.score_pieces, &self.descent.state).await?;
-        let mut errors = Errors::default();
-        pieces.into_iter().for_each(|piece| errors += piece);
-        Ok(errors)
+    /// As [`Self::run`], for a request that has one small answer.
+    pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        Ok(self.crew.ask(self.origin, request, 0..1, &self.descent.state).await?.remove(0))
     }
 
     fn warn_if_unsettled(&self) {

@@ -1,10 +1,16 @@
 //! `manifest.json`, which describes a run's published fit.
 
+use std::collections::BTreeMap;
+
 use adsl_core::train::Plan;
+use adsl_planner::error::{Error, Result};
 use adsl_planner::fit::ShardSize;
 use serde::Serialize;
 
-use super::Metrics;
+use super::gates::Intake;
+use super::inheritance::KeyChanges;
+use super::metrics::Metrics;
+use super::warm::WarmStart;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Manifest {
@@ -13,16 +19,30 @@ pub(crate) struct Manifest {
     pub name: String,
     pub version: &'static str,
     pub fingerprint: String,
+    /// A hash of the model's text.
+    pub model: String,
+    /// Why the gates refused the run, if they did.
+    pub refused: Vec<String>,
+    pub warnings: Vec<String>,
+    pub feed: Intake,
     pub observations: usize,
     pub loss: Vec<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub objective: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub converged: Option<bool>,
+    /// The best objective after each pass of the finish.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objectives: Vec<f64>,
     /// Epochs, and passes of the finish.
     pub passes: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metrics: Option<Metrics>,
+    /// The run that was the latest when this one began.
+    pub previous: Option<String>,
+    /// By parameter table, since that run.
+    pub keys: BTreeMap<String, KeyChanges>,
+    pub warm_start: Option<WarmStart>,
     pub resumed_from_round: Option<u64>,
     pub settings: Plan,
     pub shards: Vec<ShardSize>,
@@ -36,4 +56,22 @@ pub(crate) struct Seconds {
     pub train: f64,
     pub predict: f64,
     pub total: f64,
+}
+
+impl Manifest {
+    /// Fails if the gates refused the run.
+    pub fn verdict(&self) -> Result<()> {
+        if self.refused.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Refused(format!(
+            "run {run} is kept, but not published: {}. Look at its report; to publish it anyway, `promote` {run}",
+            self.refused.join("; "),
+            run = self.run
+        )))
+    }
+}
+
+pub(crate) fn model_hash(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex().to_string()
 }

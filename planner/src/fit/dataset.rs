@@ -3,6 +3,7 @@
 use adsl_core::model::{self, Holdout, Model};
 use adsl_core::star::Catalog;
 
+use super::lineage::Lineage;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::scan::Lists;
@@ -11,7 +12,8 @@ use crate::tables::{self, Tables};
 
 pub struct Dataset {
     pub job: Job,
-    model_text: String,
+    pub(super) model_text: String,
+    pub(super) lineage: Lineage,
     /// With what the rows have shown.
     catalog: Catalog,
     pub(super) tables: Tables,
@@ -25,7 +27,8 @@ impl Dataset {
         let model = compile(&job, &model_text, &catalog, None)?;
         let tables = Tables::load(&job, &sources, &model).await?;
         let lists = Lists::new(&model.star, &tables);
-        Ok(Self { job, model_text, catalog: tables.refined_catalog(), tables, lists })
+        let lineage = Lineage::new(&model, &sources);
+        Ok(Self { job, model_text, lineage, catalog: tables.refined_catalog(), tables, lists })
     }
 
     /// A hash of all the data that the model reads.

@@ -3,13 +3,18 @@
 mod checks;
 mod dataset;
 mod explain;
+mod forecasts;
+mod lineage;
 mod outputs;
 mod placement;
+mod portrait;
 mod score;
+mod series;
 mod stage;
 mod start;
 #[cfg(test)]
 mod tests;
+mod survey;
 
 use std::sync::Arc;
 
@@ -22,7 +27,9 @@ use foldhash::HashMap;
 pub use self::dataset::Dataset;
 pub use self::explain::ShardSize;
 pub use self::outputs::{OutputTable, ParameterTable};
-pub use self::score::Errors;
+pub use self::portrait::{Breakdown, Point, Portrait};
+pub use self::score::{Errors, QuantileErrors, Score};
+pub use self::survey::{Feed, Fold, Survey};
 use crate::error::{Error, Result};
 use crate::scan::{Evaluated, Inputs, Query, Scan};
 
@@ -71,7 +78,7 @@ impl Fit {
         self.members.iter().map(Vec::len).sum()
     }
 
-    pub fn warnings(&self) -> Vec<String> {
+    fn warnings(&self) -> Vec<String> {
         let model = &self.problem.model;
         let is_idle = |(id, _): &(usize, _)| self.objective.trained.iter().all(|trained| trained.id.index() != *id);
         let idle = model

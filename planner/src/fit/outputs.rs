@@ -15,9 +15,6 @@ use crate::error::{Context, Error, Result};
 use crate::job::fold;
 use crate::scan::{Evaluated, Query};
 
-/// The file name of the parameters that belong to no table.
-const SCALAR: &str = "scalar";
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ParameterTable {
     /// In lower case, as in the store.
@@ -36,6 +33,9 @@ pub struct OutputTable {
 }
 
 impl ParameterTable {
+    /// The name of the table of the parameters that belong to none.
+    pub const SCALAR: &str = "scalar";
+
     /// `table.name`, or a bare name, if the parameter is this table's.
     pub fn qualified(&self, parameter: ParameterId) -> Option<String> {
         let (_, name) = self.parameters.iter().find(|(id, _)| *id == parameter)?;
@@ -48,7 +48,7 @@ impl Problem {
         let parameters = &self.model.parameters;
         let describe = |table: Option<TableId>| {
             let own = parameters.iter().enumerate().filter(|(_, parameter)| parameter.table == table);
-            let name = table.map_or(SCALAR.to_owned(), |table| fold(self.table_name(table)));
+            let name = table.map_or(ParameterTable::SCALAR.to_owned(), |table| fold(self.table_name(table)));
             ParameterTable {
                 name,
                 table,

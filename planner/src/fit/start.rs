@@ -1,15 +1,30 @@
 //! Start values, and the aggregates over all observations that they and the penalties need.
 
+use std::sync::Arc;
+
 use adsl_core::ir::{Input, Node};
 use adsl_core::model::{Parameter, Source};
 use adsl_core::syntax::Diagnostic;
-use adsl_core::train::Cells;
+use adsl_core::train::{Cells, State};
 
-use super::Problem;
+use super::{Dataset, Problem};
 use crate::error::{Error, Result};
 use crate::scan::{Evaluated, Query};
 
 impl Problem {
+    /// A model whose parameters are fitted already. No target need be known, so a start value may be NaN.
+    pub fn untrained(dataset: Arc<Dataset>) -> Result<Self> {
+        let model = dataset.compile(None)?;
+        let mut problem = Self { dataset, model, groups: Default::default(), start: State::default() };
+        for parameter in problem.model.parameters.clone() {
+            problem.compute_groups(&[parameter.start.value, parameter.start.known]);
+            let unknown = |_| vec![f64::NAN; problem.rows(parameter.table)];
+            let values = problem.start_values(&parameter).unwrap_or_else(unknown);
+            problem.start.parameters.push(Cells::fresh(values));
+        }
+        Ok(problem)
+    }
+
     pub(super) fn compute_start(&mut self) -> Result<()> {
         for parameter in self.model.parameters.clone() {
             self.compute_groups(&[parameter.start.value, parameter.start.known]);

@@ -72,13 +72,20 @@ pub struct Retrain {
 }
 
 /// The gates that a run must pass to become the latest, and how many runs to keep.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Publish {
     /// The highest held-out WAPE to accept.
     pub max_wape: Option<f64>,
     /// The largest rise in WAPE to accept, as a share of the latest run's.
     pub max_wape_increase: Option<f64>,
+    /// The largest fall to accept in the target's rows, and in its values other than zero, as a share of the latest
+    /// run's. 1 accepts any.
+    pub max_shrink: f64,
+    /// The most days to accept between the last `evaluate.time` with a known target and today, in UTC.
+    pub max_age_days: Option<u32>,
+    /// Whether to refuse targets that are as they were in the latest run, or that end earlier.
+    pub require_new_data: bool,
     /// How many runs to keep. By default, all.
     pub keep: Option<usize>,
 }
@@ -86,6 +93,19 @@ pub struct Publish {
 impl Default for Evaluate {
     fn default() -> Self {
         Self { holdout: None, time: None, horizon: None, folds: 1, refit: true }
+    }
+}
+
+impl Default for Publish {
+    fn default() -> Self {
+        Self {
+            max_wape: None,
+            max_wape_increase: None,
+            max_shrink: 0.5,
+            max_age_days: None,
+            require_new_data: false,
+            keep: None,
+        }
     }
 }
 

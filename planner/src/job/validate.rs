@@ -19,6 +19,9 @@ pub(super) fn job(job: &Job) -> Result<()> {
         require(gate.is_none_or(amount), format!("`publish.{name}` must be 0 or more"))?;
         require(gate.is_none() || job.evaluate.is_some(), format!("`publish.{name}` needs an [evaluate] section"))?;
     }
+    require((0.0..=1.0).contains(&publish.max_shrink), "`publish.max_shrink` must be from 0 to 1")?;
+    let has_time = job.evaluate.as_ref().is_some_and(|evaluate| evaluate.time.is_some());
+    require(publish.max_age_days.is_none() || has_time, "`publish.max_age_days` needs `evaluate.time`")?;
     job.evaluate.as_ref().map_or(Ok(()), evaluate)?;
     finite(&job.vars).or_invalid("[vars]")?;
     require(!job.tables.is_empty(), "the job needs at least one [tables.NAME] section")?;

@@ -1,0 +1,140 @@
+//! Decides whether a run may become the latest.
+
+use adsl_planner::fit::{Feed, Survey};
+use adsl_planner::job::Publish;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::metrics::Time;
+
+/// The data that a run was given, as its manifest has them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Intake {
+    #[serde(flatten)]
+    pub feed: Feed,
+    /// The last `evaluate.time` with a known target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_time: Option<Time>,
+}
+
+/// What the gates judge.
+pub(super) struct Candidate {
+    pub intake: Intake,
+    pub wape: Option<f64>,
+    /// From the last known date to now.
+    pub age_days: Option<f64>,
+}
+
+impl Candidate {
+    pub fn new(survey: &Survey, wape: Option<f64>) -> Self {
+        let last = survey.folds.last().filter(|fold| fold.naive_from.is_some()).and_then(|fold| fold.times.last());
+        let today = (chrono::Utc::now().timestamp() / 86_400) as f64;
+        let last_time = last.map(|&last| Time::new(last, survey.times_are_dates));
+        Self {
+            intake: Intake { feed: survey.feed.clone(), last_time },
+            wape,
+            age_days: last.map(|last| today - last.floor()),
+        }
+    }
+
+    /// Why the run must not be published. `latest` is the published run's manifest, or null.
+    pub fn objections(&self, gates: &Publish, latest: &Value) -> Vec<String> {
+        // A feed of another target says nothing of this one.
+        let before = Intake::deserialize(&latest["feed"]).ok().filter(|then| then.feed.name == self.intake.feed.name);
+        let objections = [
+            self.inaccurate(gates),
+            latest["metrics"]["wape"].as_f64().and_then(|before| self.worse(gates, before)),
+            before.as_ref().and_then(|before| self.shrunk(gates, &before.feed)),
+            before.as_ref().filter(|_| gates.require_new_data).and_then(|before| self.nothing_new(before)),
+            self.old(gates),
+        ];
+        objections.into_iter().flatten().collect()
+    }
+
+    fn inaccurate(&self, gates: &Publish) -> Option<String> {
+        let wape = self.wape?;
+        if !wape.is_finite() && gates.max_wape.or(gates.max_wape_increase).is_some() {
+            return Some(
+                "the WAPE is undefined: every held-out target is zero, or a forecast is not finite".to_owned(),
+            );
+        }
+        let most = gates.max_wape.filter(|&most| wape > most)?;
+        Some(format!("the WAPE is {wape:.4}, above `max_wape` = {most}"))
+    }
+
+    fn worse(&self, gates: &Publish, before: f64) -> Option<String> {
+        let (wape, most) = self.wape.zip(gates.max_wape_increase)?;
+        (wape > before * (1.0 + most))
+            .then(|| format!("the WAPE rose from {before:.4} to {wape:.4}, by more than `max_wape_increase` = {most}"))
+    }
+
+    fn shrunk(&self, gates: &Publish, before: &Feed) -> Option<String> {
+        let (now, most) = (&self.intake.feed, gates.max_shrink);
+        let counts =
+            [("rows", Some((before.rows, now.rows))), ("values other than zero", before.nonzero.zip(now.nonzero))];
+        counts.into_iter().find_map(|(what, counts)| {
+            let (then, left) = counts.filter(|&(then, left)| (left as f64) < then as f64 * (1.0 - most))?;
+            Some(format!("`{}` fell from {then} {what} to {left}, by more than `max_shrink` = {most}", now.name))
+        })
+    }
+
+    fn nothing_new(&self, before: &Intake) -> Option<String> {
+        let (now, then) = (&self.intake, before);
+        let stale = match now.last_time.as_ref().zip(then.last_time.as_ref()) {
+            Some((now, then)) if now < then => format!("the data end at {now}, before the latest run's {then}"),
+            _ if now == then => format!("`{}` is as it was in the latest run", now.feed.name),
+            _ => return None,
+        };
+        Some(format!("{stale}, and `require_new_data` is set"))
+    }
+
+    fn old(&self, gates: &Publish) -> Option<String> {
+        let (age, most) = self.age_days.zip(gates.max_age_days).filter(|&(age, most)| age > f64::from(most))?;
+        let last = self.intake.last_time.as_ref()?;
+        Some(format!("the last known target is of {last}, {age} days ago, which is more than `max_age_days` = {most}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn candidate(rows: u64, nonzero: u64, last: f64, wape: f64) -> Candidate {
+        let feed = Feed { name: "sales.units".to_owned(), rows, nonzero: Some(nonzero), total: Some(0.1) };
+        Candidate {
+            intake: Intake { feed, last_time: Some(Time::Number(last)) },
+            wape: Some(wape),
+            age_days: Some(7.0),
+        }
+    }
+
+    #[test]
+    fn each_gate_refuses_just_beyond_its_limit() {
+        let latest = json!({"feed": candidate(100, 80, 9.0, 0.0).intake, "metrics": {"wape": 0.25}});
+        let open = Publish::default;
+        let (honest, new) = (|| candidate(100, 80, 9.0, 0.5), || Publish { require_new_data: true, ..open() });
+        let cases = [
+            (honest(), open(), None),
+            (honest(), Publish { max_wape: Some(0.5), max_wape_increase: Some(1.0), ..open() }, None),
+            (honest(), Publish { max_wape: Some(0.49), ..open() }, Some("above `max_wape`")),
+            (honest(), Publish { max_wape_increase: Some(0.99), ..open() }, Some("rose from 0.2500 to 0.5000")),
+            (candidate(100, 80, 9.0, f64::NAN), Publish { max_wape: Some(9.0), ..open() }, Some("undefined")),
+            (candidate(50, 40, 9.0, 0.5), open(), None),
+            (candidate(49, 40, 9.0, 0.5), open(), Some("from 100 rows to 49")),
+            (candidate(100, 39, 9.0, 0.5), open(), Some("from 80 values other than zero to 39")),
+            (candidate(1, 0, 9.0, 0.5), Publish { max_shrink: 1.0, ..open() }, None),
+            (honest(), new(), Some("is as it was")),
+            (candidate(100, 81, 9.0, 0.5), new(), None),
+            (candidate(100, 81, 8.0, 0.5), new(), Some("end at 8, before the latest run's 9")),
+            (honest(), Publish { max_age_days: Some(7), ..open() }, None),
+            (honest(), Publish { max_age_days: Some(6), ..open() }, Some("7 days ago")),
+        ];
+        for (candidate, gates, expected) in cases {
+            let objections = candidate.objections(&gates, &latest);
+            assert_eq!(objections.len(), usize::from(expected.is_some()), "{gates:?}: {objections:?}");
+            assert!(objections.concat().contains(expected.unwrap_or_default()), "{objections:?}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What a run must know of its data before it trains: the size of the feed, and where to cut it for a backtest.
+
+use adsl_core::model::{Part, Target};
+use foldhash::HashSet;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{Fit, Problem};
+use crate::error::{Error, Result};
+use crate::job::{Evaluate, fold};
+use crate::tables::plural;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    pub feed: Feed,
+    /// Oldest first.
+    pub folds: Vec<Fold>,
+    /// Whether times count days since 1970-01-01.
+    pub times_are_dates: bool,
+    pub warnings: Vec<String>,
+    pub model_text: String,
+}
+
+/// The target's column as the tables have it, whatever a `where` or a holdout hides.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Feed {
+    /// `table.column`, or the observation table if there is no target.
+    pub name: String,
+    pub rows: u64,
+    /// Under `fill`, lost rows show only here.
+    pub nonzero: Option<u64>,
+    pub total: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fold {
+    /// The clock values to score, in order. Targets are hidden from the first on.
+    pub times: Vec<f64>,
+    /// The first time of the naive forecast's mean. A `holdout` condition has none.
+    pub naive_from: Option<f64>,
+}
+
+impl Fold {
+    /// A `holdout` condition counts as 1 where it holds.
+    pub const HOLDOUT_ORIGIN: f64 = 1.0;
+
+    pub fn origin(&self) -> f64 {
+        self.times[0]
+    }
+}
+
+impl Fit {
+    pub fn survey(&self) -> Result<Survey> {
+        let (problem, dataset) = (&self.problem, &self.problem.dataset);
+        if dataset.job.publish.max_age_days.is_some() && !dataset.lineage.times_are_dates {
+            return Err(Error::Invalid(
+                "`publish.max_age_days` needs an `evaluate.time` that is a column of dates".to_owned(),
+            ));
+        }
+        let folds = match &dataset.job.evaluate {
+            None => Vec::new(),
+            Some(Evaluate { horizon: None, .. }) => vec![Fold { times: vec![Fold::HOLDOUT_ORIGIN], naive_from: None }],
+            &Some(Evaluate { horizon: Some(horizon), folds, .. }) => {
+                cut(&problem.known_times()?, horizon as usize, folds as usize)?
+            }
+        };
+        let mut warnings = [dataset.lineage.leaks.clone(), self.warnings()].concat();
+        if dataset.job.retrain.warm_start && dataset.job.evaluate.as_ref().is_some_and(|evaluate| !evaluate.refit) {
+            warnings.push("`warm_start` has no effect with `refit = false`, as a fold always starts cold".to_owned());
+        }
+        Ok(Survey {
+            feed: problem.feed(),
+            folds,
+            times_are_dates: dataset.lineage.times_are_dates,
+            warnings,
+            model_text: dataset.model_text.clone(),
+        })
+    }
+}
+
+impl Problem {
+    fn feed(&self) -> Feed {
+        const CHUNK: usize = 1 << 14;
+        let target = self.model.target.as_ref();
+        let table = target.map_or(self.model.star.observed, |target| target.table);
+        let rows = self.rows(Some(table));
+        let sums = target.and_then(|target| self.dataset.tables.column(table, &target.column)).map(|column| {
+            let sum = |first: usize| {
+                let rows = Vec::from_iter(first as u32..rows.min(first + CHUNK) as u32);
+                let mut values = vec![0.0; rows.len()];
+                column.read(Part::Value, &rows, &mut values);
+                (values.iter().filter(|&&value| value != 0.0).count() as u64, values.iter().sum::<f64>())
+            };
+            let sums: Vec<_> = (0..rows).into_par_iter().step_by(CHUNK).map(sum).collect();
+            sums.into_iter().fold((0, 0.0), |(count, total), chunk| (count + chunk.0, total + chunk.1))
+        });
+        let name = target
+            .map_or(self.table_name(table).to_owned(), |target| self.model.qualified(Some(table), &target.column));
+        let (nonzero, total) = sums.unzip();
+        Feed { name: fold(&name), rows: rows as u64, nonzero, total }
+    }
+
+    /// The distinct times that have a known target, in order.
+    fn known_times(&self) -> Result<Vec<f64>> {
+        let Some(Target { actual, clock: Some(clock), .. }) = self.model.target else { return Ok(Vec::new()) };
+        let mut times = HashSet::default();
+        self.over_observations(None, &[clock, actual.known], |piece| {
+            let known = piece.columns[0].iter().zip(&piece.columns[1]).filter(|(_, known)| **known != 0.0);
+            // Adding zero makes one time of 0 and -0.
+            times.extend(known.map(|(time, _)| (time + 0.0).to_bits()));
+        });
+        let mut times: Vec<f64> = times.into_iter().map(f64::from_bits).collect();
+        if !times.iter().all(|time| time.is_finite()) {
+            return Err(Error::Invalid("`evaluate.time` is NaN or infinite for some known targets".to_owned()));
+        }
+        times.sort_by(f64::total_cmp);
+        Ok(times)
+    }
+}
+
+fn cut(times: &[f64], horizon: usize, folds: usize) -> Result<Vec<Fold>> {
+    let held_out = horizon.saturating_mul(folds);
+    if times.len() <= held_out {
+        return Err(Error::Invalid(format!(
+            "the backtest holds out {held_out} times ({} of {horizon}), which leaves nothing to train on: the data have {} with a known target; lower `evaluate.folds` or `evaluate.horizon`",
+            plural(folds, "fold"),
+            plural(times.len(), "time"),
+        )));
+    }
+    let fold = |origin: usize| Fold {
+        times: times[origin..origin + horizon].to_vec(),
+        naive_from: Some(times[origin.saturating_sub(horizon)]),
+    };
+    Ok((times.len() - held_out..times.len()).step_by(horizon).map(fold).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folds_count_distinct_times_and_end_with_the_last() {
+        let fold = |times: &[f64], from| Fold { times: times.to_vec(), naive_from: Some(from) };
+        let times = [1.0, 2.0, 5.0, 6.0, 9.0];
+        assert_eq!(cut(&times, 2, 2).unwrap(), [fold(&[2.0, 5.0], 1.0), fold(&[6.0, 9.0], 2.0)]);
+        assert!(cut(&times, 5, 1).unwrap_err().to_string().contains("the data have 5 times"));
+    }
+}
