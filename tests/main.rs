@@ -1,9 +1,10 @@
 //! End-to-end tests, with real processes, servers and clients. One binary, so that DataFusion is linked once.
 
-mod conformance;
-mod errors;
 mod cluster;
+mod conformance;
 mod daily;
+mod differentiation;
+mod errors;
 mod init;
 mod inspect;
 mod language;

@@ -1,9 +1,12 @@
 //! The Adsl model language, its differentiation, vector kernels and optimisers. No I/O happens here.
 //!
+//! [`Function`] differentiates a model in forward mode, in reverse mode and twice.
+//!
 //! Hidden modules serve the other Adsl crates, and may change in any release.
 
 mod check;
 mod diff;
+mod function;
 mod ids;
 #[doc(hidden)]
 pub mod ir;
@@ -21,3 +24,5 @@ pub mod suggest;
 pub mod syntax;
 #[doc(hidden)]
 pub mod train;
+
+pub use function::{Error, Function};

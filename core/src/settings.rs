@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 pub struct Train {
     pub optimizer: Optimizer,
     pub estimator: Estimator,
+    pub paths: Paths,
+    /// The steps for which `spad` keeps a path.
+    pub path_steps: NonZeroU32,
     /// The learning rate of every parameter that does not state its own.
     pub rate: f64,
     pub schedule: Schedule,
@@ -37,6 +40,8 @@ impl Default for Train {
         Self {
             optimizer: Optimizer::Adam,
             estimator: Estimator::Gce,
+            paths: Paths::All,
+            path_steps: NonZeroU32::new(5).expect("five is not zero"),
             rate: 0.05,
             schedule: Schedule::Linear,
             seed: 0,
@@ -83,4 +88,16 @@ pub enum Schedule {
 pub enum Precision {
     F32,
     F64,
+}
+
+/// Which of the paths from a parameter to the loss a step's gradient follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Paths {
+    /// The exact gradient.
+    All,
+    /// One random path, weighted so that the mean is the gradient.
+    Rad,
+    /// The strongest of a few random paths, kept for `path_steps` steps.
+    Spad,
 }

@@ -15,6 +15,9 @@ use super::print;
 pub(super) struct Check {
     #[command(flatten)]
     planning: Planning,
+    /// Also compare the gradient with finite differences, on the job's data
+    #[arg(long)]
+    gradient: bool,
 }
 
 #[derive(clap::Args)]
@@ -24,6 +27,12 @@ pub(super) struct Explain {
     /// Print the Adsl programs: staging, the loss and its adjoint
     #[arg(long)]
     adsl: bool,
+    /// Print the gradient as formulas
+    #[arg(long)]
+    gradient: bool,
+    /// Print the gradient as one SQL query, which `query` runs
+    #[arg(long)]
+    sql: bool,
 }
 
 #[derive(clap::Args)]
@@ -55,6 +64,9 @@ impl Planning {
 impl Check {
     pub async fn run(self) -> Result<()> {
         let fit = self.planning.fit().await?;
+        if self.gradient {
+            print(fit.check_gradient()?)?;
+        }
         let rows: usize = fit.problem.start.parameters.iter().map(|cells| cells.value.len()).sum();
         print(format!("ok: {} observations to train on, {rows} parameter values to fit\n", fit.observations()))
     }
@@ -63,8 +75,18 @@ impl Check {
 impl Explain {
     pub async fn run(self) -> Result<()> {
         let fit = self.planning.fit().await?;
+        let mut parts = Vec::new();
         if self.adsl {
-            return print(fit.explain_adsl());
+            parts.push(fit.explain_adsl());
+        }
+        if self.gradient {
+            parts.push(fit.explain_gradient()?);
+        }
+        if self.sql {
+            parts.push(fit.gradient_sql()?);
+        }
+        if !parts.is_empty() {
+            return print(parts.join("\n"));
         }
         let shards: Vec<ShardSize> =
             (0..fit.plan.shards).into_par_iter().map(|index| ShardSize::of(&fit.stage(index))).collect();

@@ -32,7 +32,12 @@ const UNARY: [(&str, Unary); 15] = [
 ];
 
 /// The functions that the `match` in [`Checker::builtin`] defines, for suggestions.
-const OTHERS: [&str; 11] = [
+const OTHERS: [&str; 16] = [
+    "derivative",
+    "at",
+    "svd",
+    "random.normal",
+    "random.uniform",
     "relu",
     "cumsum",
     "date",
@@ -85,6 +90,11 @@ impl<'a> Checker<'a> {
                 graph.binary(Max, zero, x)
             }),
             "cumsum" => self.cumsum(call, span),
+            "derivative" => self.derivative(call, span),
+            "at" => self.at(call, span),
+            "svd" => self.svd(call, span),
+            "random.normal" => self.random_normal(call, span),
+            "random.uniform" => self.random_uniform(call, span),
             "date" => self.date(call, span),
             "pinball" => self.apply(call, span, [LEVEL, ("forecast", None), ("actual", None)], pinball),
             "loglik.normal" => self.apply(call, span, [MEAN, SD, X], normal),

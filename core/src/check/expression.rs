@@ -209,10 +209,7 @@ impl<'a> Checker<'a> {
                 .into());
         }
         let arguments = call.arguments.iter().map(|argument| self.expression(argument)).collect::<Checked<_>>()?;
-        self.calls.push((function, arguments));
-        let value = self.expression(&function.body);
-        self.calls.pop();
-        value
+        self.call_body(function, arguments, span)
     }
 }
 

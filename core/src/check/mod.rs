@@ -2,11 +2,16 @@
 
 mod aggregate;
 mod builtin;
+mod derivative;
 mod expression;
 mod loss;
+mod marks;
 mod names;
+mod position;
+mod random;
 mod scan;
 mod statement;
+mod svd;
 mod target;
 mod value;
 
@@ -22,6 +27,7 @@ use names::{Binding, Key};
 use target::TargetState;
 use value::Value;
 
+pub(crate) use marks::compile_outlined;
 pub use value::text_digest;
 
 /// The targets that a fit must not see.
@@ -129,6 +135,7 @@ struct Checker<'a> {
     calls: Vec<(&'a Function, Vec<Value>)>,
     /// The results of `quantile.*`, which a loss must not read.
     quantiles: Vec<Node>,
+    draws: random::Draws,
     context: Context,
     depth: usize,
     expressions: usize,
@@ -138,9 +145,9 @@ impl<'a> Checker<'a> {
     fn new(text: Text, star: PolyStar, statements: &'a [Statement], holdout: Option<(Holdout<'a>, &'a Expr)>) -> Self {
         let mut graph = Graph::default();
         let [loss, trains] = [0.0, 1.0].map(|value| graph.constant(value, Axis::SCALAR));
-        let (sources, parameters, outputs) = Default::default();
+        let (sources, parameters, outputs, outline) = Default::default();
         Self {
-            model: Model { text, star, graph, sources, parameters, target: None, outputs, loss, trains },
+            model: Model { text, star, graph, sources, parameters, target: None, outputs, loss, trains, outline },
             statements,
             holdout,
             target: TargetState::Waiting,
@@ -148,6 +155,7 @@ impl<'a> Checker<'a> {
             functions: HashMap::default(),
             calls: Vec::new(),
             quantiles: Vec::new(),
+            draws: random::Draws::default(),
             context: Context::Plain,
             depth: 0,
             expressions: 0,

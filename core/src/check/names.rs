@@ -34,6 +34,7 @@ impl Checker<'_> {
                 .help("each name is defined once, whatever its letter case; choose another")
                 .into());
         }
+        let binding = self.mark_name(path, binding);
         if let Binding::Value(value) | Binding::Parameter(value) = &binding {
             self.graph().suggest_name(value.node, path.name.text.as_str());
         }

@@ -64,6 +64,7 @@ impl<'a> Checker<'a> {
     }
 
     fn keep(&mut self, scan: &mut OpenScan, name: &Name, start: &'a Expr) -> Checked<()> {
+        self.draws.assigned = vec![self.star().observed];
         // In a start value, earlier states stand for their own starts.
         self.bind_states(scan, |state| state.start);
         let value = self.number(start)?;
@@ -78,6 +79,7 @@ impl<'a> Checker<'a> {
 
     fn assign_in_scan(&mut self, scan: &mut OpenScan, path: &Path, expr: &'a Expr) -> Checked<()> {
         let key = self.key(path)?;
+        self.draws.assigned = vec![self.star().observed, scan.table];
         let Some(state) = scan.states.iter_mut().find(|state| state.key == key) else {
             let value = self.expression(expr)?;
             if self.axis(&value) == Axis::SCALAR {

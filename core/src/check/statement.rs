@@ -12,6 +12,7 @@ use crate::syntax::ast::{self, Expr, ExprKind, Path, Role, Statement, StatementK
 impl<'a> Checker<'a> {
     pub(super) fn statement(&mut self, statement: &'a Statement) -> Checked<()> {
         self.graph().current_span = Some(statement.span);
+        self.draws.assigned.clear();
         match &statement.kind {
             StatementKind::Observe(_) | StatementKind::Def(_) => Ok(()),
             StatementKind::Target { .. } => self.check_target(),
@@ -81,6 +82,7 @@ impl<'a> Checker<'a> {
     }
 
     fn assignment(&mut self, role: Role, path: &Path, expr: &'a Expr) -> Checked<()> {
+        self.draws.assigned = vec![self.key(path)?.0.unwrap_or(self.star().observed)];
         let value = if role == Role::Intermediate { self.expression(expr)? } else { self.number(expr)? };
         let value = self.assign_to(self.key(path)?.0, value, expr.span)?;
         self.define(path, Binding::Value(value.clone()))?;

@@ -95,7 +95,7 @@ impl<'a> Checker<'a> {
     }
 
     fn data_on(&mut self, table: TableId, expr: &'a Expr, what: &str) -> Checked<Value> {
-        let value = self.number(expr)?;
+        let value = self.drawn_once(table, expr)?;
         if self.model.is_learned(value.node) {
             return Err(
                 Diagnostic::new(expr.span, format!("{what} can read only data, and this reads a parameter")).into()

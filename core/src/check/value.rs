@@ -169,7 +169,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn present(&mut self, axis: Axis) -> Option<Node> {
-        self.star().is_ragged(axis).then(|| self.model.data(Source::Present(axis), axis))
+        let is_padded = self.star().is_ragged(axis) && !self.model.outline.is_complete;
+        is_padded.then(|| self.model.data(Source::Present(axis), axis))
     }
 
     pub(super) fn partial(&mut self, value: &Value) -> Partial {

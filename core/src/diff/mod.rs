@@ -4,6 +4,7 @@
 //! tangents; reverse mode transposes that program. Both give ordinary Adsl, so they compose to any order. A missing
 //! tangent (`None`) is a symbolic zero.
 
+mod gated;
 mod linearize;
 mod rules;
 mod transpose;
@@ -13,11 +14,16 @@ use crate::ir::{Graph, Input, Node, ParameterId, Program};
 impl Graph {
     /// The derivative of the sum of `output`'s elements with respect to each of `variables`, in one reverse pass.
     pub fn gradient(&mut self, output: Node, variables: &[Node]) -> Vec<Node> {
+        let one = self.constant(1.0, self.axis(output));
+        self.pullback(output, one, variables)
+    }
+
+    /// The cotangent of each of `variables`, given that of `output`.
+    pub(crate) fn pullback(&mut self, output: Node, cotangent: Node, variables: &[Node]) -> Vec<Node> {
         let seeds: Vec<(Node, Node)> = variables.iter().map(|&x| (x, self.placeholder(self.axis(x)))).collect();
         let tangent = self.tangents(&[output], &seeds)[0];
-        let one = self.constant(1.0, self.axis(output));
         let seeds: Vec<Node> = seeds.into_iter().map(|(_, seed)| seed).collect();
-        self.transpose(tangent, one, &seeds)
+        self.transpose(tangent, cotangent, &seeds)
     }
 
     fn parameter_nodes(&self, results: &[Node]) -> Vec<(ParameterId, Node)> {

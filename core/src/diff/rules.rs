@@ -16,7 +16,12 @@ impl Graph {
     pub(super) fn tangent_of(&mut self, op: Op<Dual>, y: Node) -> Option<Node> {
         let axis = self.axis(y);
         match op {
-            Op::Constant(_) | Op::Input(_) | Op::Position | Op::Ternary(Ternary::CountQuantile, ..) => None,
+            Op::Constant(_) | Op::Input(_) | Op::Position | Op::Ternary(Ternary::CountQuantile | Ternary::Hash, ..) => {
+                None
+            }
+            Op::Ternary(Ternary::Steer, x, to_lower, to_raise) => {
+                Some(self.add(Op::Ternary(Ternary::Steer, x.tangent?, to_lower.value, to_raise.value), axis))
+            }
             Op::Unary(op, x) => {
                 let dx = x.tangent?;
                 let slope = self.slope(op, x.value, y);
@@ -39,7 +44,7 @@ impl Graph {
     fn slope(&mut self, op: Unary, x: Node, y: Node) -> Node {
         let one = self.constant(1.0, self.axis(x));
         match op {
-            Unary::Floor | Unary::Ceil | Unary::Round | Unary::Require(_) => one,
+            Unary::Floor | Unary::Ceil | Unary::Round | Unary::Require(_) | Unary::Mark(_) => one,
             Unary::Sign | Unary::Detach => self.constant(0.0, self.axis(x)),
             Unary::Neg => self.unary(Neg, one),
             Unary::Abs => self.unary(Sign, x),

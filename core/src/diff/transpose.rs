@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::ir::Binary::{Add, Mul, Scale, Sub};
+use crate::ir::Binary::{Add, Less, Mul, Scale, Sub};
 use crate::ir::{Aggregator, Axis, Definition, Graph, Node, Op, Recurrence, Step, Ternary, Unary};
 
 impl Graph {
@@ -56,6 +56,11 @@ impl Transposer<'_> {
                 self.accumulate(then, |graph| graph.conditional(condition, cotangent, zero));
                 self.accumulate(otherwise, |graph| graph.conditional(condition, zero, cotangent));
             }
+            Op::Ternary(Ternary::Steer, a, to_lower, to_raise) => self.accumulate(a, |graph| {
+                let should_rise = graph.binary_with(Less, cotangent, 0.0);
+                let slope = graph.conditional(should_rise, to_raise, to_lower);
+                graph.binary(Scale, cotangent, slope)
+            }),
             Op::Broadcast(a) => self.accumulate(a, |graph| graph.aggregate(Aggregator::Sum, cotangent, graph.axis(a))),
             Op::Aggregate(Aggregator::Sum, a) => self.accumulate(a, |graph| graph.broadcast(cotangent, graph.axis(a))),
             _ => unreachable!("the derivative rules apply only linear operations to tangents, not {op:?}"),

@@ -3,6 +3,7 @@
 //! A program describes one observation. Each value is a vector over an [`Axis`]; broadcasts and aggregators move
 //! values between axes, and scans carry a state along one.
 
+mod gates;
 mod graph;
 mod interpret;
 mod op;
@@ -15,6 +16,7 @@ mod special;
 mod structure;
 mod verify;
 
+pub(crate) use gates::Fork;
 pub use graph::{Definition, Graph, Node, Recurrence};
 pub use interpret::Observation;
 pub use op::{Aggregator, Axis, Binary, DataId, Direction, Domain, Input, Op, ParameterId, Ternary, Unary};

@@ -30,6 +30,10 @@ pub enum Input {
     Parameter(ParameterId),
     /// The direction in which forward mode moves a parameter.
     Tangent(ParameterId),
+    /// 1, 2, … while an epoch trains, and 0 at any other time.
+    Epoch,
+    /// The weight of one branch of a tupling, when the adjoint follows only some paths.
+    Gate(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -127,6 +131,8 @@ pub enum Unary {
     Detach,
     /// The identity, marking data that a likelihood needs to lie in a domain.
     Require(Domain),
+    /// The identity, equal to no other value and never folded: a variable that a derivative can be taken in.
+    Mark(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -164,7 +170,7 @@ impl Unary {
             Self::Lgamma => libm::lgamma(x),
             Self::Polygamma(order) => special::polygamma(order, x),
             Self::Probit => special::probit(x),
-            Self::Detach | Self::Require(_) => x,
+            Self::Detach | Self::Require(_) | Self::Mark(_) => x,
         }
     }
 }
@@ -216,6 +222,10 @@ pub enum Ternary {
     If,
     /// Of mean, dispersion and level: a negative binomial quantile, or a Poisson one at dispersion 1.
     CountQuantile,
+    /// A number between 0 and 1 that looks random, and is exact in an `f32`.
+    Hash,
+    /// a (b + c) / 2. Its adjoint in a is not linear: the slope is b where the result should fall, and else c.
+    Steer,
 }
 
 impl Ternary {
@@ -225,6 +235,8 @@ impl Ternary {
             Self::If if a != 0.0 => b,
             Self::If => c,
             Self::CountQuantile => special::count_quantile(a, b, c),
+            Self::Hash => special::hash([a, b, c]),
+            Self::Steer => Binary::Scale.apply(a, (b + c) / 2.0),
         }
     }
 }

@@ -76,8 +76,10 @@ impl Printer<'_> {
             Op::Input(input @ Input::Data(_)) => format!("data {}", self.names.input(input)),
             Op::Input(input @ Input::Parameter(_)) => format!("param {}", self.names.input(input)),
             Op::Input(input @ Input::Tangent(_)) => format!("tangent {}", self.names.input(input)),
+            Op::Input(input @ (Input::Epoch | Input::Gate(_))) => self.names.input(input),
             Op::Position => "position".to_owned(),
             Op::Unary(Unary::Neg, a) => format!("-{a}"),
+            Op::Unary(Unary::Mark(_), a) => format!("variable {a}"),
             Op::Unary(Unary::Require(domain), a) => format!("{a} as {}", format!("{domain:?}").to_lowercase()),
             Op::Unary(op, a) => format!("{}({a})", format!("{op:?}").to_lowercase()),
             Op::Binary(op, a, b) => match symbol(op) {
@@ -86,6 +88,7 @@ impl Printer<'_> {
             },
             Op::Ternary(Ternary::If, a, b, c) => format!("if {a} then {b} else {c}"),
             Op::Ternary(Ternary::CountQuantile, a, b, c) => format!("quantile({a}, {b}, {c})"),
+            Op::Ternary(op, a, b, c) => format!("{}({a}, {b}, {c})", format!("{op:?}").to_lowercase()),
             Op::Broadcast(a) => format!("◁ {a}"),
             Op::Aggregate(Aggregator::Sum, a) => format!("▷ sum {a}"),
             Op::Aggregate(Aggregator::Max, a) => format!("▷ max {a}"),

@@ -7,6 +7,9 @@ use super::{Aggregator, Axis, Binary, Graph, Node, Op, Ternary, Unary};
 impl Graph {
     /// A simpler node with the value of `op`, if there is one.
     pub(super) fn simplify(&mut self, op: Op<Node>, axis: Axis) -> Option<Node> {
+        if matches!(op, Op::Unary(Unary::Mark(_), _)) {
+            return None;
+        }
         if let Some(value) = self.fold(op) {
             return Some(self.constant(value, axis));
         }

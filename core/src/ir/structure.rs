@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::program::{Port, Scan, State, Statement, Var, Variable};
-use super::{Axis, Definition, Graph, Node, Program, Recurrence, Step};
+use super::{Axis, Definition, Graph, Node, Op, Program, Recurrence, Step, Unary};
 
 impl Graph {
     /// The program that computes `results`, and nothing else.
@@ -121,6 +121,8 @@ impl Reader<'_> {
     fn block(&mut self, statements: &[Statement], scan_axis: Option<Axis>) {
         for statement in statements {
             match statement {
+                // Marks matter only while a model is checked.
+                Statement::Assign(var, Op::Unary(Unary::Mark(_), value)) => self.bind(*var, self.nodes[value]),
                 Statement::Assign(var, op) => {
                     self.graph.current_span = self.program.variables[var.index()].span;
                     let axis = scan_axis.unwrap_or(self.program.axis(*var));

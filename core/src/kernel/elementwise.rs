@@ -48,7 +48,7 @@ pub(super) fn routine<T: Real>(function: Function, simd: Simd) -> Routine<T> {
         };
     }
     match function {
-        Function::Copy | Function::Unary(Unary::Detach | Unary::Require(_)) => each!(|a| a),
+        Function::Copy | Function::Unary(Unary::Detach | Unary::Require(_) | Unary::Mark(_)) => each!(|a| a),
         Function::Unary(Unary::Neg) => each!(|a| -a),
         Function::Unary(Unary::Recip) => each!(|a| T::ONE / a),
         Function::Unary(Unary::Exp) => each!(|a| math::exp(a)),
@@ -90,7 +90,7 @@ pub(super) fn routine<T: Real>(function: Function, simd: Simd) -> Routine<T> {
         Function::MinusProduct(Product::Scale) => each!(|a, b, c| c - scale(a, b)),
         Function::Unary(Unary::Sin | Unary::Cos | Unary::Atan | Unary::Polygamma(_) | Unary::Probit)
         | Function::Binary(Binary::Pow)
-        | Function::Ternary(Ternary::CountQuantile) => {
+        | Function::Ternary(Ternary::CountQuantile | Ternary::Hash | Ternary::Steer) => {
             vectors!(|operands| patch(function, operands[0], &operands, |_| false))
         }
     }

@@ -140,6 +140,10 @@ impl Instruction {
 }
 
 impl Kernel {
+    pub(crate) fn result_count(&self) -> usize {
+        self.results.len()
+    }
+
     /// The inputs that a [`Tile`] will be asked for.
     pub fn inputs(&self) -> impl Iterator<Item = (Input, Axis)> {
         self.instructions.iter().filter_map(|instruction| match *instruction {

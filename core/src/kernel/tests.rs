@@ -138,6 +138,7 @@ impl Observation for World {
             Input::Data(id) => draw(0, id.index()),
             Input::Parameter(id) => draw(1, id.index()) + self.shift * self.read(Input::Tangent(id), row),
             Input::Tangent(id) => draw(2 + self.direction, id.index()),
+            Input::Epoch | Input::Gate(_) => 0.0,
         }
     }
 }

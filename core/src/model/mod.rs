@@ -1,6 +1,8 @@
 //! A checked model: one expression graph, and what its inputs and results mean.
 
+mod derived;
 mod domains;
+mod formulas;
 mod home;
 mod staging;
 
@@ -11,7 +13,10 @@ use crate::star::{PolyStar, TableId};
 use crate::syntax::{Diagnostic, Span, Text};
 
 pub use crate::check::{Holdout, compile, text_digest};
+pub use derived::{Derived, Matrix};
 pub use domains::DomainCheck;
+pub(crate) use formulas::NamedCall;
+pub use formulas::gradient_formulas;
 pub use staging::{Home, Staged, StagedLoss};
 
 #[derive(Clone, Debug)]
@@ -29,6 +34,7 @@ pub struct Model {
     pub loss: Node,
     /// 1 for an observation that is trained on.
     pub trains: Node,
+    pub(crate) outline: formulas::Outline,
 }
 
 /// Where a data input comes from.
@@ -46,6 +52,10 @@ pub enum Source {
         table: Option<TableId>,
         aggregator: Aggregator,
         value: Node,
+    },
+    Derived {
+        table: Option<TableId>,
+        column: Derived,
     },
     /// A value that depends only on data, computed once before training.
     Staged(Node),
@@ -122,9 +132,10 @@ impl Model {
     pub fn table_of(&self, input: Input) -> Option<TableId> {
         match input {
             Input::Parameter(id) | Input::Tangent(id) => self.parameters[id.index()].table,
+            Input::Epoch | Input::Gate(_) => None,
             Input::Data(id) => match *self.source(id) {
                 Source::Column { table, .. } => Some(table),
-                Source::Group { table, .. } => table,
+                Source::Group { table, .. } | Source::Derived { table, .. } => table,
                 Source::Present(_) | Source::Staged(_) => None,
             },
         }
@@ -138,11 +149,15 @@ impl Model {
         self.graph.needed(&[node]).into_iter().any(|node| self.is_parameter(node))
     }
 
-    /// Whether the gradient is the loss's true slope, as a line search needs. Rounding a parameter spoils that.
+    /// Whether the gradient is the loss's true slope, as a line search needs. Draws and rounding spoil that.
     pub fn has_true_gradient(&self) -> bool {
+        !self.rounds_parameters() && self.graph.inputs(&[self.loss]).iter().all(|(input, _)| *input != Input::Epoch)
+    }
+
+    pub fn rounds_parameters(&self) -> bool {
         let rounds =
             |node| matches!(self.graph.op(node), Some(Op::Unary(Unary::Floor | Unary::Ceil | Unary::Round, _)));
-        !self.graph.dependents(&[self.loss], |node| self.is_parameter(node)).into_iter().any(rounds)
+        self.graph.dependents(&[self.loss], |node| self.is_parameter(node)).into_iter().any(rounds)
     }
 
     /// The tables to load: those that are read or that values lie on, and those on the way between them.
@@ -195,6 +210,8 @@ impl Names for Model {
             Input::Parameter(id) | Input::Tangent(id) => {
                 return self.qualified(self.table_of(input), &self.parameters[id.index()].name);
             }
+            Input::Epoch => return "epoch".to_owned(),
+            Input::Gate(gate) => return format!("gate {gate}"),
             Input::Data(id) => id,
         };
         match self.source(id) {
@@ -202,6 +219,11 @@ impl Names for Model {
             Source::Column { table, name, part } => {
                 format!("{}({})", format!("{part:?}").to_lowercase(), self.qualified(Some(*table), name))
             }
+            Source::Derived { table, column: Derived::KeyDigest(half) } => {
+                self.qualified(*table, &format!("key{half}"))
+            }
+            Source::Derived { table, column: Derived::RowNumber } => self.qualified(*table, "row"),
+            Source::Derived { table, column: Derived::Factor(_) } => self.qualified(*table, "svd"),
             Source::Present(_) => "present".to_owned(),
             Source::Group { table, aggregator, .. } => {
                 format!("{} of all observations", self.qualified(*table, &format!("{aggregator:?}").to_lowercase()))

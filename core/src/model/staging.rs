@@ -29,7 +29,8 @@ pub enum Home {
 
 impl Model {
     pub fn stage_loss(&mut self) -> StagedLoss {
-        let learned = self.graph.dependents(&[self.loss], |node| self.is_parameter(node));
+        let varies = |node| self.is_parameter(node) || self.graph.op(node) == Some(Op::Input(Input::Epoch));
+        let learned = self.graph.dependents(&[self.loss], varies);
         let mut frontier: Vec<Node> = (learned.iter().flat_map(|&node| self.graph.operands(node)).chain([self.loss]))
             .filter(|node| !learned.contains(node) && self.graph.as_constant(*node).is_none())
             // A broadcast is cheaper to repeat than to store.

@@ -47,6 +47,7 @@ impl<'a> Tracer<'a> {
         shard: &Shard,
         batch: usize,
         mut first: usize,
+        epoch: u64,
         working: &[Working<T>],
     ) -> Option<Fault> {
         let (simd, batch, trained) = (Simd::chosen(), &shard.batches[batch], &self.objective.trained);
@@ -55,7 +56,8 @@ impl<'a> Tracer<'a> {
             let arrays = batch.tile(tile);
             let (observations, mut slots) = (arrays.observations, vec![Vec::new(); arrays.slots.len()]);
             arrays.slots.iter().zip(&mut slots).for_each(|(&array, slots)| batch.indexes(array, slots));
-            let tile = ShardTile { simd, shard, batch, arrays, slots: &slots, trained, working, first };
+            let tile =
+                ShardTile { simd, shard, batch, arrays, slots: &slots, trained, working, first, epoch, gates: &[] };
             frame.run(&tile);
             first += observations;
             (0..observations).find_map(|place| {

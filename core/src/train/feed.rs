@@ -21,6 +21,8 @@ pub(super) struct ShardTile<'a, T> {
     pub working: &'a [Working<T>],
     /// The tile's first observation, as a place in the shard.
     pub first: usize,
+    pub epoch: u64,
+    pub gates: &'a [f64],
 }
 
 impl<T: Real> Tile<T> for ShardTile<'_, T> {
@@ -59,6 +61,8 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
                     Feed::Tile(column) => self.batch.numbers(self.arrays.columns[*column], into.as_flattened_mut()),
                     Feed::Blocks { lookup, width, values } => gather(self.simd, values, *width, slots(*lookup), into),
                 },
+                Input::Epoch => into.fill([T::of(self.epoch as f64); LANES]),
+                Input::Gate(gate) => into.fill([T::of(self.gates[gate as usize]); LANES]),
                 Input::Tangent(id) => {
                     random_signs(u64::from(self.shard.observations[self.first]) << 24 ^ id.index() as u64, into)
                 }

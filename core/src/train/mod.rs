@@ -2,10 +2,12 @@
 
 mod batch;
 mod blame;
+mod factor;
 mod feed;
 mod finish;
 mod objective;
 mod optimizer;
+mod paths;
 mod plan;
 mod round;
 mod shard;
@@ -14,6 +16,7 @@ mod transfer;
 
 pub use batch::{Batch, Reached, TileData};
 pub use blame::Fault;
+pub use factor::rank_one;
 pub use finish::Finish;
 pub use objective::{Objective, Trained};
 pub use plan::{Plan, Workload};

@@ -2,10 +2,11 @@
 
 use std::sync::OnceLock;
 
+use super::paths::Gated;
 use crate::ir::{Axis, Binary, Input, ParameterId, Program};
 use crate::kernel::Kernel;
 use crate::model::{Model, Staged, StagedLoss};
-use crate::settings::Train;
+use crate::settings::{Paths, Train};
 
 pub struct Objective {
     /// An observation's loss.
@@ -17,6 +18,8 @@ pub struct Objective {
     pub trained: Vec<Trained>,
     /// The data that the programs read.
     pub staged: Vec<Staged>,
+    /// What steps run in place of `kernel`, if they follow only some paths.
+    pub(super) gated: Option<Gated>,
     curvature: OnceLock<Kernel>,
 }
 
@@ -38,7 +41,8 @@ impl Objective {
             Trained { id, rate: parameter.rate.unwrap_or(train.rate), low, high }
         };
         let trained = parameters.into_iter().map(trained).collect();
-        Self { kernel: Kernel::new(&adjoint), loss, adjoint, trained, staged, curvature: OnceLock::new() }
+        let gated = (train.paths != Paths::All).then(|| Gated::new(&loss));
+        Self { kernel: Kernel::new(&adjoint), loss, adjoint, trained, staged, gated, curvature: OnceLock::new() }
     }
 
     /// Like `kernel`, with the Hessian's diagonal in place of the gradient.

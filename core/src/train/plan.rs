@@ -7,12 +7,14 @@ use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
-use crate::settings::{Estimator, Optimizer, Precision, Schedule, Train};
+use crate::settings::{Estimator, Optimizer, Paths, Precision, Schedule, Train};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub optimizer: Optimizer,
     pub estimator: Estimator,
+    pub paths: Paths,
+    pub path_steps: NonZeroU32,
     pub rate: f64,
     pub schedule: Schedule,
     pub seed: u64,
@@ -56,8 +58,23 @@ impl Plan {
         let merges = if shards == 1 { 1 } else { 40_usize.div_ceil(epochs.max(1) as usize).min(8) };
         let rounds = or(train.rounds, merges).min(steps.div_ceil(shards as usize) as u32);
 
-        let Train { optimizer, estimator, rate, schedule, seed, shuffle, precision, .. } = *train;
-        Self { optimizer, estimator, rate, schedule, seed, shuffle, precision, epochs, batch, shards, rounds, finish }
+        let Train { optimizer, estimator, paths, path_steps, rate, schedule, seed, shuffle, precision, .. } = *train;
+        Self {
+            optimizer,
+            estimator,
+            paths,
+            path_steps,
+            rate,
+            schedule,
+            seed,
+            shuffle,
+            precision,
+            epochs,
+            batch,
+            shards,
+            rounds,
+            finish,
+        }
     }
 
     /// Permutes `items`, unless shuffling is off, in a way that depends only on the seed, the shard and the round.

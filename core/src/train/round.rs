@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::blame::{Fault, Tracer};
 use super::feed::ShardTile;
 use super::optimizer::{Step, Working};
+use super::paths::Gated;
 use super::transfer::{scatter, scatter_uniform};
 use super::{Batch, Cells, Change, Delta, Objective, Part, Placement, Plan, Reached, Shard};
 use crate::kernel::{Frame, Kernel, Real, Simd, prefetch};
-use crate::settings::{Estimator, Precision, Schedule};
+use crate::settings::{Estimator, Paths, Precision, Schedule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Task {
@@ -63,6 +64,11 @@ impl<'a> Visit<'a> {
         Self { shard, objective, plan, task, batches, steps_taken, reached }
     }
 
+    /// The value of [`crate::ir::Input::Epoch`].
+    fn epoch(&self) -> u64 {
+        if let Task::Round(round) = self.task { 1 + round / u64::from(self.plan.rounds) } else { 0 }
+    }
+
     /// For each trained parameter, the rows that the task reaches.
     pub fn rows(&self) -> Vec<Vec<u32>> {
         (self.shard.placements.iter())
@@ -86,9 +92,21 @@ impl<'a> Visit<'a> {
         }
     }
 
+    /// The sum of the losses, from the kernel of the loss alone or of its adjoint. No parameter moves.
+    pub fn loss(&self, kernel: &Kernel, start: &[Cells]) -> f64 {
+        let mut runner = Runner::<f64>::new(self, kernel, start, Simd::chosen());
+        (0..self.batches.len()).for_each(|place| runner.accumulate(place));
+        runner.loss
+    }
+
+    fn gated(&self) -> Option<&'a Gated> {
+        self.objective.gated.as_ref().filter(|_| matches!(self.task, Task::Round(_)))
+    }
+
     /// A task that goes wrong is run again, with a search for the culprit before each batch.
     fn run_checked<T: Real>(&self, start: &[Cells], simd: Simd) -> Result<Delta, NotFinite> {
-        let runner = || Runner::<T>::new(self, &self.objective.kernel, start, simd);
+        let kernel = self.gated().map_or(&self.objective.kernel, |gated| &gated.kernel);
+        let runner = || Runner::<T>::new(self, kernel, start, simd);
         let delta = runner().run();
         let numbers = delta.changes.iter().flat_map(|change| change.cells.columns()).flatten();
         if numbers.chain([&delta.loss]).all(|number| number.is_finite()) {
@@ -97,7 +115,7 @@ impl<'a> Visit<'a> {
         let (mut careful, tracer) = (runner(), Tracer::new(self.objective));
         for (place, &batch) in self.batches.iter().enumerate() {
             let first = batch * self.plan.batch as usize;
-            if let Some(fault) = tracer.search(self.shard, batch, first, &careful.working) {
+            if let Some(fault) = tracer.search(self.shard, batch, first, self.epoch(), &careful.working) {
                 return Err(NotFinite::Observation(fault));
             }
             careful.take(place);
@@ -114,6 +132,9 @@ struct Runner<'a, T> {
     /// By lookup: what the current batch reaches, and the current tile's slots.
     reached: Vec<Reached>,
     slots: Vec<Vec<u32>>,
+    gates: Vec<f64>,
+    /// How many gradients the kernel computes.
+    gradients: usize,
     loss: f64,
 }
 
@@ -130,7 +151,8 @@ impl<'a, T: Real> Runner<'a, T> {
         };
         let working = visit.shard.placements.iter().zip(start).map(load).collect();
         let (reached, slots) = (vec![Reached::default(); lookups.len()], vec![Vec::new(); lookups.len()]);
-        Self { visit, simd, frame: Frame::new(kernel, simd), working, reached, slots, loss: 0.0 }
+        let (gates, gradients) = (Vec::new(), kernel.result_count() - 1);
+        Self { visit, simd, frame: Frame::new(kernel, simd), working, reached, slots, gates, gradients, loss: 0.0 }
     }
 
     fn run(mut self) -> Delta {
@@ -143,9 +165,31 @@ impl<'a, T: Real> Runner<'a, T> {
 
     /// Takes in the task's batch at `place`.
     fn take(&mut self, place: usize) {
+        if let Some(gated) = self.visit.gated() {
+            self.choose_paths(gated, place);
+        }
         self.accumulate(place);
         if matches!(self.visit.task, Task::Round(_)) {
             self.step(place);
+        }
+    }
+
+    fn choose_paths(&mut self, gated: &Gated, place: usize) {
+        let Visit { shard, objective, plan, steps_taken, .. } = self.visit;
+        let (identity, loss) = ([plan.seed, shard.index.into(), (steps_taken + place) as u64], self.loss);
+        if plan.paths == Paths::Rad {
+            self.gates = gated.draw(identity);
+        } else if place.is_multiple_of(plan.path_steps.get() as usize) {
+            self.gates = gated.strongest(identity, &objective.trained, |gates| {
+                self.gates = gates;
+                self.accumulate(place);
+                let take_size = |(working, placement): (&mut Working<T>, &Placement)| {
+                    let rows = working.rows(&self.reached[placement.lookup].blocks);
+                    rows.map(|row| std::mem::take(&mut working.gradient[row]).widen()).map(|g| g * g).sum::<f64>()
+                };
+                self.working.iter_mut().zip(&shard.placements).map(take_size).collect()
+            });
+            self.loss = loss;
         }
     }
 
@@ -210,13 +254,17 @@ impl<'a, T: Real> Runner<'a, T> {
                         trained,
                         working,
                         first,
+                        epoch: self.visit.epoch(),
+                        gates: &self.gates,
                     });
                     first += observations;
 
                     let mut loss = [T::ZERO];
                     scatter_uniform(&mut loss, observations, self.frame.result(0));
                     self.loss += loss[0].widen();
-                    for (index, (working, placement)) in self.working.iter_mut().zip(&shard.placements).enumerate() {
+                    for (index, (working, placement)) in
+                        self.working[..self.gradients].iter_mut().zip(&shard.placements).enumerate()
+                    {
                         let (lookup, gradient) = (placement.lookup, self.frame.result(1 + index));
                         if shard.lookups[lookup].is_uniform {
                             scatter_uniform(&mut working.gradient, observations, gradient);

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use adsl_core::ir::{Axis, Input, Names};
-use adsl_core::model::{Home, Source};
+use adsl_core::model::{Home, Source, gradient_formulas};
 use adsl_core::star::{Route, TableId};
 use adsl_core::train::Shard;
 use serde::{Deserialize, Serialize};
 
 use super::{Fit, placement};
+use crate::error::{Error, Result};
 use crate::tables::plural;
 
 /// How much one shard holds.
@@ -83,6 +84,12 @@ impl Fit {
         )
     }
 
+    pub fn explain_gradient(&self) -> Result<String> {
+        let (dataset, catalog) = (&self.problem.dataset, self.problem.model.star.catalog());
+        gradient_formulas(&dataset.job.model.display().to_string(), &dataset.model_text, catalog)
+            .map_err(Error::Invalid)
+    }
+
     fn explain_table(&self, table: TableId) -> [String; 6] {
         let (model, star) = (&self.problem.model, &self.problem.model.star);
         let (catalog, (class, loads)) = (star.catalog(), star.class(table).describe());
@@ -113,7 +120,7 @@ impl Fit {
 }
 
 /// Indented lines whose columns line up.
-fn grid<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
+pub(super) fn grid<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<[String; N]> = rows.collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max));

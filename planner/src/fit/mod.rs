@@ -2,19 +2,22 @@
 
 mod checks;
 mod dataset;
+mod derived;
 mod explain;
 mod forecasts;
+mod gradient_check;
 mod lineage;
 mod outputs;
 mod placement;
 mod portrait;
 mod score;
 mod series;
+mod sql;
 mod stage;
 mod start;
+mod survey;
 #[cfg(test)]
 mod tests;
-mod survey;
 
 use std::sync::Arc;
 
@@ -57,6 +60,7 @@ impl Fit {
     pub fn new(dataset: Arc<Dataset>, origin: Option<f64>) -> Result<Self> {
         let model = dataset.compile(origin)?;
         let mut problem = Problem { dataset, model, groups: HashMap::default(), start: State::default() };
+        problem.derive_from_keys()?;
         let training = problem.training_observations()?;
         problem.check_domains()?;
         problem.compute_start()?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use adsl_core::ir::{Input, Node};
-use adsl_core::model::{Parameter, Source};
+use adsl_core::model::{Derived, Parameter, Source};
 use adsl_core::syntax::Diagnostic;
 use adsl_core::train::{Cells, State};
 
@@ -39,6 +39,10 @@ impl Problem {
     fn compute_groups(&mut self, nodes: &[Node]) {
         for (input, _) in self.model.graph.inputs(nodes) {
             let Input::Data(id) = input else { continue };
+            if let Source::Derived { table, column: Derived::Factor(matrix) } = *self.model.source(id) {
+                self.compute_groups(&[matrix.value, matrix.counted]);
+                self.groups.insert(id, self.factor(table, matrix));
+            }
             let (&Source::Group { table, aggregator, value }, false) =
                 (self.model.source(id), self.groups.contains_key(&id))
             else {

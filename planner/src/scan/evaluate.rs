@@ -146,6 +146,8 @@ impl Tile<f64> for TableTile<'_> {
         let rows = model.table_of(input).map_or_else(|| vec![0; into.len()], |table| window.own_rows(table));
         let values = match input {
             Input::Parameter(id) | Input::Tangent(id) => &state.parameters[id.index()].value,
+            Input::Epoch => return into.fill(0.0),
+            Input::Gate(_) => return into.fill(1.0),
             Input::Data(id) => match model.source(id) {
                 Source::Column { table, name, part } => {
                     return window
@@ -159,7 +161,7 @@ impl Tile<f64> for TableTile<'_> {
                     into.fill(0.0);
                     return window.real_elements(*axis).into_iter().for_each(|element| into[element] = 1.0);
                 }
-                Source::Group { .. } | Source::Staged(_) => &groups[&id],
+                Source::Group { .. } | Source::Derived { .. } | Source::Staged(_) => &groups[&id],
             },
         };
         into.iter_mut().zip(rows).for_each(|(to, row)| *to = values[row as usize]);

@@ -16,6 +16,7 @@ pub(crate) struct Column {
     numbers: Numbers,
     /// Which rows are null, if any is. They hold 0.
     nulls: Option<Vec<bool>>,
+    pub is_time: bool,
 }
 
 /// Text is kept as its digest, and a time as days.
@@ -71,7 +72,7 @@ impl Column {
             kind if *kind == DataType::Int64 || is_text(kind) => Numbers::I64(vec![0; rows]),
             _ => Numbers::F64(vec![0.0; rows]),
         };
-        Self { numbers, nulls: None }
+        Self { numbers, nulls: None, is_time: matches!(kind, DataType::Timestamp(..)) }
     }
 
     /// Writes `cells` to `rows`.

@@ -1,0 +1,130 @@
+//! Keeps names and calls apart in the graph, which otherwise merges equal values and folds constants.
+//!
+//! A value is marked only where it must be found again: if the model differentiates in it, and everywhere while the
+//! model is checked to be explained.
+
+use super::names::Binding;
+use super::value::{Kind, Value};
+use super::{Checked, Checker, aggregate::Aggregate};
+use crate::ir::{Node, Unary};
+use crate::model::{Model, NamedCall};
+use crate::star::Catalog;
+use crate::syntax::ast::{Expr, ExprKind, Function, Operator, Path, Statement, StatementKind};
+use crate::syntax::{self, Span, Text};
+
+/// Compiles a model with every name and call marked, and without the masks of padding.
+pub(crate) fn compile_outlined(path: &str, source: &str, catalog: &Catalog) -> Result<Model, String> {
+    let star = super::compile(path, source, catalog, None)?.star;
+    let mut text = Text::default();
+    let piece = text.add(path, source);
+    let statements = syntax::parse_model(&text, piece).expect("the model has compiled");
+    let mut checker = Checker::new(text, star, &statements, None);
+    checker.model.outline.is_complete = true;
+    checker.run().map_err(|_| "the model cannot be put as formulas; see `explain --adsl`".to_owned())
+}
+
+impl<'a> Checker<'a> {
+    fn mark(&mut self, value: Value, name: Option<String>) -> Value {
+        let outline = &mut self.model.outline;
+        outline.marks += 1;
+        let node = self.model.graph.unary(Unary::Mark(outline.marks), value.node);
+        outline.names.extend(name.map(|name| (node, name)));
+        Value { node, ..value }
+    }
+
+    pub(super) fn mark_name(&mut self, path: &Path, binding: Binding) -> Binding {
+        let Binding::Value(value) = binding else { return binding };
+        let is_variable = self.statements.iter().any(|statement| statement_differentiates(statement, path));
+        if is_variable || self.model.outline.is_complete && self.graph().as_constant(value.node).is_none() {
+            return Binding::Value(self.mark(value, Some(path.to_string())));
+        }
+        Binding::Value(value)
+    }
+
+    /// Checks the body of a `def` for one call.
+    pub(super) fn call_body(&mut self, function: &'a Function, arguments: Vec<Value>, span: Span) -> Checked<Value> {
+        let aligned = self.outlined_arguments(function, &arguments, span);
+        let is_outlined = aligned.is_some();
+        let mut arguments = aligned.unwrap_or(arguments);
+        for (argument, name) in arguments.iter_mut().zip(&function.arguments) {
+            if is_outlined || differentiates(&function.body, &Path { table: None, name: name.clone() }) {
+                *argument = self.mark(argument.clone(), None);
+            }
+        }
+        let nodes: Vec<Node> = arguments.iter().map(|argument| argument.node).collect();
+        self.calls.push((function, arguments));
+        let value = self.expression(&function.body);
+        self.calls.pop();
+        if !is_outlined {
+            return value;
+        }
+        let value = self.mark(value?, None);
+        let arguments = function.arguments.iter().map(|name| name.text.clone()).zip(nodes).collect();
+        self.model.outline.calls.insert(value.node, NamedCall { function: function.name.text.clone(), arguments });
+        Ok(value)
+    }
+
+    /// The arguments on one axis, if the call is to stay a call in the formulas.
+    fn outlined_arguments(&mut self, function: &Function, arguments: &[Value], span: Span) -> Option<Vec<Value>> {
+        let varies = arguments.iter().any(|argument| self.model.graph.as_constant(argument.node).is_none());
+        let has_text = arguments.iter().any(|argument| argument.kind == Kind::Text);
+        if !self.model.outline.is_complete || !varies || has_text || !self.is_pointwise(function) {
+            return None;
+        }
+        let mut axis = self.axis(&arguments[0]);
+        for argument in arguments {
+            axis = self.join(axis, self.axis(argument), span).ok()?;
+        }
+        let plain = |argument: &Value| Value { halves: None, kind: Kind::Number, ..argument.clone() };
+        Some(arguments.iter().map(|argument| self.broadcast(plain(argument), axis)).collect())
+    }
+
+    /// Whether a function's value in a row follows from its arguments in that row alone.
+    fn is_pointwise(&self, function: &Function) -> bool {
+        let mut is_pointwise = true;
+        function.body.walk(&mut |expr| {
+            is_pointwise &= match &expr.kind {
+                ExprKind::Path(path) => {
+                    function.arguments.iter().any(|name| name.text.to_lowercase() == path.to_string().to_lowercase())
+                }
+                ExprKind::Chain(_, rest) => rest.iter().all(|(operator, _)| *operator != Operator::Otherwise),
+                ExprKind::Call(call) => match call.function.text.to_lowercase().as_str() {
+                    name if self.functions.contains_key(name) => self.is_pointwise(self.functions[name]),
+                    "min" | "max" => call.arguments.len() == 2,
+                    "cumsum" | "at" | "svd" | "random.normal" | "random.uniform" => false,
+                    name => Aggregate::ALL.iter().all(|(aggregate, _)| *aggregate != name),
+                },
+                _ => true,
+            };
+        });
+        is_pointwise
+    }
+}
+
+fn statement_differentiates(statement: &Statement, variable: &Path) -> bool {
+    match &statement.kind {
+        StatementKind::Observe(_) => false,
+        StatementKind::Target { condition, .. } => condition.iter().any(|expr| differentiates(expr, variable)),
+        StatementKind::Param(parameter) => differentiates(&parameter.start, variable),
+        StatementKind::Scan { body, .. } => body.iter().any(|statement| statement_differentiates(statement, variable)),
+        StatementKind::Def(Function { body: expr, .. })
+        | StatementKind::Assign { value: expr, .. }
+        | StatementKind::Minimize(expr)
+        | StatementKind::Penalize(expr)
+        | StatementKind::Keep { start: expr, .. } => differentiates(expr, variable),
+    }
+}
+
+/// Whether `expr` has a `derivative(…, variable)` in it.
+fn differentiates(expr: &Expr, variable: &Path) -> bool {
+    let mut is_found = false;
+    expr.walk(&mut |expr| {
+        if let ExprKind::Call(call) = &expr.kind
+            && let [_, Expr { kind: ExprKind::Path(path), .. }] = call.arguments.as_slice()
+        {
+            is_found |= call.function.text.eq_ignore_ascii_case("derivative")
+                && path.to_string().to_lowercase() == variable.to_string().to_lowercase();
+        }
+    });
+    is_found
+}
