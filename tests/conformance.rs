@@ -82,7 +82,10 @@ fn train_every_way(trial: &Trial, outputs: &[String]) -> Trained {
     compare("2 threads", train("2", None));
     compare("5 threads", train("5", None));
     compare("no vectors", train("2", Some("scalar")));
+    let on_disk = ["--memory", "0B"];
+    compare("tables and shards on disk", trial.run(&mut trial.command(&on_disk)));
     rearrange(trial, 1);
+    compare("rows reversed, on disk", trial.run(&mut trial.command(&on_disk)));
     compare("rows reversed", train("2", None));
     rearrange(trial, 3);
     compare("rows over three files", train("2", None));

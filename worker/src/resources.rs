@@ -12,7 +12,7 @@ pub struct Resources {
     /// How many threads compute [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// How much memory the job's SQL, and then its shards, may use before they spill to TMPDIR, as in 2GiB
+    /// How much memory the job's SQL, its crosses and its shards may use before they spill to TMPDIR, as in 2GiB
     #[arg(long, value_name = "SIZE")]
     memory: Option<ByteSize>,
 }

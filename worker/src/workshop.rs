@@ -38,7 +38,7 @@ struct Bench {
 }
 
 impl Workshop {
-    /// `runtime` reads the sources, with SQL, and then the shards, held to `memory` bytes.
+    /// `runtime` reads the sources, and what does not fit in `memory` bytes goes to disk.
     pub fn new(runtime: Handle, threads: usize, memory: Option<usize>) -> Self {
         Self { runtime, threads, memory, dataset: Latest::default(), bench: Latest::default() }
     }
@@ -61,8 +61,11 @@ impl Workshop {
     fn bench(&self, order: &Order) -> Result<Arc<Bench>> {
         let dataset = self.load(order)?.dataset.clone();
         self.bench.get((order.assignment.to_owned(), order.origin), || {
+            // The rest is for the tables' keys, the parameters, and the shards that are being staged or read back.
+            let room =
+                self.memory.map_or(usize::MAX, |bytes| (bytes / 8 * 5).saturating_sub(dataset.bytes_in_memory()));
             let fit = Fit::new(dataset, order.origin)?;
-            Ok(Bench { shards: Shelf::new(fit.plan.shards, self.memory), fit, parameters: Latest::default() })
+            Ok(Bench { shards: Shelf::new(fit.plan.shards, room), fit, parameters: Latest::default() })
         })
     }
 }
@@ -87,7 +90,7 @@ impl Runner for Workshop {
                 let tables = problem.parameter_tables();
                 reply_to_each(numbers, |table| Ok(vec![problem.start_table(&tables[table as usize])?]))
             }
-            Request::Stage => reply_to_each(numbers, |shard| encode_answer(&ShardSize::of(&*bench.shard(shard)?))),
+            Request::Stage => reply_to_each(numbers, |shard| encode_answer(&bench.stage(shard)?)),
             Request::Train(task) => bench.train(*task, numbers, coordinator),
             Request::Outputs(table) => {
                 let state = parameters()?;
@@ -144,8 +147,12 @@ impl Bench {
         }
     }
 
-    fn shard(&self, index: u32) -> Result<Arc<Shard>> {
-        self.shards.get(index, || self.fit.stage(index))
+    fn stage(&self, index: u32) -> Result<ShardSize> {
+        self.shards.size(index, || self.fit.stage(index))
+    }
+
+    fn shard(&self, index: u32, task: Task) -> Result<Arc<Shard>> {
+        self.shards.get(index, task.parts(&self.fit.plan), || self.fit.stage(index))
     }
 
     fn train(&self, task: Task, shards: &[u32], coordinator: &dyn Link) -> Result<Vec<Reply>> {
@@ -153,7 +160,7 @@ impl Bench {
         let fit = shards.iter().all(|&shard| self.shards.is_in_memory(shard));
         let mut replies = Vec::new();
         for group in shards.chunks(if fit { usize::MAX } else { rayon::current_num_threads() }) {
-            replies.extend(self.train_together(task, &each(group, |&shard| self.shard(shard))?, coordinator)?);
+            replies.extend(self.train_together(task, &each(group, |&shard| self.shard(shard, task))?, coordinator)?);
         }
         Ok(replies)
     }

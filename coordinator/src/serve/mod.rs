@@ -14,7 +14,7 @@ mod wire;
 
 use std::time::Duration;
 
-use adsl_planner::error::{Context, Result};
+use adsl_planner::error::Result;
 use adsl_worker::net::Listener;
 use adsl_worker::signal::stop_signal;
 use arrow_flight::flight_service_server::FlightServiceServer;

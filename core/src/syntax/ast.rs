@@ -28,7 +28,7 @@ pub enum StatementKind {
     Observe(Name),
     Target { column: Path, condition: Option<Expr> },
     Def(Function),
-    Param(Parameter),
+    Param(Box<Parameter>),
     Assign { role: Role, path: Path, value: Expr },
     Minimize(Expr),
     Penalize(Expr),

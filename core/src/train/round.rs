@@ -1,5 +1,7 @@
 //! One shard's part in a round, or in a pass of the finish. The embedded run and the cluster both come here.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::blame::{Fault, Tracer};
@@ -19,6 +21,19 @@ pub enum Task {
     Gradient { is_trial: bool },
     /// Sums the diagonal of the Hessian likewise.
     Curvature,
+}
+
+impl Task {
+    /// The parts of a shard that the task visits.
+    pub fn parts(self, plan: &Plan) -> Range<usize> {
+        match self {
+            Self::Round(round) => {
+                let part = (round % u64::from(plan.rounds)) as usize;
+                part..part + 1
+            }
+            Self::Gradient { .. } | Self::Curvature => 0..plan.rounds as usize,
+        }
+    }
 }
 
 /// Why a round ended with a number that is NaN or infinite.
@@ -55,8 +70,7 @@ impl<'a> Visit<'a> {
                 reached: &shard.reached,
             };
         };
-        let (epoch, Part { batches, reached }) =
-            (round / u64::from(plan.rounds), &shard.parts[(round % u64::from(plan.rounds)) as usize]);
+        let (epoch, Part { batches, reached }) = (round / u64::from(plan.rounds), &shard.parts[task.parts(plan).start]);
         // Observations were shuffled at staging; each epoch shuffles the batches of each part. A short one stays last.
         let full = (shard.observations.len() / plan.batch as usize).clamp(batches.start, batches.end) - batches.start;
         let (steps_taken, mut batches) = (epoch as usize * all.len() + batches.start, Vec::from_iter(batches.clone()));

@@ -5,6 +5,7 @@ use adsl_core::model::DomainCheck;
 use adsl_core::star::TableId;
 use adsl_core::syntax::Diagnostic;
 use adsl_core::train::{Fault, NotFinite};
+use fixedbitset::FixedBitSet;
 
 use super::Problem;
 use crate::error::{Error, Result};
@@ -35,13 +36,13 @@ impl Problem {
             if star.axis(table) == Axis::SCALAR {
                 violated = self.model.graph.aggregate(Aggregator::Max, violated, Axis::SCALAR);
             }
-            let mut is_bad = vec![false; self.rows(Some(table))];
+            let mut is_bad = FixedBitSet::with_capacity(self.rows(Some(table)));
             self.over_observations(Some(table), &[violated], |Evaluated { rows, columns }| {
-                rows.into_iter().zip(&columns[0]).for_each(|(row, &bad)| is_bad[row as usize] |= bad != 0.0);
+                is_bad.extend(
+                    rows.into_iter().zip(&columns[0]).filter(|(_, bad)| **bad != 0.0).map(|(row, _)| row as usize),
+                );
             });
-            if let Some(rows) =
-                self.show_rows(Some(table), (0..).zip(is_bad).filter(|(_, bad)| *bad).map(|(row, _)| row))
-            {
+            if let Some(rows) = self.show_rows(Some(table), is_bad.ones().map(|row| row as u32)) {
                 let (span, columns) = (self.model.graph.span(value), self.model.columns_read(value).join(", "));
                 let subject = match span.map(|span| self.model.text.at(span)) {
                     Some(written) if !written.eq_ignore_ascii_case(&columns) => format!("this value of {columns}"),

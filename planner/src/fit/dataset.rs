@@ -21,14 +21,19 @@ pub struct Dataset {
 }
 
 impl Dataset {
+    /// The job's SQL may use `memory` bytes, and the loaded tables half of that.
     pub async fn load(job: Job, model_text: String, threads: usize, memory: Option<usize>) -> Result<Self> {
         let sources = Sources::open(&job, threads, memory).await?;
         let catalog = tables::catalog(&job, &sources);
         let model = compile(&job, &model_text, &catalog, None)?;
-        let tables = Tables::load(&job, &sources, &model).await?;
+        let tables = Tables::load(&job, &sources, &model, memory.map_or(usize::MAX, |bytes| bytes / 2)).await?;
         let lists = Lists::new(&model.star, &tables);
         let lineage = Lineage::new(&model, &sources);
         Ok(Self { job, model_text, lineage, catalog: tables.refined_catalog(), tables, lists })
+    }
+
+    pub fn bytes_in_memory(&self) -> usize {
+        self.tables.bytes_in_memory()
     }
 
     /// A hash of all the data that the model reads.

@@ -86,9 +86,7 @@ impl Problem {
         let rows = self.rows(Some(table));
         let sums = target.and_then(|target| self.dataset.tables.column(table, &target.column)).map(|column| {
             let sum = |first: usize| {
-                let rows = Vec::from_iter(first as u32..rows.min(first + CHUNK) as u32);
-                let mut values = vec![0.0; rows.len()];
-                column.read(Part::Value, &rows, &mut values);
+                let values = column.run(Part::Value, first as u32..rows.min(first + CHUNK) as u32);
                 (values.iter().filter(|&&value| value != 0.0).count() as u64, values.iter().sum::<f64>())
             };
             let sums: Vec<_> = (0..rows).into_par_iter().step_by(CHUNK).map(sum).collect();

@@ -62,17 +62,21 @@ impl Window<'_> {
 
     /// The row of `table` at each element of its own axis. Padding has some row.
     pub fn own_rows(&self, table: TableId) -> Vec<u32> {
-        let (scan, axis) = (self.scan, self.scan.star.axis(table));
-        if scan.is_ragged(axis) {
-            return self.follow(table, axis);
-        }
-        let starts = scan.starts(table, self.visits.len(), |leaf| scan.combinations(&[leaf], &self.visits));
-        let offsets = scan.offsets(table);
+        let (starts, offsets) = self.blocks(table);
         let mut rows = Vec::with_capacity(self.groups() * offsets.len());
         for starts in starts.as_chunks::<LANES>().0 {
             rows.extend(offsets.iter().map(|offset| starts.map(|start| start + offset)));
         }
         rows.into_flattened()
+    }
+
+    /// [`Self::own_rows`] in short: each vector of starts, plus each offset.
+    pub fn blocks(&self, table: TableId) -> (Vec<u32>, Vec<u32>) {
+        let (scan, axis) = (self.scan, self.scan.star.axis(table));
+        if scan.is_ragged(axis) {
+            return (self.follow(table, axis), vec![0]);
+        }
+        (scan.starts(table, self.visits.len(), |leaf| scan.combinations(&[leaf], &self.visits)), scan.offsets(table))
     }
 
     /// The row of `table` at each element of an axis that it broadcasts into. Padding has [`MISSING`].

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::{Scan, Window};
+use crate::tables::gather;
 
 /// What a model reads besides the tables' columns.
 #[derive(Clone, Copy)]
@@ -143,7 +144,8 @@ impl Tile<f64> for TableTile<'_> {
 
     fn load(&self, input: Input, into: &mut [Lanes<f64>]) {
         let (Inputs { model, groups, state }, window, into) = (self.query.inputs, self.window, into.as_flattened_mut());
-        let rows = model.table_of(input).map_or_else(|| vec![0; into.len()], |table| window.own_rows(table));
+        let (starts, offsets) =
+            model.table_of(input).map_or_else(|| (vec![0; into.len()], vec![0]), |table| window.blocks(table));
         let values = match input {
             Input::Parameter(id) | Input::Tangent(id) => &state.parameters[id.index()].value,
             Input::Epoch => return into.fill(0.0),
@@ -155,7 +157,7 @@ impl Tile<f64> for TableTile<'_> {
                         .tables
                         .column(*table, name)
                         .expect("the model's columns are loaded")
-                        .read(*part, &rows, into);
+                        .read(*part, &starts, &offsets, into);
                 }
                 Source::Present(axis) => {
                     into.fill(0.0);
@@ -164,6 +166,6 @@ impl Tile<f64> for TableTile<'_> {
                 Source::Group { .. } | Source::Derived { .. } | Source::Staged(_) => &groups[&id],
             },
         };
-        into.iter_mut().zip(rows).for_each(|(to, row)| *to = values[row as usize]);
+        gather(values, &starts, &offsets, into, |value| value);
     }
 }

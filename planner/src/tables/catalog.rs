@@ -52,8 +52,8 @@ impl Tables {
         for (id, table) in catalog.ids().zip(&mut catalog.tables) {
             for column in &mut table.columns {
                 let Some(loaded) = self.column(id, &column.name) else { continue };
-                column.may_be_null = loaded.has_nulls();
-                if column.kind == ColumnType::LargeInteger && !loaded.has_large_integers() {
+                column.may_be_null = !loaded.nulls.is_empty();
+                if column.kind == ColumnType::LargeInteger && !loaded.has_large_integers {
                     column.kind = ColumnType::SmallInteger;
                 }
             }

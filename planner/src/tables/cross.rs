@@ -7,38 +7,42 @@ use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use datafusion::common::TableReference;
 use datafusion::prelude::ident;
 
+use super::bands::Bands;
+use super::cells::{Cells, Places};
 use super::chunks::{Fill, drain};
+use super::grid::Grid;
 use super::joins::unmatched;
 use super::load::{Loader, check_size};
-use super::{Column, Identity, KeyIndex, Offenders, Table};
-use crate::error::{Context, Result};
+use super::{Column, Identity, KeyIndex, MISSING, Numbers, Offenders, Table};
+use crate::error::{Context, Error, Result};
 use crate::job::fold;
 use crate::source::scan_error;
 
-/// Finds the row of a cross from the key columns of its leaves.
-#[derive(Clone)]
-struct Locator(Vec<(Arc<KeyIndex>, Vec<String>)>);
+/// The columns, and the rows that the source has twice.
+type Read = (Vec<Column>, Offenders<u32>);
 
-impl Locator {
-    /// The rows, or else for each leaf the keys that it lacks.
-    fn locate(&self, mut columns: &[ArrayRef]) -> Result<Vec<u32>, Vec<Vec<String>>> {
-        let (mut rows, mut strays) = (vec![0_u32; columns[0].len()], Vec::new());
-        for (index, names) in &self.0 {
-            let keys = columns.split_off(..names.len()).unwrap_or_default();
-            let (found, len) = (index.find(keys), index.len() as u32);
-            strays.push(unmatched(names, keys, &found).collect::<Vec<_>>());
-            rows.iter_mut().zip(found).for_each(|(row, digit)| *row = row.wrapping_mul(len).wrapping_add(digit));
-        }
-        if strays.iter().all(Vec::is_empty) { Ok(rows) } else { Err(strays) }
-    }
+/// Finds the row of a cross from the key columns of its leaves.
+struct Locator {
+    leaves: Vec<(Arc<KeyIndex>, Vec<String>)>,
+    /// By leaf, the keys that it lacks.
+    strays: Mutex<Vec<Offenders<String>>>,
 }
 
-struct Cells {
-    columns: Vec<Column>,
-    /// How often the source has named each pair.
-    seen: Vec<u8>,
-    /// By leaf.
-    strays: Vec<Offenders<String>>,
+impl Locator {
+    /// `None` if any key is a stray.
+    fn locate(&self, mut columns: &[ArrayRef]) -> Option<Vec<u32>> {
+        let (mut rows, mut all_match) = (vec![0_u32; columns[0].len()], true);
+        for (leaf, (index, names)) in self.leaves.iter().enumerate() {
+            let keys = columns.split_off(..names.len()).unwrap_or_default();
+            let (found, len) = (index.find(keys), index.len() as u32);
+            if found.contains(&MISSING) {
+                self.strays.lock().unwrap_or_else(PoisonError::into_inner)[leaf].extend(unmatched(names, keys, &found));
+                all_match = false;
+            }
+            rows.iter_mut().zip(found).for_each(|(row, digit)| *row = row.wrapping_mul(len).wrapping_add(digit));
+        }
+        all_match.then_some(rows)
+    }
 }
 
 impl Loader<'_> {
@@ -48,80 +52,105 @@ impl Loader<'_> {
         let rows = self.tables.combinations(&sides);
         check_size(self.name(cross), rows)?;
         self.tables.tables.insert(cross, Table { rows, identity: Identity::Sides(sides), columns: Default::default() });
-        let locator = Locator(
-            catalog.leaves(cross).into_iter().map(|leaf| (self.index(leaf), catalog[leaf].key.clone())).collect(),
-        );
         let names = self.value_columns(cross);
         let relations: Vec<&Relation> = self.relations().filter(|relation| relation.fine == cross).collect();
         if self.job.tables[self.name(cross)].has_source() && !(names.is_empty() && relations.is_empty()) {
-            let columns = self.read_cells(cross, &names, locator.clone()).await?;
-            self.tables
-                .tables
-                .entry(cross)
-                .and_modify(|table| table.columns = names.into_iter().zip(columns).collect());
+            let absent = self.absent_cells(cross, &names)?;
+            let (columns, repeated) = match self.read_into_memory(cross, &names, &absent).await? {
+                Some(read) => read,
+                None => self.read_onto_disk(cross, &names, &absent).await?,
+            };
+            self.check_unique(cross, &repeated)?;
+            let columns = self.named(cross, columns);
+            self.tables.tables.entry(cross).and_modify(|table| table.columns = columns);
         }
         for relation in relations {
-            let link = self.link_cross(relation, locator.clone()).await?;
+            let link = self.link_cross(relation).await?;
             self.tables.links.insert((relation.coarse, cross), link);
         }
         Ok(())
     }
 
-    async fn read_cells(&self, cross: TableId, names: &[String], locator: Locator) -> Result<Vec<Column>> {
-        let (catalog, name, rows) = (self.model.star.catalog(), self.name(cross), self.tables.rows(cross));
-        let (key, schema) = (catalog.key(cross), self.sources.schema(name));
-        let fill = Fill::new(name, &self.job.tables[name], names);
-        // What an absent pair holds, which also shows the type that `fill` leaves each column with.
+    fn locator(&self, cross: TableId) -> Locator {
+        let catalog = self.model.star.catalog();
+        let leaves =
+            Vec::from_iter(catalog.leaves(cross).iter().map(|&leaf| (self.index(leaf), catalog[leaf].key.clone())));
+        Locator { strays: Mutex::new(leaves.iter().map(|_| Offenders::of(None)).collect()), leaves }
+    }
+
+    /// What a pair holds if the source lacks it.
+    fn absent_cells(&self, cross: TableId, names: &[String]) -> Result<Vec<Cells>> {
+        let name = self.name(cross);
+        let (schema, fill) = (self.sources.schema(name), Fill::new(name, &self.job.tables[name], names));
         let absent = |(place, column): (usize, &String)| {
-            fill.apply(place, &new_null_array(schema.field_with_name(column).or_invalid(name)?.data_type(), 1))
+            let null = new_null_array(schema.field_with_name(column).or_invalid(name)?.data_type(), 1);
+            Cells::of(&fill.apply(place, &null)?)
         };
-        let absent: Vec<ArrayRef> = names.iter().enumerate().map(absent).collect::<Result<_>>()?;
-        let cells = Arc::new(Mutex::new(Cells {
-            columns: absent.iter().map(|cell| Column::zeros(cell.data_type(), rows)).collect(),
-            seen: vec![0; rows],
-            strays: locator.0.iter().map(|_| Offenders::of(None)).collect(),
-        }));
+        names.iter().enumerate().map(absent).collect()
+    }
 
-        let (shared, key_columns) = (cells.clone(), key.len());
-        let place = move |batch: RecordBatch| {
-            let located = locator.locate(batch.columns());
-            let values =
-                batch.columns()[key_columns..].iter().enumerate().map(|(place, column)| fill.apply(place, column));
-            let values: Vec<ArrayRef> = values.collect::<Result<_>>()?;
-            let Cells { columns, seen, strays } = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
-            match located {
-                Ok(rows) => {
-                    rows.iter().for_each(|&row| seen[row as usize] = seen[row as usize].saturating_add(1));
-                    columns
-                        .iter_mut()
-                        .zip(&values)
-                        .try_for_each(|(column, cells)| column.write(rows.iter().copied(), cells))?;
-                }
-                Err(found) => strays.iter_mut().zip(found).for_each(|(strays, found)| strays.extend(found)),
-            }
-            Ok(())
+    fn memory_left(&self) -> usize {
+        self.memory.saturating_sub(self.tables.bytes_in_memory())
+    }
+
+    /// `None` if the columns turn out to need more memory than is left.
+    async fn read_into_memory(&self, cross: TableId, names: &[String], absent: &[Cells]) -> Result<Option<Read>> {
+        let (rows, memory) = (self.tables.rows(cross), self.memory_left());
+        if rows * names.len() > memory {
+            return Ok(None);
+        }
+        let grid = Arc::new(Mutex::new(Some(Grid::new(rows, names.len()))));
+        let shared = grid.clone();
+        let put = move |rows, cells: Vec<Cells>| {
+            let (places, mut grid) = (Places::new(rows), shared.lock().unwrap_or_else(PoisonError::into_inner));
+            grid.take_if(|grid| grid.bytes_with(&cells) > memory);
+            grid.as_mut().ok_or_else(|| Error::Fault("out of room".to_owned())).map(|grid| grid.put(&places, &cells))
         };
-        drain(name, self.sources.scan(name, &[&key, names].concat()).await?, place).await?;
+        let outcome = self.read_cells(cross, names, put).await;
+        let grid = grid.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let Some(mut grid) = grid.filter(|grid| grid.is_full() || grid.bytes_with(absent) <= memory) else {
+            return Ok(None);
+        };
+        outcome?;
+        grid.fill(absent);
+        let repeated = Offenders::of(grid.repeated.ones().map(|row| row as u32));
+        Ok(Some((grid.columns.into_iter().map(Column::in_memory).collect(), repeated)))
+    }
 
-        let Cells { columns, seen, strays } = &mut *cells.lock().unwrap_or_else(PoisonError::into_inner);
-        for (leaf, strays) in catalog.leaves(cross).into_iter().zip(strays) {
+    async fn read_onto_disk(&self, cross: TableId, names: &[String], absent: &[Cells]) -> Result<Read> {
+        tracing::info!("table {} does not fit in --memory, and is kept on disk", self.name(cross));
+        let bands = Arc::new(Bands::new(self.tables.rows(cross), names.len(), self.memory_left())?);
+        let shared = bands.clone();
+        let pieces = self.read_cells(cross, names, move |rows, cells| shared.deal(&rows, &cells)).await?;
+        bands.assemble(pieces.into_iter().flatten().collect(), absent)
+    }
+
+    /// Gathers what `take` makes of the rows and the cells of each batch.
+    async fn read_cells<T: Send + 'static>(
+        &self,
+        cross: TableId,
+        names: &[String],
+        take: impl Fn(Vec<u32>, Vec<Cells>) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<Vec<T>> {
+        let (catalog, name) = (self.model.star.catalog(), self.name(cross));
+        let (key, fill) = (catalog.key(cross), Fill::new(name, &self.job.tables[name], names));
+        let locator = Arc::new(self.locator(cross));
+        let (shared, key_columns) = (locator.clone(), key.len());
+        let digest = move |batch: RecordBatch| {
+            let values = batch.columns()[key_columns..].iter().enumerate();
+            let cells = values.map(|(place, column)| Cells::of(&fill.apply(place, column)?)).collect::<Result<_>>()?;
+            shared.locate(batch.columns()).map(|rows| take(rows, cells)).transpose()
+        };
+        let taken = drain(name, self.sources.scan(name, &[&key, names].concat()).await?, digest).await?;
+        let strays = locator.strays.lock().unwrap_or_else(PoisonError::into_inner);
+        for (leaf, strays) in catalog.leaves(cross).into_iter().zip(&*strays) {
             self.check_matched(leaf, cross, &catalog[leaf].key, strays)?;
         }
-        let (fewest, most) = seen.iter().fold((1, 1), |(fewest, most), &times| (times.min(fewest), times.max(most)));
-        if most > 1 {
-            return Err(self.duplicate_keys(
-                cross,
-                (0..).zip(&*seen).flat_map(|(row, &times)| std::iter::repeat_n(row, times.into())),
-            ));
-        }
-        for (column, cell) in columns.iter_mut().zip(&absent).filter(|_| fewest == 0) {
-            column.repeat((0..).zip(&*seen).filter(|(_, times)| **times == 0).map(|(row, _)| row), cell)?;
-        }
-        Ok(std::mem::take(columns))
+        Ok(taken.into_iter().flatten().collect())
     }
 
     /// Every pair needs a match, also one that the source lacks, so this reads the table as SQL sees it.
-    async fn link_cross(&self, relation: &Relation, locator: Locator) -> Result<Vec<u32>> {
+    async fn link_cross(&self, relation: &Relation) -> Result<Numbers> {
         let (name, key) = (self.name(relation.fine), self.model.star.catalog().key(relation.fine));
         let columns = key
             .iter()
@@ -133,9 +162,12 @@ impl Loader<'_> {
             pairs.select(columns)?.execute_stream_partitioned().await
         };
         let streams = streams.await.map_err(|error| scan_error(name, error))?;
-        let key_columns = key.len();
+        let (locator, key_columns) = (self.locator(relation.fine), key.len());
         let split = move |batch: RecordBatch| {
-            Ok((batch.columns()[key_columns..].to_vec(), locator.locate(batch.columns()).unwrap_or_default()))
+            let rows = locator.locate(batch.columns()).ok_or_else(|| {
+                Error::Invalid("the sides of a cross changed while it was read; run again on tables at rest".to_owned())
+            })?;
+            Ok((batch.columns()[key_columns..].to_vec(), Places::new(rows)))
         };
         let (keys, places): (Vec<_>, Vec<_>) = drain(name, streams, split).await?.into_iter().unzip();
         self.link(relation, &keys, &places)

@@ -1,15 +1,16 @@
 //! A hash of the loaded rows, by which two processes, or two runs, can tell that they have the same data.
 
+use adsl_core::model::Part;
 use adsl_core::star::TableId;
 use arrow::row::{RowConverter, SortField};
 use blake3::{Hash, Hasher};
 use rayon::prelude::*;
 
-use super::{Identity, Tables};
+use super::{Column, Identity, Tables};
 use crate::error::{Context, Result};
 
 /// Keys or bytes in one unit of parallel work.
-const CHUNK: usize = 1 << 20;
+const CHUNK: usize = 1 << 16;
 
 impl Tables {
     /// Covers every key, relation and column that the model reads. Row order and file layout make no difference.
@@ -19,12 +20,11 @@ impl Tables {
         for (&id, table) in &self.tables {
             parts.push((format!("{} rows of {:?}", table.rows, name(id)), self.hash_keys(id)?));
             for (column, cells) in &table.columns {
-                let hashes = cells.bytes().map(hash_bytes);
-                parts.push((format!("column {column:?} of {:?}", name(id)), combine(hashes)));
+                parts.push((format!("column {column:?} of {:?}", name(id)), hash_column(cells, table.rows)));
             }
         }
         for (&(coarse, fine), rows) in &self.links {
-            parts.push((format!("{:?} into {:?}", name(coarse), name(fine)), hash_bytes(bytemuck::cast_slice(rows))));
+            parts.push((format!("{:?} into {:?}", name(coarse), name(fine)), hash_bytes(rows.bytes())));
         }
         parts.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(combine(parts.into_iter().flat_map(|(label, hash)| [blake3::hash(label.as_bytes()), hash])))
@@ -45,6 +45,18 @@ impl Tables {
         let hashes: Result<Vec<Hash>, _> = (0..rows).into_par_iter().step_by(CHUNK).map(hash_chunk).collect();
         hashes.map(combine).or_fault("cannot hash the keys")
     }
+}
+
+/// Of the values, and not of how they are kept, which depends on the memory that a process has.
+fn hash_column(column: &Column, rows: usize) -> Hash {
+    let mut parts = vec![Part::Value];
+    parts.extend((!column.nulls.is_empty()).then_some(Part::Known));
+    parts.extend(column.has_large_integers.then_some(Part::Low));
+    let hash_chunk = |first: usize| {
+        let values = parts.iter().map(|&part| column.run(part, first as u32..rows.min(first + CHUNK) as u32));
+        combine(values.map(|values| blake3::hash(bytemuck::cast_slice(&values))))
+    };
+    combine((0..rows).into_par_iter().step_by(CHUNK).map(hash_chunk).collect::<Vec<_>>())
 }
 
 fn hash_bytes(bytes: &[u8]) -> Hash {

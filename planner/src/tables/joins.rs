@@ -1,14 +1,15 @@
 //! The TOTAL JOIN checks: each row matches exactly one, by whichever path.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use adsl_core::star::{Origin, Relation, Route, TableId};
 use arrow::array::ArrayRef;
 use rayon::prelude::*;
 
+use super::cells::{Cells, Places};
 use super::chunks::show_cells;
 use super::load::Loader;
-use super::{Identity, KeyIndex, MISSING, Offenders};
+use super::{Identity, KeyIndex, MISSING, Numbers, Offenders};
 use crate::error::{Error, Result};
 
 /// The keys among `found` that matched no row.
@@ -30,17 +31,21 @@ impl Loader<'_> {
     }
 
     /// Matches chunks of `keys`, whose rows in the fine table are `places`.
-    pub fn link(&self, relation: &Relation, keys: &[Vec<ArrayRef>], places: &[Vec<u32>]) -> Result<Vec<u32>> {
+    pub fn link(&self, relation: &Relation, keys: &[Vec<ArrayRef>], places: &[Places]) -> Result<Numbers> {
         let index = self.index(relation.coarse);
-        let found: Vec<Vec<u32>> = keys.par_iter().map(|chunk| index.find(chunk)).collect();
-        let strays =
-            Offenders::of(keys.iter().zip(&found).flat_map(|(keys, found)| unmatched(&relation.columns, keys, found)));
-        self.check_matched(relation.coarse, relation.fine, &relation.columns, &strays)?;
-        let mut link = vec![0; self.tables.rows(relation.fine)];
-        for (places, found) in places.iter().zip(&found) {
-            places.iter().zip(found).for_each(|(&fine, &coarse)| link[fine as usize] = coarse);
-        }
-        Ok(link)
+        let link = Cells::from(Numbers::narrowest(&[index.len() as u32 - 1]).like(self.tables.rows(relation.fine)));
+        let progress = Mutex::new((link, Offenders::of(None)));
+        keys.par_iter().zip(places).for_each(|(keys, places)| {
+            let found = index.find(keys);
+            let cells = Numbers::narrowest(&found).into();
+            let (link, strays) = &mut *progress.lock().unwrap_or_else(PoisonError::into_inner);
+            strays.extend(unmatched(&relation.columns, keys, &found));
+            if strays.is_empty() {
+                link.write(places, &cells);
+            }
+        });
+        let (link, strays) = progress.into_inner().unwrap_or_else(PoisonError::into_inner);
+        self.check_matched(relation.coarse, relation.fine, &relation.columns, &strays).map(|()| link.numbers)
     }
 
     pub fn check_matched(

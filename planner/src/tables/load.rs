@@ -1,7 +1,7 @@
 //! Loads the tables, columns and relations that a model uses, and no others.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use adsl_core::model::{Model, Source};
 use adsl_core::star::{Relation, TableId};
@@ -13,7 +13,9 @@ use arrow::row::{RowConverter, SortField};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::cells::{Cells, Places};
 use super::chunks::{Fill, drain, is_text, show_cells};
+use super::grid::Grid;
 use super::{Column, Identity, KeyIndex, MISSING, Offenders, Table, Tables};
 use crate::error::{Context, Error, Result};
 use crate::job::Job;
@@ -24,6 +26,8 @@ pub(super) struct Loader<'a> {
     pub sources: &'a Sources,
     pub model: &'a Model,
     pub used: BTreeSet<TableId>,
+    /// The bytes that the tables may take. A cross that would take more stays on disk.
+    pub memory: usize,
     pub tables: Tables,
 }
 
@@ -31,6 +35,14 @@ pub(super) struct Loader<'a> {
 struct Scanned {
     names: Vec<String>,
     chunks: Vec<Vec<ArrayRef>>,
+}
+
+/// A table that is not a cross.
+struct Built {
+    table: Table,
+    /// For each chunk of the scan, the rows that it holds.
+    places: Vec<Places>,
+    repeated: Offenders<u32>,
 }
 
 impl Scanned {
@@ -42,10 +54,10 @@ impl Scanned {
 }
 
 impl Tables {
-    pub async fn load(job: &Job, sources: &Sources, model: &Model) -> Result<Self> {
+    pub async fn load(job: &Job, sources: &Sources, model: &Model, memory: usize) -> Result<Self> {
         let tables =
             Self { relations: model.star.relations.clone(), tables: HashMap::default(), links: HashMap::default() };
-        let mut loader = Loader { job, sources, model, used: model.used_tables(), tables };
+        let mut loader = Loader { job, sources, model, used: model.used_tables(), memory, tables };
         let (crosses, plain): (Vec<_>, Vec<_>) =
             loader.used.iter().partition(|&&table| model.star.catalog()[table].cross.is_some());
 
@@ -55,9 +67,15 @@ impl Tables {
             let names = sharers.flat_map(|&table| loader.columns_to_scan(table)).collect::<BTreeSet<_>>();
             scans.insert(origin, loader.scan(origin, names.into_iter().collect()).await?);
         }
+        let built: Vec<_> = plain.par_iter().map(|&table| loader.build(table, &scans[&loader.origin(table)])).collect();
         let mut places = HashMap::default();
-        for &table in &plain {
-            places.insert(table, loader.add_plain(table, &scans[&loader.origin(table)])?);
+        for (&id, built) in plain.iter().zip(built) {
+            let Built { table, places: own_places, repeated } = built?;
+            loader.tables.tables.insert(id, table);
+            if model.star.catalog()[id].by.is_none() {
+                loader.check_unique(id, &repeated)?;
+            }
+            places.insert(id, own_places);
         }
         for relation in loader.relations().filter(|relation| plain.contains(&relation.fine)) {
             let keys = scans[&loader.origin(relation.fine)].select(&relation.columns);
@@ -97,6 +115,17 @@ impl<'a> Loader<'a> {
         self.model.sources.iter().filter_map(name).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// `columns` are the table's [`Self::value_columns`].
+    pub fn named(&self, table: TableId, columns: impl IntoIterator<Item = Column>) -> HashMap<String, Column> {
+        let schema = self.sources.schema(self.name(table));
+        let name = |(name, mut column): (String, Column)| {
+            column.is_time =
+                schema.field_with_name(&name).is_ok_and(|f| matches!(f.data_type(), DataType::Timestamp(..)));
+            (name, column)
+        };
+        self.value_columns(table).into_iter().zip(columns).map(name).collect()
+    }
+
     /// The table whose scan has this one's rows. A `by` table shares its parent's, so that the file is read once.
     fn origin(&self, table: TableId) -> TableId {
         let (catalog, is_plain) =
@@ -128,31 +157,32 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// Returns, for each chunk of the scan, the rows of the table that it holds.
-    fn add_plain(&mut self, table: TableId, scanned: &Scanned) -> Result<Vec<Vec<u32>>> {
-        let described = &self.model.star.catalog()[table];
+    fn build(&self, table: TableId, scanned: &Scanned) -> Result<Built> {
+        let (described, names) = (&self.model.star.catalog()[table], self.value_columns(table));
         let (identity, rows, places) = if described.key.is_empty() {
             order_by_all_columns(&self.columns_to_scan(table), scanned)
                 .or_invalid(format_args!("table {} needs a `key`", described.name))?
         } else {
-            let keys = scanned.select(&described.key);
+            let mut keys = scanned.select(&described.key);
             self.check_no_null_key(table, &keys)?;
             let index = Arc::new(KeyIndex::new(&keys));
-            let places: Vec<Vec<u32>> = keys.par_iter().map(|chunk| index.find(chunk)).collect();
+            if described.by.is_some() && names.is_empty() && self.relations().all(|relation| relation.fine != table) {
+                // It is nothing but its keys, so nothing has to be put in place.
+                keys.clear();
+            }
+            let places = keys.par_iter().map(|chunk| Places::new(index.find(chunk))).collect();
             (Identity::Key(index.clone()), index.len(), places)
         };
-        let column = |name: String| {
-            let chunks = scanned.select(std::slice::from_ref(&name));
-            let mut column = Column::zeros(chunks[0][0].data_type(), rows);
-            chunks.iter().zip(&places).try_for_each(|(cells, rows)| column.write(rows.iter().copied(), &cells[0]))?;
-            Ok((name, column))
-        };
-        let columns = self.value_columns(table).into_par_iter().map(column).collect::<Result<_>>()?;
-        self.tables.tables.insert(table, Table { rows, identity, columns });
-        if described.by.is_none() && places.iter().map(Vec::len).sum::<usize>() > rows {
-            return Err(self.duplicate_keys(table, places.iter().flatten().copied()));
-        }
-        Ok(places)
+        let grid = Mutex::new(Grid::new(rows, names.len()));
+        scanned.select(&names).par_iter().zip(&places).try_for_each(|(chunk, places)| {
+            let cells = chunk.iter().map(Cells::of).collect::<Result<Vec<_>>>()?;
+            grid.lock().unwrap_or_else(PoisonError::into_inner).put(places, &cells);
+            Ok(())
+        })?;
+        let Grid { columns, repeated, .. } = grid.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let columns = self.named(table, columns.into_iter().map(Column::in_memory));
+        let repeated = Offenders::of(repeated.ones().map(|row| row as u32));
+        Ok(Built { table: Table { rows, identity, columns }, places, repeated })
     }
 
     fn check_no_null_key(&self, table: TableId, keys: &[Vec<ArrayRef>]) -> Result<()> {
@@ -169,17 +199,15 @@ impl<'a> Loader<'a> {
         )))
     }
 
-    /// `rows` is the row of each of the source's, where some come twice.
-    pub fn duplicate_keys(&self, table: TableId, rows: impl Iterator<Item = u32>) -> Error {
-        let mut seen = vec![0_u8; self.tables.rows(table)];
-        rows.for_each(|row| seen[row as usize] = seen[row as usize].saturating_add(1));
-        let repeated = Offenders::of((0..).zip(seen).filter(|&(_, times)| times > 1).map(|(row, _)| row));
-        Error::Invalid(format!(
-            "table {}: the key ({}) must be unique, but it has {}; add a column to the key, or merge those rows with `sql`",
+    pub fn check_unique(&self, table: TableId, repeated: &Offenders<u32>) -> Result<()> {
+        let Some(keys) = repeated.describe("duplicate key", |&row| self.tables.show_row(table, row)) else {
+            return Ok(());
+        };
+        Err(Error::Invalid(format!(
+            "table {}: the key ({}) must be unique, but it has {keys}; add a column to the key, or merge those rows with `sql`",
             self.name(table),
             self.model.star.catalog().key(table).join(", "),
-            repeated.describe("duplicate key", |&row| self.tables.show_row(table, row)).unwrap_or_default(),
-        ))
+        )))
     }
 
     fn check_columns(&self) -> Result<()> {
@@ -189,9 +217,9 @@ impl<'a> Loader<'a> {
                 let is_target =
                     self.model.target.as_ref().is_some_and(|target| target.table == table && target.column == name);
                 let absent = if self.model.star.catalog()[table].cross.is_some() { "null or absent" } else { "null" };
-                let nulls =
-                    self.tables.show_rows(table, column.null_rows().filter(|_| !is_target)).map(|rows| (absent, rows));
-                let non_finite = || Some(("NaN or infinite", self.tables.show_rows(table, column.non_finite_rows())?));
+                let show = |rows| self.tables.show_offenders(table, rows);
+                let nulls = show(&column.nulls).filter(|_| !is_target).map(|rows| (absent, rows));
+                let non_finite = || Some(("NaN or infinite", show(&column.non_finite)?));
                 if let Some((fault, rows)) = nulls.or_else(non_finite) {
                     let table = self.name(table);
                     return Err(Error::Invalid(format!(
@@ -214,7 +242,7 @@ pub(super) fn check_size(table: &str, rows: usize) -> Result<()> {
     )))
 }
 
-fn order_by_all_columns(names: &[String], scanned: &Scanned) -> Result<(Identity, usize, Vec<Vec<u32>>), ArrowError> {
+fn order_by_all_columns(names: &[String], scanned: &Scanned) -> Result<(Identity, usize, Vec<Places>), ArrowError> {
     let chunks = scanned.select(names);
     let whole = |place: usize| {
         let plain = |chunk: &Vec<ArrayRef>| {
@@ -235,7 +263,7 @@ fn order_by_all_columns(names: &[String], scanned: &Scanned) -> Result<(Identity
     let mut ranks = vec![0; order.len()];
     order.iter().zip(0..).for_each(|(&read, rank)| ranks[read as usize] = rank);
     let mut ranks = ranks.into_iter();
-    let places = chunks.iter().map(|chunk| ranks.by_ref().take(chunk[0].len()).collect()).collect();
+    let places = chunks.iter().map(|chunk| Places::new(ranks.by_ref().take(chunk[0].len()).collect())).collect();
     let order = UInt32Array::from(order);
     let sorted = names.iter().zip(&columns).map(|(name, column)| Ok((name.clone(), take(column, &order, None)?)));
     Ok((Identity::Columns(sorted.collect::<Result<_, ArrowError>>()?), order.len(), places))

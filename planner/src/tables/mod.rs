@@ -5,16 +5,21 @@
 //! - Every loaded relation is a total join, and all paths between two loaded tables agree.
 //! - No loaded table is empty, and every loaded number is finite.
 
+mod bands;
 mod catalog;
+mod cells;
 mod chunks;
 mod column;
 mod cross;
 mod digest;
+mod grid;
 mod integers;
 mod joins;
 mod key;
 mod load;
+mod numbers;
 mod offenders;
+mod scratch;
 
 use std::sync::Arc;
 
@@ -25,16 +30,18 @@ use arrow::util::display::array_value_to_string;
 use foldhash::HashMap;
 
 pub(crate) use self::catalog::catalog;
+pub(crate) use self::cells::gather;
 pub(crate) use self::column::Column;
 pub(crate) use self::integers::{IntegerIndex, MISSING};
 use self::key::KeyIndex;
+use self::numbers::{Number, Numbers, with_numbers};
 pub(crate) use self::offenders::{Offenders, plural};
 
 pub(crate) struct Tables {
     relations: Relations,
     tables: HashMap<TableId, Table>,
     /// By `(coarse, fine)`: the row of `coarse` that each row of `fine` refers to.
-    links: HashMap<(TableId, TableId), Vec<u32>>,
+    links: HashMap<(TableId, TableId), Numbers>,
 }
 
 struct Table {
@@ -71,6 +78,12 @@ impl Tables {
 
     pub fn column(&self, table: TableId, name: &str) -> Option<&Column> {
         self.tables.get(&table)?.columns.get(name)
+    }
+
+    /// What the columns and the relations take. The keys take little beside them.
+    pub fn bytes_in_memory(&self) -> usize {
+        let columns = self.tables.values().flat_map(|table| table.columns.values()).map(Column::bytes_in_memory);
+        columns.chain(self.links.values().map(|link| link.bytes().len())).sum()
     }
 
     /// Each table's rows in some `combinations` of them, where the last table varies fastest.
@@ -113,8 +126,9 @@ impl Tables {
     }
 
     fn referred(&self, coarse: TableId, fine: TableId, mut rows: Vec<u32>) -> Vec<u32> {
-        let link = &self.links[&(coarse, fine)];
-        rows.iter_mut().for_each(|row| *row = link[*row as usize]);
+        with_numbers!(&self.links[&(coarse, fine)], |link| {
+            rows.iter_mut().for_each(|row| *row = link[*row as usize].integer() as u32);
+        });
         rows
     }
 
@@ -143,6 +157,10 @@ impl Tables {
 
     /// `3 rows (id = 1; id = 5; id = 6)`, or `None` if there are none.
     pub fn show_rows(&self, table: TableId, rows: impl IntoIterator<Item = u32>) -> Option<String> {
-        Offenders::of(rows).describe("row", |&row| self.show_row(table, row))
+        self.show_offenders(table, &Offenders::of(rows))
+    }
+
+    fn show_offenders(&self, table: TableId, rows: &Offenders<u32>) -> Option<String> {
+        rows.describe("row", |&row| self.show_row(table, row))
     }
 }

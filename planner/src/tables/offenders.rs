@@ -20,11 +20,17 @@ impl<T: Ord> Offenders<T> {
     pub fn extend(&mut self, items: impl IntoIterator<Item = T>) {
         for item in items {
             self.count += 1;
-            self.examples.insert(item);
+            if self.examples.len() <= EXAMPLES || self.examples.last().is_some_and(|last| item < *last) {
+                self.examples.insert(item);
+            }
             if self.examples.len() > EXAMPLES + 1 {
                 self.examples.pop_last();
             }
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
     }
 
     /// `7 rows (a; b; c; d; e; …)`, or `None` if there are none.

@@ -101,7 +101,7 @@ impl Parser<'_> {
         if rate.is_none() {
             rate = self.clause("rate")?;
         }
-        Ok(StatementKind::Param(Parameter { path, start, low, high, rate }))
+        Ok(StatementKind::Param(Box::new(Parameter { path, start, low, high, rate })))
     }
 
     fn scan(&mut self) -> Parsed<StatementKind> {

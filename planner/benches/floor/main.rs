@@ -1,0 +1,89 @@
+//! One epoch of each workload in `bench/` on one thread: Adsl's, and a loop that is fused by hand for that one model.
+//!
+//! `ADSL_BENCH_DATA` names the folder that `bench/make_data.py` wrote.
+
+mod adam;
+mod data;
+mod retail;
+mod smooth;
+mod taxi;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use adsl_core::kernel::Simd;
+use adsl_core::train::{Shard, State, Task, Visit};
+use adsl_planner::fit::{Dataset, Fit};
+use adsl_planner::job::Job;
+use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
+
+/// A model with its data, its parameters and their optimiser state.
+trait Fused {
+    fn load(folder: &Path) -> Self;
+    fn terms(&self) -> usize;
+    /// Returns the sum of the losses. It is compiled for the instruction set that Adsl uses, so it must be inlined.
+    fn epoch(&mut self) -> f64;
+}
+
+struct Compiled {
+    fit: Fit,
+    shards: Vec<Shard>,
+    state: State,
+}
+
+impl Compiled {
+    fn load(workload: &str, folder: &Path) -> Self {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench").join(workload).join("job.toml");
+        let job = Job::load(&path, &[format!("vars.data={}", folder.display())]).unwrap();
+        let model = std::fs::read_to_string(&job.model).unwrap();
+        let dataset = tokio::runtime::Runtime::new().unwrap().block_on(Dataset::load(job, model, 1, None)).unwrap();
+        let fit = Fit::new(Arc::new(dataset), None).unwrap();
+        let shards = (0..fit.plan.shards).map(|index| fit.stage(index)).collect();
+        Self { state: fit.problem.start.clone(), fit, shards }
+    }
+
+    fn epoch(&mut self) -> f64 {
+        let (Fit { objective, plan, .. }, mut loss) = (&self.fit, 0.0);
+        for round in 0..plan.rounds {
+            let run = |shard| {
+                let visit = Visit::new(shard, objective, plan, Task::Round(round.into()));
+                let rows = objective.trained.iter().zip(visit.rows());
+                let start = rows.map(|(trained, rows)| self.state.parameters[trained.id.index()].select(&rows));
+                visit.run(&Vec::from_iter(start), Simd::chosen()).unwrap()
+            };
+            let deltas = Vec::from_iter(self.shards.iter().map(run));
+            loss += deltas.iter().map(|delta| delta.loss).sum::<f64>();
+            self.state.merge(&deltas, &objective.trained, plan.precision);
+        }
+        loss
+    }
+}
+
+fn compare<F: Fused>(criterion: &mut Criterion, workload: &str) {
+    let folder = std::env::var_os("ADSL_BENCH_DATA").expect("ADSL_BENCH_DATA must name the folder of make_data.py");
+    let folder = PathBuf::from(folder).canonicalize().unwrap();
+    let (mut compiled, mut fused) = (Compiled::load(workload, &folder), F::load(&folder));
+    let terms = fused.terms();
+    let mut fused_epoch = || {
+        Simd::chosen().run(
+            #[inline(always)]
+            || fused.epoch(),
+        )
+    };
+    let mut group = criterion.benchmark_group(workload);
+    group.throughput(Throughput::Elements(terms as u64)).sample_size(10).sampling_mode(SamplingMode::Flat);
+    group.bench_function("adsl", |bencher| bencher.iter(|| compiled.epoch()));
+    group.bench_function("fused", |bencher| bencher.iter(&mut fused_epoch));
+    group.finish();
+    let [ours, floor] = [compiled.epoch(), fused_epoch()].map(|loss| loss / terms as f64);
+    println!("{workload}: the loss per term is {ours:.4} with Adsl, and {floor:.4} fused by hand\n");
+}
+
+fn workloads(criterion: &mut Criterion) {
+    compare::<retail::Retail>(criterion, "retail");
+    compare::<smooth::Smooth>(criterion, "smooth");
+    compare::<taxi::Taxi>(criterion, "taxi");
+}
+
+criterion_group!(benches, workloads);
+criterion_main!(benches);
