@@ -26,7 +26,7 @@ fn agrees(found: &Value, expected: &Value) -> bool {
         (Value::Array(found), Value::Array(expected)) => {
             found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| agrees(a, b))
         }
-        _ => found.as_f64().zip(expected.as_f64()).is_some_and(|(found, expected)| is_close(found, expected)),
+        _ => found.as_f64().zip(expected.as_f64()).map_or(found == expected, |(a, b)| is_close(a, b)),
     }
 }
 

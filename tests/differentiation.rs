@@ -124,7 +124,7 @@ fn a_random_choice_of_targets_holds_through_the_epochs() {
         minimize Rows.steps * Rows.x / Rows.x";
     let job = Job::new(&counting(100), model);
     job.train(&format!("{ADDING} epochs=5"));
-    let sql = "select distinct round(steps), count(seen) from parameters.rows join outputs.rows o using (id) group by o.id, steps order by 1";
+    let sql = "select distinct round(steps), cast(seen is not null as int) from parameters.rows join outputs.rows using (id) order by 1";
     assert_eq!(job.numbers(sql), [-5.0, 1.0, 0.0, 0.0]);
 }
 

@@ -31,8 +31,8 @@ fn explain_gives_the_class_of_each_table_in_use() {
         .collect();
     assert_eq!(
         classes.join(", "),
-        "Items observation 3, Store upstream 3, Family upstream 2, Season upstream-cross 4, \
-         Sales observation-cross 12, Orders downstream 4, Customer lookup 3, Week full 4, Phase full 2"
+        "Items observation 3, Family upstream 2, Store upstream 3, Season upstream-cross 4, \
+         Sales observation-cross 12, Orders downstream 4, Customer lookup 3, Phase full 2, Week full 4"
     );
     assert!(printed.contains("2 training observations in 1 shard"), "{printed}");
 }

@@ -8,6 +8,7 @@ mod errors;
 mod init;
 mod inspect;
 mod language;
+mod limits;
 mod manual;
 mod polystar;
 mod query;

@@ -20,6 +20,7 @@ fn every_conformance_case_has_one_fingerprint_on_any_number_of_workers() {
         let train = |job| {
             let mut command = coordinator();
             command.arg("--config").arg(job).arg("--store").arg(site.path("store")).args(["--set", "train.shards=3"]);
+            command.args(["--set", "publish.max_shrink=1"]);
             if count > 0 {
                 command.args(["--listen", &site.address, "--workers", &count.to_string()]).env("ADSL_TOKEN", TOKEN);
             }

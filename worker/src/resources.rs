@@ -13,6 +13,7 @@ pub struct Resources {
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// How much memory the job's SQL, its crosses and its shards may use before they spill to TMPDIR, as in 2GiB
+    /// [default: three quarters of the machine's, or of the container's]
     #[arg(long, value_name = "SIZE")]
     memory: Option<ByteSize>,
 }
@@ -26,7 +27,13 @@ impl Resources {
     }
 
     pub fn memory(&self) -> Option<usize> {
-        self.memory.map(|size| size.as_u64() as usize)
+        let default = || {
+            let mut system = sysinfo::System::new();
+            system.refresh_memory();
+            let bytes = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+            (bytes > 0).then_some(bytes / 4 * 3)
+        };
+        self.memory.map(|size| size.as_u64()).or_else(default).map(|bytes| bytes as usize)
     }
 
     /// Starts the threads, for a workshop that reads its sources on the current runtime.

@@ -48,6 +48,10 @@ impl JobFlags {
 }
 
 pub(super) fn read_model(job: &Job) -> Result<String> {
-    std::fs::read_to_string(&job.model)
-        .or_invalid(format_args!("cannot read the model {} as UTF-8 text", job.model.display()))
+    const MOST_BYTES: u64 = 1 << 20;
+    let path = job.model.display();
+    if job.model.metadata().is_ok_and(|file| file.len() > MOST_BYTES) {
+        return Err(Error::Invalid(format!("the model {path} is over 1 MiB; move its numbers into a table")));
+    }
+    std::fs::read_to_string(&job.model).or_invalid(format_args!("cannot read the model {path} as UTF-8 text"))
 }

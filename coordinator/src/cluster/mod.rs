@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use adsl_planner::error::{Context, Error, Result};
 use adsl_worker::cluster::plan::ShardsExec;
-use adsl_worker::cluster::wire::VERSION;
+use adsl_worker::cluster::wire::{LARGEST_MESSAGE, VERSION};
 use adsl_worker::net::{ServerFlags, Token};
 use adsl_worker::task::{Link, Reply};
 use arrow_flight::flight_service_server::FlightServiceServer;
@@ -72,7 +72,7 @@ impl Cluster {
                 let listener = options.server.bind(&listen, options.token).await?;
                 let (address, scheduler) = (listener.address(), Scheduler::start(workers.clone()).await?);
                 let service = WorkerService { scheduler: opaque(scheduler.clone()), workers, jobs };
-                let routes = Routes::new(FlightServiceServer::new(service).max_decoding_message_size(usize::MAX));
+                let routes = Routes::new(FlightServiceServer::new(service).max_decoding_message_size(LARGEST_MESSAGE));
                 tokio::spawn(async {
                     let served = listener.serve(routes, std::future::pending()).await;
                     served.inspect_err(|cause| error!("{cause}"))

@@ -1,14 +1,12 @@
-//! The saved progress of an unfinished run.
-//!
-//! Each checkpoint is a new numbered file: a signature with the format's version, a BLAKE3 checksum, then the state.
+//! The saved progress of an unfinished run. Each checkpoint is a new numbered file.
 
 use adsl_planner::error::Result;
 use bytes::Bytes;
 use object_store::path::Path;
 
+use super::seal::{seal, unseal};
 use super::{LockedStore, names};
 
-const SIGNATURE: &[u8] = b"adsl checkpoint 1\n";
 const EXTENSION: &str = ".checkpoint";
 
 impl LockedStore {
@@ -63,31 +61,4 @@ impl LockedStore {
 
 fn path(number: u64) -> Path {
     names::checkpoints().join(format!("{number:08}{EXTENSION}"))
-}
-
-fn seal(state: &[u8]) -> Vec<u8> {
-    [SIGNATURE, blake3::hash(state).as_bytes(), state].concat()
-}
-
-fn unseal(file: &[u8]) -> Result<&[u8], &'static str> {
-    let sealed = file.strip_prefix(SIGNATURE).ok_or("damaged, or from another release")?;
-    let (checksum, state) = sealed.split_first_chunk::<{ blake3::OUT_LEN }>().ok_or("damaged: it is cut short")?;
-    if blake3::hash(state) == *checksum { Ok(state) } else { Err("damaged: its checksum does not match") }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_flipped_bit_and_every_cut_is_noticed() {
-        let file = seal(b"round 7");
-        assert_eq!(unseal(&file), Ok(&b"round 7"[..]));
-        for bit in 0..file.len() * 8 {
-            let mut damaged = file.clone();
-            damaged[bit / 8] ^= 1 << (bit % 8);
-            assert!(unseal(&damaged).is_err());
-            assert!(unseal(&file[..bit / 8]).is_err());
-        }
-    }
 }

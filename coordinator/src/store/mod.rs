@@ -13,6 +13,7 @@ mod lease;
 mod lock;
 mod medium;
 mod names;
+mod seal;
 mod table;
 
 use std::sync::Arc;

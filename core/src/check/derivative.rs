@@ -7,6 +7,9 @@ use crate::ir::{Axis, Definition, Node, Op, Unary};
 use crate::syntax::ast::{Call, Expr, ExprKind};
 use crate::syntax::{Diagnostic, Span};
 
+/// Each order of derivative multiplies the size of the graph.
+const MOST_NODES: usize = 100_000;
+
 impl<'a> Checker<'a> {
     pub(super) fn derivative(&mut self, call: &'a Call, span: Span) -> Checked<Value> {
         expect_arguments(call, &["e", "x"], span)?;
@@ -15,6 +18,10 @@ impl<'a> Checker<'a> {
         let (_, result) = self.align([e.clone(), x], span)?;
 
         let (star, graph) = (self.star(), &self.model.graph);
+        if graph.size() > MOST_NODES {
+            let message = format!("with its derivatives expanded, the model has over {MOST_NODES} operations");
+            return Err(Diagnostic::new(span, message).help("take fewer derivatives, or nest them less deeply").into());
+        }
         let (e_axis, x_axis) = (graph.axis(e.node), graph.axis(variable));
         let is_forward = star.broadcasts(x_axis, e_axis);
         let coarse = if is_forward { x_axis } else { e_axis };

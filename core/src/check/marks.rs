@@ -34,7 +34,7 @@ impl<'a> Checker<'a> {
 
     pub(super) fn mark_name(&mut self, path: &Path, binding: Binding) -> Binding {
         let Binding::Value(value) = binding else { return binding };
-        let is_variable = self.statements.iter().any(|statement| statement_differentiates(statement, path));
+        let is_variable = self.variables.contains(&path.to_string().to_lowercase());
         if is_variable || self.model.outline.is_complete && self.graph().as_constant(value.node).is_none() {
             return Binding::Value(self.mark(value, Some(path.to_string())));
         }
@@ -46,8 +46,9 @@ impl<'a> Checker<'a> {
         let aligned = self.outlined_arguments(function, &arguments, span);
         let is_outlined = aligned.is_some();
         let mut arguments = aligned.unwrap_or(arguments);
+        let variables = variables_in(&function.body);
         for (argument, name) in arguments.iter_mut().zip(&function.arguments) {
-            if is_outlined || differentiates(&function.body, &Path { table: None, name: name.clone() }) {
+            if is_outlined || variables.contains(&name.text.to_lowercase()) {
                 *argument = self.mark(argument.clone(), None);
             }
         }
@@ -101,30 +102,30 @@ impl<'a> Checker<'a> {
     }
 }
 
-fn statement_differentiates(statement: &Statement, variable: &Path) -> bool {
+/// Each `x` of a `derivative(…, x)`, in lower case.
+pub(super) fn variables(statement: &Statement) -> Vec<String> {
     match &statement.kind {
-        StatementKind::Observe(_) => false,
-        StatementKind::Target { condition, .. } => condition.iter().any(|expr| differentiates(expr, variable)),
-        StatementKind::Param(parameter) => differentiates(&parameter.start, variable),
-        StatementKind::Scan { body, .. } => body.iter().any(|statement| statement_differentiates(statement, variable)),
+        StatementKind::Observe(_) => Vec::new(),
+        StatementKind::Target { condition, .. } => condition.iter().flat_map(variables_in).collect(),
+        StatementKind::Param(parameter) => variables_in(&parameter.start),
+        StatementKind::Scan { body, .. } => body.iter().flat_map(variables).collect(),
         StatementKind::Def(Function { body: expr, .. })
         | StatementKind::Assign { value: expr, .. }
         | StatementKind::Minimize(expr)
         | StatementKind::Penalize(expr)
-        | StatementKind::Keep { start: expr, .. } => differentiates(expr, variable),
+        | StatementKind::Keep { start: expr, .. } => variables_in(expr),
     }
 }
 
-/// Whether `expr` has a `derivative(…, variable)` in it.
-fn differentiates(expr: &Expr, variable: &Path) -> bool {
-    let mut is_found = false;
+fn variables_in(expr: &Expr) -> Vec<String> {
+    let mut variables = Vec::new();
     expr.walk(&mut |expr| {
         if let ExprKind::Call(call) = &expr.kind
+            && call.function.text.eq_ignore_ascii_case("derivative")
             && let [_, Expr { kind: ExprKind::Path(path), .. }] = call.arguments.as_slice()
         {
-            is_found |= call.function.text.eq_ignore_ascii_case("derivative")
-                && path.to_string().to_lowercase() == variable.to_string().to_lowercase();
+            variables.push(path.to_string().to_lowercase());
         }
     });
-    is_found
+    variables
 }

@@ -15,7 +15,7 @@ mod svd;
 mod target;
 mod value;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::ir::{Axis, Graph, Node};
 use crate::model::Model;
@@ -127,6 +127,8 @@ enum Context {
 struct Checker<'a> {
     model: Model,
     statements: &'a [Statement],
+    /// The names in which the model differentiates.
+    variables: HashSet<String>,
     holdout: Option<(Holdout<'a>, &'a Expr)>,
     target: TargetState,
     names: HashMap<Key, Binding>,
@@ -149,6 +151,7 @@ impl<'a> Checker<'a> {
         Self {
             model: Model { text, star, graph, sources, parameters, target: None, outputs, loss, trains, outline },
             statements,
+            variables: statements.iter().flat_map(marks::variables).collect(),
             holdout,
             target: TargetState::Waiting,
             names: HashMap::default(),

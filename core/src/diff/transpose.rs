@@ -36,9 +36,9 @@ impl Transposer<'_> {
         let Some(&cotangent) = self.cotangents.get(&node) else { return };
         self.graph.current_span = self.graph.span(node);
         let op = match self.graph.definition(node) {
+            Definition::Op(Op::Input(_)) | Definition::State(_) | Definition::Placeholder => return,
             Definition::Op(op) => op,
             Definition::Last(state) => return self.finals.extend([(state, cotangent)]),
-            Definition::State(_) | Definition::Placeholder => return,
         };
         match op {
             Op::Unary(Unary::Neg, a) => self.accumulate(a, |graph| graph.unary(Unary::Neg, cotangent)),

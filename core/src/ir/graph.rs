@@ -77,6 +77,11 @@ impl Graph {
         self.entries[node.index()].axis
     }
 
+    /// The number of nodes, needed or not.
+    pub(crate) fn size(&self) -> usize {
+        self.entries.len()
+    }
+
     /// Every axis that some node is on.
     pub(crate) fn axes(&self) -> BTreeSet<Axis> {
         self.entries.iter().map(|entry| entry.axis).collect()

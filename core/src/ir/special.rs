@@ -14,11 +14,11 @@ pub fn polygamma(order: u8, x: f64) -> f64 {
     }
     let n = f64::from(order);
     let factorial = |k: f64| libm::tgamma(k + 1.0);
-    let (mut x, mut sum) = (x, 0.0);
-    while x < 12.0 + n {
-        sum += factorial(n) / libm::pow(x, n + 1.0);
-        x += 1.0;
-    }
+    let steps = (12.0 + n - x).ceil().max(0.0);
+    // The largest terms come last, so that they do not swallow the others.
+    let mut sum =
+        (0..steps as u32).rev().map(|step| factorial(n) / libm::pow(x + f64::from(step), n + 1.0)).sum::<f64>();
+    let x = x + steps;
     sum += if order == 0 { -libm::log(x) } else { factorial(n - 1.0) / libm::pow(x, n) };
     sum += factorial(n) / (2.0 * libm::pow(x, n + 1.0));
     for (bernoulli, k) in BERNOULLI.iter().zip((2..).step_by(2).map(f64::from)) {

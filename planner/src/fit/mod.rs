@@ -59,8 +59,7 @@ impl Fit {
     /// Targets from `origin` on are hidden.
     pub fn new(dataset: Arc<Dataset>, origin: Option<f64>) -> Result<Self> {
         let model = dataset.compile(origin)?;
-        let mut problem = Problem { dataset, model, groups: HashMap::default(), start: State::default() };
-        problem.derive_from_keys()?;
+        let mut problem = Problem::new(dataset, model)?;
         let training = problem.training_observations()?;
         problem.check_domains()?;
         problem.compute_start()?;

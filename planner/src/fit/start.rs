@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use adsl_core::ir::{Input, Node};
-use adsl_core::model::{Derived, Parameter, Source};
+use adsl_core::model::{Derived, Model, Parameter, Source};
 use adsl_core::syntax::Diagnostic;
 use adsl_core::train::{Cells, State};
 
@@ -11,11 +11,34 @@ use super::{Dataset, Problem};
 use crate::error::{Error, Result};
 use crate::scan::{Evaluated, Query};
 
+/// With its optimiser state, a parameter this long takes 8 GiB in each process that holds it.
+const MOST_ROWS: usize = 1 << 28;
+
 impl Problem {
+    /// With no start values yet.
+    pub(super) fn new(dataset: Arc<Dataset>, model: Model) -> Result<Self> {
+        let mut problem = Self { dataset, model, groups: Default::default(), start: State::default() };
+        for Parameter { table, name, span, .. } in &problem.model.parameters {
+            let (name, rows) = (problem.model.qualified(*table, name), problem.rows(*table));
+            if rows > MOST_ROWS {
+                let error = Diagnostic::new(
+                    *span,
+                    format!("`{name}` would have {rows} rows, and the limit is {MOST_ROWS}"),
+                )
+                .help(
+                    "give each side of the cross a parameter of its own, or use a `by` table of the pairs that occur",
+                );
+                return Err(Error::Invalid(problem.model.render(&error)));
+            }
+        }
+        problem.derive_from_keys()?;
+        Ok(problem)
+    }
+
     /// A model whose parameters are fitted already. No target need be known, so a start value may be NaN.
     pub fn untrained(dataset: Arc<Dataset>) -> Result<Self> {
         let model = dataset.compile(None)?;
-        let mut problem = Self { dataset, model, groups: Default::default(), start: State::default() };
+        let mut problem = Self::new(dataset, model)?;
         for parameter in problem.model.parameters.clone() {
             problem.compute_groups(&[parameter.start.value, parameter.start.known]);
             let unknown = |_| vec![f64::NAN; problem.rows(parameter.table)];

@@ -56,6 +56,7 @@ impl Sources {
         }
         let config = SessionConfig::new().with_target_partitions(threads).with_batch_size(BATCH_ROWS);
         let context = SessionContext::new_with_config_rt(config, runtime.build_arc().or_fault("cannot start SQL")?);
+        crate::derivative::register(&context);
 
         let mut stored = BTreeMap::new();
         for (name, spec) in &job.tables {

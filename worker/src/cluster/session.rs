@@ -18,7 +18,7 @@ use tracing::info;
 
 use super::executor::TaskExecutor;
 use super::uplink::Uplink;
-use super::wire::{Call, HEARTBEAT};
+use super::wire::{Call, HEARTBEAT, LARGEST_MESSAGE};
 use crate::net::{ClientFlags, Connection, Token};
 use crate::task::Runner;
 
@@ -57,7 +57,7 @@ impl Worker {
         Ok(Self {
             address: address.to_owned(),
             join: Call::Join { name, threads: threads.get() as u32 },
-            control: control.max_decoding_message_size(usize::MAX),
+            control: control.max_decoding_message_size(LARGEST_MESSAGE),
             executor: TaskExecutor::new(uplink.clone(), threads.get()),
             uplink,
         })

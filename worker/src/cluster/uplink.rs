@@ -11,7 +11,7 @@ use futures::{Stream, StreamExt, future, stream};
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
-use super::wire::{Call, JobKey, receive_parcels, send_parcels};
+use super::wire::{Call, JobKey, LARGEST_MESSAGE, receive_parcels, send_parcels};
 use crate::net::Connection;
 use crate::task::{Link, Runner};
 
@@ -25,7 +25,7 @@ pub(super) struct Uplink {
 
 impl Uplink {
     pub(super) fn new(worker: String, runner: Arc<dyn Runner>, connection: Connection) -> Self {
-        let client = FlightServiceClient::new(connection).max_decoding_message_size(usize::MAX);
+        let client = FlightServiceClient::new(connection).max_decoding_message_size(LARGEST_MESSAGE);
         Self { worker, runner, client, turn: Arc::default() }
     }
 

@@ -26,6 +26,9 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The time between a worker's signs of life.
 pub const HEARTBEAT: Duration = Duration::from_millis(500);
 
+/// The most bytes in one message. Flight cuts batches into messages of 2 MiB, so only a single cell can near this.
+pub const LARGEST_MESSAGE: usize = 256 << 20;
+
 /// Names one job of one coordinator process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobKey {

@@ -1,0 +1,85 @@
+//! Past a limit, the refusal is quick and clear. Each job runs under a cap on memory and processor time.
+
+use std::process::Command;
+
+use crate::support::{Outcome, Run, Trial};
+
+const MODEL: &str = "observe Items\nparam a = 1\n";
+
+fn capped(trial: &Trial) -> Outcome {
+    let train = trial.command(&["--threads", "1"]);
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"ulimit -v 4000000 && ulimit -t 30 && exec "$@""#, "sh"]);
+    command.arg(train.get_program()).args(train.get_args()).current_dir(trial.path("")).run()
+}
+
+#[test]
+fn a_model_past_a_limit_is_refused() {
+    let doubling: String = (0..60).map(|n| format!("def f{}(x) = f{n}(x) + f{n}(x + 1)\n", n + 1)).collect();
+    for (text, phrase) in [
+        ("# padding\n".repeat(110_000), "is over 1 MiB"),
+        (format!("minimize {}a", "(".repeat(100_000)), "nested more than 64 levels"),
+        (format!("minimize a{}", "^a".repeat(100_000)), "nested more than 64 levels"),
+        ("scan Week {\n".repeat(10_000), "nested more than 64 levels"),
+        (format!("minimize a{}", " + a".repeat(200_000)), "over 200000 terms"),
+        (format!("def f0(x) = x * x\n{doubling}minimize f60(a)"), "over 200000 terms"),
+        (
+            format!("minimize {}exp(sin(a) * a) / a{}", "derivative(".repeat(50), ", a)".repeat(50)),
+            "over 100000 operations",
+        ),
+    ] {
+        capped(&Trial::shop(&format!("{MODEL}{text}"))).fails(2, &[phrase]);
+    }
+}
+
+#[test]
+fn a_model_of_thousands_of_lines_trains() {
+    let lines: String = (0..5000).map(|n| format!("x{} = sin(x{n}) * a\n", n + 1)).collect();
+    let trial = Trial::shop(&format!("{MODEL}x0 = a\n{lines}minimize x5000^2")).train_with("epochs=1");
+    capped(&trial).says(&["published"]);
+}
+
+#[test]
+fn a_cross_past_a_limit_is_refused() {
+    let job = |rows: u32| {
+        let side =
+            |name: &str| format!("{name} = {{ sql = 'select value as {name} from range({rows})', key = ['{name}'] }}");
+        let tables = format!("{}\n{}\nPairs = {{ cross = ['a', 'b'] }}", side("a"), side("b"));
+        Trial::new(&tables, "observe a; param Pairs.w = 0; minimize (Pairs.w - 1)^2")
+    };
+    capped(&job(70_000)).fails(2, &["table Pairs would have 4900000000 rows"]);
+    capped(&job(20_000)).fails(2, &["`Pairs.w` would have 400000000 rows"]);
+}
+
+/// The source is out of order, lacks pairs, has nulls, and needs wider numbers late.
+#[test]
+fn a_cross_that_outgrows_memory_gives_the_same_bits_and_errors_from_disk() {
+    let job = |repeated: &str| {
+        let cell = |n: u32| match n {
+            _ if n.is_multiple_of(7) => String::new(),
+            4001.. => (n * 40).to_string(),
+            _ => (n % 5).to_string(),
+        };
+        let line = |n: u32| format!("{},{},{}\n", n * 37 % 4200 / 60, n * 37 % 4200 % 60, cell(n));
+        let sales: String = (0..4100).map(line).collect();
+        let tables = "Item = { by = 'Lines', key = ['item'] }
+            Week = { by = 'Lines', key = ['week'] }
+            Lines = { path = 'sales.csv' }
+            Sales = { cross = ['Item', 'Week'], path = 'sales.csv' }";
+        let model = "observe Item; target Sales.units; param Item.level = avg(Sales.units); param Week.lift = 1
+            predict Sales.mean = Item.level * Week.lift; minimize abs(Sales.mean - Sales.units)";
+        Trial::new(tables, model)
+            .file("sales.csv", &format!("item,week,units\n{sales}{repeated}"))
+            .train_with("epochs=2")
+    };
+    let trial = job("");
+    let [roomy, tight, none] = ["1GiB", "16KiB", "0B"].map(|size| trial.run(&mut trial.command(&["--memory", size])));
+    assert!(!roomy.log.contains("kept on disk"));
+    for spilled in [tight, none] {
+        assert!(spilled.log.contains("kept on disk"), "{}", spilled.log);
+        assert_eq!(spilled.manifest["fingerprint"], roomy.manifest["fingerprint"]);
+        assert_eq!(spilled.manifest["feed"], roomy.manifest["feed"]);
+        assert_eq!(spilled.table("outputs/sales"), roomy.table("outputs/sales"));
+    }
+    job("50,3,1\n50,3,2\n").command(&["--memory", "0B"]).run().fails(2, &["1 duplicate key (item = 50, week = 3)"]);
+}
