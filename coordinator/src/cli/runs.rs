@@ -16,7 +16,8 @@ pub(super) struct Runs {
 
 impl Runs {
     pub async fn run(self) -> Result<()> {
-        const SHOWN: [&str; 7] = ["run", "latest", "observations", "loss", "wape", "seconds", "fingerprint"];
+        const SHOWN: [&str; 9] =
+            ["run", "latest", "refused", "observations", "loss", "objective", "wape", "naive_wape", "seconds"];
         let store = self.job.open_store().await?;
         let manifests = store.manifests(&store.runs().await?).await?;
         if manifests.is_empty() {

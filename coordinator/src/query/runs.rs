@@ -17,6 +17,7 @@ pub(crate) fn runs_table(manifests: &[(String, Value)], latest: Option<&str>) ->
     let mut columns: Vec<(&str, ArrayRef)> = vec![
         ("run", Arc::new(StringArray::from_iter_values(ids()))),
         ("latest", Arc::new(BooleanArray::from_iter(ids().map(|run| Some(Some(run) == latest))))),
+        ("refused", Arc::new(BooleanArray::from_iter(each().map(|manifest| Some(manifest["refused"][0].is_string()))))),
         ("fingerprint", Arc::new(StringArray::from_iter(each().map(|manifest| manifest["fingerprint"].as_str())))),
         ("observations", Arc::new(Int64Array::from_iter(each().map(|manifest| manifest["observations"].as_i64())))),
         ("loss", numbers(&|manifest| manifest["loss"].as_array()?.last()?.as_f64())),

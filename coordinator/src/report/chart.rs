@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use chrono::{DateTime, Datelike, Utc};
 use maud::{Markup, html};
 
 use super::figures::number;
@@ -19,6 +20,8 @@ pub(super) enum Mark {
     Line(&'static str, Points),
     Dots(&'static str, Points),
     Area(&'static str, Points),
+    /// All that lies to the right of a place.
+    Beyond(&'static str, f64),
 }
 
 pub(super) struct Chart<'a> {
@@ -26,6 +29,8 @@ pub(super) struct Chart<'a> {
     pub marks: Vec<Mark>,
     pub width: f64,
     pub from_zero: bool,
+    /// Whether x counts days since 1970-01-01.
+    pub has_dates: bool,
     pub label_x: &'a dyn Fn(f64) -> String,
     pub label_y: &'a dyn Fn(f64) -> String,
 }
@@ -60,6 +65,20 @@ impl Scale {
         let first = (self.low / step).ceil();
         (0..20).map(move |tick| (first + f64::from(tick)) * step).take_while(move |&tick| tick <= self.high)
     }
+
+    /// The first days of months, quarters or years, no closer than `spacing` pixels.
+    fn month_ticks(&self, spacing: f64) -> Vec<f64> {
+        let least = (self.high - self.low) * spacing / (self.pixels[1] - self.pixels[0]) / 30.0;
+        let Some(step) = [1, 3, 6, 12, 24, 60].into_iter().find(|&step| f64::from(step) >= least) else {
+            return Vec::new();
+        };
+        let date = |day: i32| DateTime::from_timestamp(i64::from(day) * 86_400, 0);
+        let is_tick = |date: DateTime<Utc>| date.day() == 1 && (date.year() * 12 + date.month0() as i32) % step == 0;
+        (self.low.ceil() as i32..=self.high as i32)
+            .filter(|&day| date(day).is_some_and(is_tick))
+            .map(f64::from)
+            .collect()
+    }
 }
 
 fn is_finite(point: &&(f64, f64)) -> bool {
@@ -68,18 +87,31 @@ fn is_finite(point: &&(f64, f64)) -> bool {
 
 impl Chart<'_> {
     pub fn new(title: impl Into<String>, marks: Vec<Mark>) -> Self {
-        Self { title: title.into(), marks, width: 380.0, from_zero: true, label_x: &number, label_y: &number }
+        Self {
+            title: title.into(),
+            marks,
+            width: 380.0,
+            from_zero: true,
+            has_dates: false,
+            label_x: &number,
+            label_y: &number,
+        }
     }
 
     pub fn render(&self) -> Markup {
         let points = self.marks.iter().flat_map(|mark| {
-            let (Mark::Line(_, points) | Mark::Dots(_, points) | Mark::Area(_, points)) = mark;
+            let points = match mark {
+                Mark::Line(_, points) | Mark::Dots(_, points) | Mark::Area(_, points) => &points[..],
+                Mark::Beyond(..) => &[],
+            };
             points.iter().filter(is_finite)
         });
         let x = Scale::new(points.clone().map(|point| point.0), [MARGIN_LEFT, self.width - MARGIN_RIGHT]);
         let heights = points.map(|point| point.1).chain(self.from_zero.then_some(0.0));
         let y = Scale::new(heights, [HEIGHT - MARGIN_BOTTOM, MARGIN_TOP]);
         let x_spacing = (8.0 * (self.label_x)(x.high).len() as f64).max(50.0);
+        let months = if self.has_dates { x.month_ticks(x_spacing) } else { Vec::new() };
+        let x_ticks = if months.len() > 1 { months } else { x.ticks(x_spacing).collect() };
         // Each run starts with a stroke of no length, so that a lone point shows as a dot.
         let path = |points: &Points| {
             let mut path = String::new();
@@ -99,13 +131,15 @@ impl Chart<'_> {
                         line.rule x1=(x.pixels[0]) x2=(x.pixels[1]) y1=(y.at(tick)) y2=(y.at(tick)) {}
                         text x=(MARGIN_LEFT - 6.0) y=(y.at(tick) + 4.0) text-anchor="end" { ((self.label_y)(tick)) }
                     }
-                    @for tick in x.ticks(x_spacing) {
+                    @for tick in x_ticks {
                         text x=(x.at(tick)) y=(HEIGHT - 5.0) text-anchor="middle" { ((self.label_x)(tick)) }
                     }
                     @for mark in &self.marks {
                         @match mark {
                             Mark::Line(class, points) => path class={ "line " (class) } d=(path(points)) {},
                             Mark::Area(class, points) => path class={ "area " (class) } d=(path(points)) {},
+                            Mark::Beyond(class, from) => rect class={ "area " (class) } x=(x.at(*from)) y=(MARGIN_TOP)
+                                width=(x.pixels[1] - x.at(*from)) height=(y.pixels[0] - MARGIN_TOP) {},
                             Mark::Dots(class, points) => { @for point in points.iter().filter(is_finite) {
                                 circle class=(class) cx=(x.at(point.0)) cy=(y.at(point.1)) r="2.2" {
                                     title { ((self.label_x)(point.0)) ": " ((self.label_y)(point.1)) }
@@ -134,5 +168,10 @@ mod tests {
         assert_eq!(ticks([3.0, 97.0]), [20.0, 40.0, 60.0, 80.0]);
         assert_eq!(ticks([1.0, 2.0]), [1.0, 2.0]);
         assert_eq!(ticks([5.0, 5.0]), [5.0]);
+    }
+
+    #[test]
+    fn dates_tick_on_the_first_of_a_month() {
+        assert_eq!(Scale::new([10.0, 300.0].into_iter(), [0.0, 300.0]).month_ticks(80.0), [90.0, 181.0, 273.0]);
     }
 }

@@ -23,25 +23,36 @@ pub(super) fn section(portrait: &Portrait, backtest: &Backtest) -> Markup {
 
 fn over_time(portrait: &Portrait, backtest: &Backtest, last: &Score) -> Markup {
     let label_x = |time| backtest.time(time).to_string();
+    let present = portrait.total.iter().rfind(|point| point.actual.is_some()).map(|point| point.time);
     let chart = |title: &str, width, points: &[Point], backtested: Vec<(f64, f64)>| {
+        // Before its first actual, a series was not listed.
+        let points = &points[points.iter().position(|point| point.actual.is_some()).unwrap_or(0)..];
         let line =
             |height: fn(&Point) -> f64| points.iter().map(|point| (point.time, height(point))).collect::<Vec<_>>();
         let band = line(|point| point.band[0]).into_iter().chain(line(|point| point.band[1]).into_iter().rev());
         let actual = line(|point| point.actual.unwrap_or(f64::NAN));
-        let marks = vec![
+        let mut marks = vec![
             Mark::Area("band", band.collect()),
             Mark::Line("actual", actual.clone()),
             Mark::Line("forecast", line(|point| point.prediction)),
             Mark::Line("backtest", backtested),
             Mark::Dots("actual", actual),
         ];
-        Chart { width, label_x: &label_x, ..Chart::new(title, marks) }.render()
+        let future = present.filter(|&present| points.first().is_some_and(|point| point.time <= present));
+        let future = future.filter(|&present| points.last().is_some_and(|point| point.time > present));
+        marks.splice(..0, future.map(|present| Mark::Beyond("future", present)));
+        Chart { width, has_dates: backtest.times_are_dates, label_x: &label_x, ..Chart::new(title, marks) }.render()
     };
     let totals = backtest.folds.iter().flat_map(|(fold, score)| {
         fold.times.iter().zip(&score.steps).map(|(&time, step)| (time, step.prediction)).chain([(f64::NAN, f64::NAN)])
     });
     let band = portrait.band.join(" to ");
-    let entries = [("actual", "actual"), ("forecast", "this run's fit and forecast"), ("backtest", "backtest")];
+    let entries = [
+        ("actual", "actual"),
+        ("forecast", "this run's fit and forecast"),
+        ("backtest", "backtest"),
+        ("future", "future"),
+    ];
     let (largest, worst) = portrait.series.split_at(last.largest.len());
     let groups = [
         ("The largest series", largest, &last.largest),

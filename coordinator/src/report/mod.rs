@@ -65,8 +65,8 @@ impl Report<'_> {
                     "Run " (manifest.run) ", by Adsl " (manifest.version)
                     @if let Some(time) = &manifest.feed.last_time { ", on data up to " (time) }
                 }
-                @for reason in &manifest.refused { p.alert.refused { "Refused: " (reason) "." } }
-                @for warning in &manifest.warnings { p.alert { "Warning: " (warning) "." } }
+                @for reason in &manifest.refused { p.alert.refused { "Refused: " (with_code(reason)) "." } }
+                @for warning in &manifest.warnings { p.alert { "Warning: " (with_code(warning)) "." } }
                 dl.tiles {
                     @if let Some(metrics) = &manifest.metrics {
                         (tile("Held-out WAPE", percent(metrics.all.wape)))
@@ -80,4 +80,9 @@ impl Report<'_> {
             }
         }
     }
+}
+
+/// A message, with what it has in backticks set as code.
+fn with_code(message: &str) -> Markup {
+    html! { @for (place, piece) in message.split('`').enumerate() { @if place % 2 == 1 { code { (piece) } } @else { (piece) } } }
 }

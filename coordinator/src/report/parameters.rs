@@ -86,7 +86,8 @@ impl Parameters<'_> {
 impl Column<'_> {
     fn moved(&self, row: usize) -> Option<f64> {
         let previous = self.previous.as_ref().filter(|previous| previous.is_valid(row))?;
-        Some(self.values[row] - previous.value(row)).filter(|&moved| moved != 0.0)
+        // A smaller move is rounding.
+        Some(self.values[row] - previous.value(row)).filter(|moved| moved.abs() > 1e-6 * self.values[row].abs())
     }
 
     fn cell(&self, row: usize) -> Markup {

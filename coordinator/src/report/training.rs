@@ -22,9 +22,9 @@ pub(super) fn section(manifest: &Manifest) -> Markup {
             h2 { "Training" }
             div.grid {
                 @if !manifest.loss.is_empty() { (loss.render()) }
-                @if manifest.objectives.iter().any(|&objective| objective > last) { (finish.render()) }
+                @if manifest.objectives.iter().any(|&objective| objective - last > 1e-9 * last.abs()) { (finish.render()) }
                 table {
-                    (fact("Start", manifest.warm_start.as_ref().map_or("cold".to_owned(), |warm| format!("warm, from {}", warm.from))))
+                    (fact("Start", if manifest.warm_start.is_some() { "warm" } else { "cold" }.to_owned()))
                     @if let Some(warm) = &manifest.warm_start {
                         @if !warm.new.is_empty() { (fact("New parameters", warm.new.join(", "))) }
                         @if !warm.dropped.is_empty() { (fact("Dropped parameters", warm.dropped.join(", "))) }

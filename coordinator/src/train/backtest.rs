@@ -9,7 +9,7 @@ use super::metrics::{FoldScores, Metrics, Scores, StepScores, Time};
 pub(crate) struct Backtest {
     /// Oldest first.
     pub folds: Vec<(Fold, Score)>,
-    times_are_dates: bool,
+    pub times_are_dates: bool,
 }
 
 impl Backtest {

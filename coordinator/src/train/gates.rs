@@ -5,7 +5,7 @@ use adsl_planner::job::Publish;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::metrics::Time;
+use super::metrics::{Scores, Time};
 
 /// The data that a run was given, as its manifest has them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,18 +21,20 @@ pub(crate) struct Intake {
 pub(super) struct Candidate {
     pub intake: Intake,
     pub wape: Option<f64>,
+    pub bias: Option<f64>,
     /// From the last known date to now.
     pub age_days: Option<f64>,
 }
 
 impl Candidate {
-    pub fn new(survey: &Survey, wape: Option<f64>) -> Self {
+    pub fn new(survey: &Survey, scores: Option<&Scores>) -> Self {
         let last = survey.folds.last().filter(|fold| fold.naive_from.is_some()).and_then(|fold| fold.times.last());
         let today = (chrono::Utc::now().timestamp() / 86_400) as f64;
         let last_time = last.map(|&last| Time::new(last, survey.times_are_dates));
         Self {
             intake: Intake { feed: survey.feed.clone(), last_time },
-            wape,
+            wape: scores.map(|scores| scores.wape),
+            bias: scores.map(|scores| scores.bias),
             age_days: last.map(|last| today - last.floor()),
         }
     }
@@ -43,6 +45,7 @@ impl Candidate {
         let before = Intake::deserialize(&latest["feed"]).ok().filter(|then| then.feed.name == self.intake.feed.name);
         let objections = [
             self.inaccurate(gates),
+            self.biased(gates),
             latest["metrics"]["wape"].as_f64().and_then(|before| self.worse(gates, before)),
             before.as_ref().and_then(|before| self.shrunk(gates, &before.feed)),
             before.as_ref().filter(|_| gates.require_new_data).and_then(|before| self.nothing_new(before)),
@@ -53,13 +56,18 @@ impl Candidate {
 
     fn inaccurate(&self, gates: &Publish) -> Option<String> {
         let wape = self.wape?;
-        if !wape.is_finite() && gates.max_wape.or(gates.max_wape_increase).is_some() {
+        if !wape.is_finite() && gates.max_wape.or(gates.max_wape_increase).or(gates.max_bias).is_some() {
             return Some(
                 "the WAPE is undefined: every held-out target is zero, or a forecast is not finite".to_owned(),
             );
         }
         let most = gates.max_wape.filter(|&most| wape > most)?;
         Some(format!("the WAPE is {wape:.4}, above `max_wape` = {most}"))
+    }
+
+    fn biased(&self, gates: &Publish) -> Option<String> {
+        let (bias, most) = self.bias.zip(gates.max_bias).filter(|(bias, most)| bias.abs() > *most)?;
+        Some(format!("the bias is {bias:+.4}, beyond `max_bias` = {most}"))
     }
 
     fn worse(&self, gates: &Publish, before: f64) -> Option<String> {
@@ -106,6 +114,7 @@ mod tests {
         Candidate {
             intake: Intake { feed, last_time: Some(Time::Number(last)) },
             wape: Some(wape),
+            bias: Some(-0.25),
             age_days: Some(7.0),
         }
     }
@@ -121,6 +130,8 @@ mod tests {
             (honest(), Publish { max_wape: Some(0.49), ..open() }, Some("above `max_wape`")),
             (honest(), Publish { max_wape_increase: Some(0.99), ..open() }, Some("rose from 0.2500 to 0.5000")),
             (candidate(100, 80, 9.0, f64::NAN), Publish { max_wape: Some(9.0), ..open() }, Some("undefined")),
+            (honest(), Publish { max_bias: Some(0.25), ..open() }, None),
+            (honest(), Publish { max_bias: Some(0.24), ..open() }, Some("the bias is -0.2500")),
             (candidate(50, 40, 9.0, 0.5), open(), None),
             (candidate(49, 40, 9.0, 0.5), open(), Some("from 100 rows to 49")),
             (candidate(100, 39, 9.0, 0.5), open(), Some("from 80 values other than zero to 39")),

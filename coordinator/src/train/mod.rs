@@ -88,7 +88,7 @@ pub(crate) async fn run(
     timed(&mut seconds.predict, tables::write_outputs(&draft, &fitting)).await?;
     let portrait = timed(&mut seconds.predict, fitting.ask(Request::Portrait(backtest.notable_series()))).await?;
 
-    let candidate = Candidate::new(&survey, metrics.as_ref().map(|metrics| metrics.all.wape));
+    let candidate = Candidate::new(&survey, metrics.as_ref().map(|metrics| &metrics.all));
     let Fitting { summary, start_tables, shards, descent, .. } = fitting;
     let manifest = Manifest {
         format: FORMAT,

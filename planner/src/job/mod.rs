@@ -79,6 +79,8 @@ pub struct Publish {
     pub max_wape: Option<f64>,
     /// The largest rise in WAPE to accept, as a share of the latest run's.
     pub max_wape_increase: Option<f64>,
+    /// The largest held-out bias to accept, upwards or downwards.
+    pub max_bias: Option<f64>,
     /// The largest fall to accept in the target's rows, and in its values other than zero, as a share of the latest
     /// run's. 1 accepts any.
     pub max_shrink: f64,
@@ -101,6 +103,7 @@ impl Default for Publish {
         Self {
             max_wape: None,
             max_wape_increase: None,
+            max_bias: None,
             max_shrink: 0.5,
             max_age_days: None,
             require_new_data: false,

@@ -33,6 +33,8 @@ pub struct TableSpec {
     pub types: BTreeMap<String, ColumnType>,
     /// Rows to add after the last key of a calendar, as in `{ weeks = 8 }`.
     pub extend: Option<Extension>,
+    /// The name of a further column, which is false in the rows that `extend` adds and true in the others.
+    pub past: Option<String>,
 
     /// The files' format, where their extension does not tell it.
     pub format: Option<Format>,

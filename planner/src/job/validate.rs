@@ -15,7 +15,11 @@ pub(super) fn job(job: &Job) -> Result<()> {
     require(amount(train.rate) && train.rate > 0.0, "`train.rate` must be a number above 0")?;
     require(amount(train.checkpoint_seconds), "`train.checkpoint_seconds` must be 0 or more")?;
     require(publish.keep != Some(0), "`publish.keep` must be 1 or more; leave it out to keep every run")?;
-    for (name, gate) in [("max_wape", publish.max_wape), ("max_wape_increase", publish.max_wape_increase)] {
+    for (name, gate) in [
+        ("max_wape", publish.max_wape),
+        ("max_wape_increase", publish.max_wape_increase),
+        ("max_bias", publish.max_bias),
+    ] {
         require(gate.is_none_or(amount), format!("`publish.{name}` must be 0 or more"))?;
         require(gate.is_none() || job.evaluate.is_some(), format!("`publish.{name}` needs an [evaluate] section"))?;
     }
@@ -62,6 +66,7 @@ fn origin(table: &TableSpec) -> Result<()> {
     let spelled = table.decimal.is_some() || table.date_format.is_some() || !table.missing.is_empty();
     require(table.postgres.is_none() || !spelled, "`decimal`, `date_format` and `missing` are for files")?;
     require(table.extend.is_none() || table.key.len() == 1, "`extend` needs a `key` of one column")?;
+    require(table.past.is_none() || table.extend.is_some(), "`past` needs `extend`")?;
     if table.by.is_some() {
         require(!table.has_source() && table.cross.is_none(), "`by` cannot go with `cross` or a source of its own")?;
         return require(!table.key.is_empty(), "`by` needs `key`: the columns whose distinct values make the rows");

@@ -131,7 +131,8 @@ impl<'a> Catalog<'a> {
         };
         check_columns(spec, table.rows.schema().as_arrow()).in_table(name)?;
         if let Some(extension) = spec.extend {
-            table.rows = calendar::extend(table.rows, &spec.key[0], extension).in_table(name)?;
+            table.rows =
+                calendar::extend(table.rows, &spec.key[0], extension, spec.past.as_deref().map(fold)).in_table(name)?;
             table.schema = table.rows.schema().inner().clone();
             table.source = Source::Planned(Box::new(table.rows.clone()));
         }

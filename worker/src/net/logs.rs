@@ -10,6 +10,7 @@ use tracing_subscriber::EnvFilter;
 const DEFAULT_FILTER: &str = "off,adsl=info";
 
 #[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Logs")]
 pub struct LogFlags {
     /// How to write logs; ADSL_LOG=debug, or any tracing filter, chooses which
     #[arg(long, value_name = "FORMAT", env = "ADSL_LOG_FORMAT", global = true, value_enum, default_value_t)]

@@ -10,8 +10,21 @@ use datafusion::prelude::{DataFrame, Expr, cast, ident, lit, when};
 
 use crate::job::Extension;
 
-/// Adds rows after the greatest `key`. Their other columns are empty.
-pub(in crate::source) fn extend(calendar: DataFrame, key: &str, extension: Extension) -> Result<DataFrame> {
+/// Adds rows after the greatest `key`. Their other columns are empty, but for a new one, `past`, that tells them apart.
+pub(in crate::source) fn extend(
+    mut calendar: DataFrame,
+    key: &str,
+    extension: Extension,
+    past: Option<String>,
+) -> Result<DataFrame> {
+    if let Some(past) = &past {
+        if calendar.schema().has_column_with_unqualified_name(past) {
+            return plan_err!(
+                "`past` adds a column, and the table has one named `{past}` already; choose another name"
+            );
+        }
+        calendar = calendar.with_column(past, lit(true))?;
+    }
     let schema = calendar.schema().inner().clone();
     let key_type = schema.field_with_name(key)?.data_type();
     let (count, step): (u16, fn(i32) -> Expr) = match (extension, key_type) {
@@ -42,7 +55,11 @@ pub(in crate::source) fn extend(calendar: DataFrame, key: &str, extension: Exten
     let (state, summary) = calendar.clone().aggregate(Vec::new(), summary)?.filter(last.is_not_null())?.into_parts();
     let ahead = DataFrame::new(state, LogicalPlanBuilder::from(summary).cross_join(offsets)?.build()?);
     let columns = schema.fields().iter().map(|field| {
-        let value = if field.name() == key { next.clone() } else { lit(ScalarValue::Null) };
+        let value = match field.name() {
+            name if name == key => next.clone(),
+            name if past.as_ref() == Some(name) => lit(false),
+            _ => lit(ScalarValue::Null),
+        };
         cast(value, field.data_type().clone()).alias(field.name())
     });
     calendar.union(ahead.select(columns)?)

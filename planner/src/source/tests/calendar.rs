@@ -34,3 +34,11 @@ async fn new_rows_are_filled_and_later_queries_see_them() {
     let days = scan(&folder.open(job).await.unwrap(), "Days").await.unwrap();
     assert_eq!(days, "day:Date32 holiday:Int64 name:Text | 2025-12-31 1 Eve | 2026-01-01 ∅ ∅");
 }
+
+#[tokio::test]
+async fn a_column_tells_the_past_from_the_added_rows() {
+    let folder = Folder::with(&[("s.csv", "t\n3\n5\n5\n")]);
+    let job = |name| format!("S.path = 's.csv'\nT = {{ by = 'S', key = ['t'], extend.steps = 1, past = '{name}' }}");
+    assert_eq!(folder.show(&job("Is_Past")).await, "t:Int64 is_past:Boolean | 3 true | 5 true | 6 false");
+    assert_has(&folder.show(&job("t")).await, "has one named `t` already");
+}

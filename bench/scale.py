@@ -1,0 +1,164 @@
+"""How time and memory grow: python scale.py BINARIES SCRATCH_DIR EXPERIMENT...
+
+BINARIES is the folder of a release build. Data are written under SCRATCH_DIR, and removed. Prints JSON lines.
+
+  rows=SCALE      `retail` at that scale under --memory 2GiB; 35.26 is 1.1 billion sales
+  shuffled=SCALE  the same, with the sales in no order
+  threads         each workload on one thread and on two
+  parameters      a cluster's rounds, as the parameter table grows and the rows that they reach do not
+  skew            the shards' sizes when one key has half of all observations
+  small           a whole run on 1,000 rows, beside `import jax`
+"""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+HERE = Path(__file__).resolve().parent
+WEEKS = 156
+ROUNDS = "adsl_round_seconds_count"
+Figures = dict[str, Any]
+
+
+class Bench:
+    def __init__(self, binaries: Path, folder: Path) -> None:
+        self.binaries, self.folder = binaries, folder
+
+    def command(self, job: Path, *flags: str) -> list[str]:
+        store = tempfile.mkdtemp(dir=self.folder)
+        return [str(self.binaries / "adsl-coordinator"), "--config", str(job), "--store", store, "--json", *flags]
+
+    def train(self, job: Path, *flags: str) -> Figures:
+        """The manifest, with the process's wall time and peak memory."""
+        started = time.perf_counter()
+        with subprocess.Popen(self.command(job, *flags), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+            assert run.stdout
+            manifest: Figures = json.load(run.stdout)
+            usage = os.wait4(run.pid, 0)[2]
+        return manifest | {"wall": time.perf_counter() - started, "peak_mib": usage.ru_maxrss // 1024}
+
+    def workload(self, name: str, *flags: str) -> Figures:
+        return self.train(HERE / name / "job.toml", "--set", f"vars.data={self.folder}", *flags)
+
+    def script(self, name: str, *arguments: str) -> None:
+        # In a process of its own, as a child's peak memory starts from its parent's.
+        subprocess.run([sys.executable, HERE / name, self.folder, *arguments], check=True)
+        os.sync()
+
+    def keyed_job(self, keys: np.ndarray, key_count: int) -> Path:
+        """A mean for each of `key_count` keys, with an observation for each of `keys`."""
+        pq.write_table(pa.table({"key": np.arange(key_count)}), self.folder / "keys.parquet")
+        rows = {"id": np.arange(len(keys)), "key": keys, "y": np.random.default_rng(0).normal(keys % 7)}
+        pq.write_table(pa.table(rows), self.folder / "rows.parquet")
+        (self.folder / "model.adsl").write_text("observe Rows\nparam Keys.mean = 0\nminimize (Keys.mean - Rows.y)^2\n")
+        (self.folder / "job.toml").write_text(
+            'model = "model.adsl"\n'
+            'tables.Rows = { path = "rows.parquet", key = ["id"] }\n'
+            'tables.Keys = { path = "keys.parquet", key = ["key"] }\n'
+        )
+        return self.folder / "job.toml"
+
+
+def rows(bench: Bench, scale: str, is_shuffled: bool = False) -> Iterator[Figures]:
+    bench.script("make_data.py", scale, "retail")
+    if is_shuffled:
+        bench.script("shuffle_sales.py")
+    runs = [bench.workload("retail", "--memory", "2GiB") for _ in range(math.ceil(min(5, 25 / float(scale))))]
+    sales, wall = runs[0]["observations"] * WEEKS, median(run["wall"] for run in runs)
+    phases = {phase: round(median(run["seconds"][phase] for run in runs), 2) for phase in ("load", "train")}
+    yield {
+        "sales": sales,
+        "seconds": phases | {"wall": round(wall, 2)},
+        "ns_per_sale": round(wall * 1e9 / sales, 1),
+        "peak_mib": max(run["peak_mib"] for run in runs),
+        "loss_per_term": round(runs[0]["loss"][-1] / WEEKS, 4),
+        "fingerprint": runs[0]["fingerprint"][:12],
+    }
+
+
+def shuffled(bench: Bench, scale: str) -> Iterator[Figures]:
+    return rows(bench, scale, is_shuffled=True)
+
+
+def threads(bench: Bench) -> Iterator[Figures]:
+    bench.script("make_data.py")
+    for name in ("retail", "smooth", "taxi"):
+        pairs = [[bench.workload(name, "--threads", count)["seconds"]["train"] for count in "12"] for _ in range(5)]
+        one, two = (median(times) for times in zip(*pairs, strict=True))
+        yield {"workload": name, "one": round(one, 3), "two": round(two, 3), "speedup": round(one / two, 2)}
+
+
+def parameters(bench: Bench) -> Iterator[Figures]:
+    for key_count, reached in [(100_000, 100_000), (10_000_000, 100_000), (10_000_000, 1_000_000)]:
+        keys = np.repeat(np.arange(reached) * (key_count // reached), 2_000_000 // reached)
+        flags = ["--listen", "127.0.0.1:0", "--set", "train.epochs=100000", "--set", "train.rounds=1"]
+        command = bench.command(bench.keyed_job(keys, key_count), *flags)
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as coordinator:
+            assert coordinator.stderr
+            address = next(line for line in coordinator.stderr if "listening on " in line).split()[4].rstrip(",")
+            join = [str(bench.binaries / "adsl-worker"), "--coordinator", address]
+            with subprocess.Popen(join, stderr=subprocess.DEVNULL) as worker:
+                try:
+                    before, after = metrics_after(address, 2), metrics_after(address, 32)
+                finally:
+                    coordinator.kill()
+                    worker.kill()
+        gain = {name: after[name] - before[name] for name in before}
+        sent, rounds = gain["adsl_sent_bytes_total"] + gain["adsl_received_bytes_total"], gain[ROUNDS]
+        milliseconds, megabytes = gain["adsl_round_seconds_sum"] / rounds * 1e3, sent / rounds / 1e6
+        yield {"rows": key_count, "reached": reached, "round_ms": round(milliseconds), "round_mb": round(megabytes, 1)}
+
+
+def metrics_after(address: str, rounds: int) -> dict[str, float]:
+    while True:
+        with urllib.request.urlopen(f"http://{address}/metrics") as page:
+            samples = [line.split() for line in page.read().decode().splitlines() if not line.startswith("#")]
+        if (metrics := {name: float(value) for name, value in samples})[ROUNDS] >= rounds:
+            return metrics
+        time.sleep(0.1)
+
+
+def skew(bench: Bench) -> Iterator[Figures]:
+    random = np.random.default_rng(0)
+    keys = random.integers(1, 10_000, 10_000_000) * random.integers(0, 2, 10_000_000)
+    shards = bench.train(bench.keyed_job(keys, 10_000), "--set", "train.epochs=1")["shards"]
+    sizes = [shard["observations"] for shard in shards]
+    yield {"shards": len(sizes), "largest_over_mean": round(max(sizes) / mean(sizes), 3)}
+
+
+def small(bench: Bench) -> Iterator[Figures]:
+    job = bench.keyed_job(np.arange(1000) % 50, 50)
+
+    def import_jax() -> float:
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-c", "import jax"], check=True)
+        return time.perf_counter() - started
+
+    ours, theirs = zip(*((bench.train(job)["wall"], import_jax()) for _ in range(7)), strict=True)
+    yield {"run_seconds": round(median(ours), 3), "import_jax_seconds": round(median(theirs), 3)}
+
+
+EXPERIMENTS: list[Callable[..., Iterator[Figures]]] = [rows, shuffled, threads, parameters, skew, small]
+
+if __name__ == "__main__":
+    by_name = {experiment.__name__: experiment for experiment in EXPERIMENTS}
+    if len(sys.argv) < 4 or any(wanted.split("=")[0] not in by_name for wanted in sys.argv[3:]):
+        sys.exit(__doc__)
+    for wanted in sys.argv[3:]:
+        name, *arguments = wanted.split("=")
+        with tempfile.TemporaryDirectory(dir=sys.argv[2]) as scratch:
+            for figures in by_name[name](Bench(Path(sys.argv[1]).resolve(), Path(scratch).resolve()), *arguments):
+                print(json.dumps({"experiment": wanted} | figures), flush=True)
