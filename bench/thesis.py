@@ -1,12 +1,11 @@
-"""Reruns the thesis's comparisons: python bench/thesis.py PATH/TO/adsl-coordinator PATH/TO/flights.parquet
+"""Reruns the comparisons of Paul Peseux's thesis: python bench/thesis.py PATH/TO/adsl-coordinator
 
-The flights are those of the public nycflights13 data. Prints the Markdown tables of docs/thesis-results.md.
+Prints the tables of docs/thesis.md. The jobs and models are in bench/thesis, and every run is seeded.
 """
 
 import argparse
 import csv
 import json
-import re
 import statistics
 import subprocess
 import tempfile
@@ -14,153 +13,130 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-REPOSITORY = Path(__file__).resolve().parent.parent
-FUNCTIONS = {
-    "Ackley": "-20 * exp(-0.2 * sqrt(0.5 * (x^2 + y^2))) - exp(0.5 * (cos(2 * pi * x) + cos(2 * pi * y))) + exp(1) + 20",
-    "Beale": "(1.5 - x + x * y)^2 + (2.25 - x + x * y^2)^2 + (2.625 - x + x * y^3)^2",
-    "Levi": "sin(3 * pi * x)^2 + (x - 1)^2 * (1 + sin(3 * pi * y)^2) + (y - 1)^2 * (1 + sin(2 * pi * y)^2)",
-    "Schaffer 2": "0.5 + (sin(x^2 - y^2)^2 - 0.5) / (1 + 0.001 * (x^2 + y^2))^2",
-}
+JOBS = Path(__file__).resolve().with_suffix("")
+
+GROUPS = {"Flight number": ["carrier", "flight"], "Destination": ["dest"]}
+# The thesis's Table III.3: RMSE with Adam, and with Adam and GCE.
+THEIR_ERRORS = {"Chicago taxis": ["35.58 ± 1.11", "9.45 ± 1.63"], "Used cars": ["0.0130 ± 0.0003", "0.0110 ± 0.0007"]}
+
 METHODS = {
-    "Exact": "paths=all",
-    "RAD": "paths=rad",
-    "SPAD, 5 steps": "paths=spad path_steps=5",
-    "SPAD, 50 steps": "paths=spad path_steps=50",
+    "Exact": ["train.paths=all"],
+    "RAD": ["train.paths=rad"],
+    "SPAD 5": ["train.paths=spad", "train.path_steps=5"],
+    "SPAD 50": ["train.paths=spad", "train.path_steps=50"],
+}
+# The thesis's Tables IV.1 and IV.2: for each tolerance and function, the percentage of successes of each method.
+THEIR_SUCCESSES = {
+    0.05: {
+        "Ackley": [12.2, 0.1, 2.1, 1.6],
+        "Beale": [70.8, 65.2, 67.0, 75.2],
+        "Levi": [0.0, 0.7, 2.2, 1.4],
+        "Schaffer": [14.2, 8.8, 10.1, 11.4],
+    },
+    0.01: {
+        "Ackley": [12.2, 0.1, 2.1, 1.6],
+        "Beale": [65.4, 58.2, 62.7, 70.5],
+        "Levi": [0.0, 0.2, 1.7, 1.1],
+        "Schaffer": [13.9, 8.8, 10.0, 11.3],
+    },
 }
 
 
 @dataclass
-class Bench:
+class Job:
     binary: Path
-    folder: Path
+    name: str
+    stores: Path
 
-    def write(self, job: str, model: str) -> None:
-        (self.folder / "job.toml").write_text(f'name = "thesis"\nmodel = "model.adsl"\n{job}')
-        (self.folder / "model.adsl").write_text(model)
-
-    def run(self, *arguments: str, config: Path | None = None) -> str:
-        command = [str(self.binary), *arguments, "--config", str(config or self.folder / "job.toml")]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    def run(self, *arguments: str) -> str:
+        place = [f"--config={JOBS / self.name}.toml", f"--store={self.stores / self.name}"]
+        done = subprocess.run([self.binary, *arguments, *place], capture_output=True, text=True, check=False)
         if done.returncode != 0:
             raise SystemExit(done.stderr)
         return done.stdout
 
-    def train(self, settings: str) -> Any:
-        return json.loads(self.run("--json", *(f"--set=train.{pair}" for pair in settings.split())))
+    def train(self, *settings: str) -> Any:
+        overrides = [f"--set={setting}" for setting in [*settings, "publish.keep=1"]]
+        return json.loads(self.run("--threads=1", "--json", *overrides))
 
-    def numbers(self, sql: str) -> list[float]:
-        _, row = csv.reader(self.run("query", "--format=csv", sql).splitlines())
-        return [float(cell) for cell in row]
+    def column(self, sql: str) -> list[float]:
+        _, *rows = csv.reader(self.run("query", "--format=csv", sql).splitlines())
+        return [float(cell) for (cell,) in rows]
 
 
-def table(title: str, heading: list[str], rows: list[list[str]]) -> None:
-    lines = ["| " + " | ".join(row) + " |" for row in [heading, ["---"] * len(heading), *rows]]
-    print(f"## {title}\n", *lines, "", sep="\n", flush=True)
+def table(heading: list[str], rows: list[list[str]]) -> None:
+    lines = [f"| {' | '.join(row)} |" for row in [heading, *rows]]
+    print(lines[0], "|---" * len(heading) + "|", *lines[1:], "", sep="\n", flush=True)
 
 
 def spread(values: list[float]) -> str:
     return f"{statistics.mean(values):.2f} ± {statistics.stdev(values):.2f}"
 
 
-def estimators(bench: Bench, flights: Path, seeds: int) -> None:
-    bench.write(
-        f"""[tables]
-        Raw = {{ path = {json.dumps(str(flights))} }}
-        Flights = {{ sql = "select day, tailnum, origin, distance, air_time from Raw where month = 1 and air_time > 0" }}
-        Plane = {{ by = "Flights", key = ["tailnum"] }}
-        Origin = {{ by = "Flights", key = ["origin"] }}
-        [evaluate]
-        holdout = "Flights.day > 24"
-        refit = false""",
-        """observe Flights
-        target Flights.air_time
-        param Plane.gamma = 1
-        param Origin.mu = 1
-        param b = 0
-        predict minutes = 60 * (Plane.gamma * Origin.mu * Flights.distance / 1000 + b)
-        minimize ((minutes - Flights.air_time) / 60)^2""",
-    )
+def estimators(job: Job, seeds: range) -> None:
+    def error(*settings: str) -> str:
+        return spread([job.train(*settings, f"train.seed={seed}")["metrics"]["rmse"] for seed in seeds])
 
-    def error(settings: str) -> str:
-        runs = [bench.train(f"epochs=10 shards=1 {settings} seed={seed}") for seed in range(seeds)]
-        return spread([run["metrics"]["rmse"] for run in runs])
-
-    settings = ["batch=1 rate=0.001 schedule=constant", "batch=32 rate=0.001 schedule=constant", "batch=32 rate=0.05"]
-    rows = [[f"`{each}`", error(f"{each} estimator=plain"), error(f"{each} estimator=gce")] for each in settings]
-    table("GCE against plain Adam: held-out RMSE in minutes", ["Settings", "Adam", "Adam and GCE"], rows)
+    rows = [[f"Thesis: {data}", "default", *errors] for data, errors in THEIR_ERRORS.items()]
+    for group, key in GROUPS.items():
+        for rate in [0.001, 0.01]:
+            settings = [f"tables.Group.key={json.dumps(key)}", f"train.rate={rate}"]
+            errors = [error(*settings, f"train.estimator={estimator}") for estimator in ["plain", "gce"]]
+            rows.append([f"Ours: {group}", str(rate), *errors])
+    table(["RMSE", "Rate", "Adam", "Adam and GCE"], rows)
 
 
-def starts(bench: Bench, flights: Path, seeds: int) -> None:
-    job = f"""[tables]
-        Raw = {{ path = {json.dumps(str(flights))} }}
-        Cells = {{ sql = "select dest, month, count(*) / 100.0 as n from Raw group by dest, month", key = ["dest", "month"] }}
-        Dest = {{ by = "Cells", key = ["dest"] }}
-        Month = {{ by = "Cells", key = ["month"] }}"""
+def starts(job: Job, seeds: range) -> None:
+    monthly = "select sqrt(avg(error * error)) from outputs.Traffic"
+    matrix = "select sqrt(avg(e * e)) from (select avg(error) as e from outputs.Traffic group by origin, dest)"
 
-    def error(dest: str, month: str, settings: str) -> float:
-        parameters = f"param Dest.u = {dest}\nparam Month.v = {month}"
-        bench.write(job, f"observe Cells\n{parameters}\noutput e = Dest.u * Month.v - Cells.n\nminimize e^2")
-        bench.train(settings)
-        return bench.numbers("select 100 * sqrt(avg(e * e)) from outputs.cells")[0]
+    def error(sql: str, *settings: str) -> float:
+        job.train(*settings)
+        return job.column(sql)[0]
 
-    # The mean product is about 3, as is the mean cell.
-    draw = "random.uniform(0, 3.5)"
+    stages = {"Matrix of means, at the start": (matrix, ["train.epochs=0"])}
+    stages |= {f"Months, after epoch {epochs}": (monthly, [f"train.epochs={epochs}"]) for epochs in [1, 3, 10]}
+    stages |= {"Months, default training": (monthly, [])}
     rows = []
-    for epochs in [0, 1, 10]:
-        randoms = [error(draw, draw, f"epochs={epochs} seed={seed}") for seed in range(seeds)]
-        svd = error("svd(Cells.n by Month)", "svd(Cells.n by Dest)", f"epochs={epochs}")
-        rows.append([str(epochs), f"{svd:.2f}", spread(randoms), f"{min(randoms):.2f}"])
-    table("SVD against random starts: RMSE in flights", ["Epochs", "SVD", "Random", "Best random"], rows)
+    for stage, (sql, settings) in stages.items():
+        randoms = [error(sql, *settings, "model=random.adsl", f"train.seed={seed}") for seed in seeds]
+        rows.append([stage, f"{error(sql, *settings):.2f}", spread(randoms), f"{min(randoms):.2f}"])
+    table(["RMSE", "SVD", "Random", "Best random"], rows)
 
 
-def paths(bench: Bench, trials: int) -> None:
-    # Each observation is one step. A shard takes two whole trials, one after the other, so each has its own paths.
-    job = f"""[tables]
-        Trial = {{ sql = "select value as trial from range({trials})", key = ["trial"] }}
-        Step = {{ sql = "select value as step from range(2000)", key = ["step"] }}
-        Steps = {{ cross = ["Trial", "Step"] }}"""
-    settings = f"epochs=1 batch=1 rounds=1 shards={trials // 2} shuffle=false rate=0.01 schedule=constant precision=f64"
-    shares = "select avg(cast(f < 0.05 as double)), avg(cast(f < 0.01 as double)) from outputs.trial"
-    rows = []
-    for name, formula in FUNCTIONS.items():
-        bench.write(
-            job,
-            f"""observe Steps
-            def f(x, y, pi) = {formula}
-            param Trial.x = random.uniform(-5, 5)
-            param Trial.y = random.uniform(-5, 5)
-            output Trial.f = f(Trial.x, Trial.y, 3.141592653589793)
-            minimize Trial.f""",
-        )
-        rows.append([name])
-        for method in METHODS.values():
-            if any(shard["upstream_rows"] != 2 for shard in bench.train(f"{settings} {method}")["shards"]):
-                raise SystemExit("a trial is split between shards; give an even number")
-            rows[-1].append(" / ".join(f"{100 * share:.1f}" for share in bench.numbers(shares)))
-    table("RAD and SPAD: % of starts that end within 0.05 / 0.01 of the minimum", ["Function", *METHODS], rows)
-
-
-def costs(bench: Bench) -> None:
-    rows = []
-    for config in sorted(REPOSITORY.glob("configs/*/*.toml")):
-        ratios = re.findall(r"in (\S+) times the time", bench.run("check", "--gradient", config=config))
-        rows.append([f"`{config.relative_to(REPOSITORY)}`", *ratios])
-    table("The time of loss and gradient over that of the loss", ["Job", "Ratio"], rows)
+def paths(job: Job, trials: int, reach: float) -> None:
+    ends = {}
+    for function in THEIR_SUCCESSES[0.05]:
+        for method, settings in METHODS.items():
+            job.train(f"model={function.lower()}.adsl", f"vars.trials={trials}", f"vars.reach={reach}", *settings)
+            ends[function, method] = job.column("select f from outputs.Trial")
+    for tolerance, functions in THEIR_SUCCESSES.items():
+        rows = []
+        for function, theirs in functions.items():
+            ours = [100 * statistics.mean(end < tolerance for end in ends[function, method]) for method in METHODS]
+            rows.append([function, *(f"{our:.1f} ({their:.1f})" for our, their in zip(ours, theirs, strict=True))])
+        table([f"ε = {tolerance}", *METHODS], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
-    parser.add_argument("flights", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--only", choices=["gce", "starts", "paths"], help="run one comparison")
+    parser.add_argument("--seeds", type=int, default=20, help="runs behind each mean, at least 2")
+    parser.add_argument("--trials", type=int, default=1000, help="starts for each test function")
+    parser.add_argument("--reach", type=float, default=5, help="how far from 0 each coordinate may start")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        bench, flights = Bench(arguments.binary.resolve(), Path(folder)), arguments.flights.resolve()
-        costs(bench)
-        paths(bench, arguments.trials)
-        starts(bench, flights, arguments.seeds)
-        estimators(bench, flights, arguments.seeds)
+    if arguments.seeds < 2:
+        parser.error("a standard deviation needs at least 2 seeds")
+    comparisons = {
+        "gce": lambda job: estimators(job, range(arguments.seeds)),
+        "starts": lambda job: starts(job, range(arguments.seeds)),
+        "paths": lambda job: paths(job, arguments.trials, arguments.reach),
+    }
+    with tempfile.TemporaryDirectory() as stores:
+        for name, compare in comparisons.items():
+            if arguments.only in [None, name]:
+                compare(Job(arguments.binary.resolve(), name, Path(stores)))
 
 
 if __name__ == "__main__":
