@@ -6,32 +6,28 @@ use std::fs;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Outcome, Run, coordinator, repository};
+use crate::support::{Outcome, Run, Trial, coordinator, repository};
 
-/// A job in a folder of its own.
-struct Job(TempDir);
+/// A trial that is run many times, and read in SQL.
+struct Job(Trial);
 
 impl Job {
     fn new(tables: &str, model: &str) -> Self {
-        let job = Self(TempDir::new().unwrap());
-        job.write("job.toml", &format!("name = 'test'\nmodel = 'model.adsl'\n[tables]\n{tables}"));
-        job.write("model.adsl", model);
-        job
+        Self(Trial::new(tables, model))
     }
 
     fn write(&self, name: &str, text: &str) {
-        fs::write(self.0.path().join(name), text).unwrap();
+        fs::write(self.0.path(name), text).unwrap();
     }
 
     fn run(&self, arguments: &[&str]) -> Outcome {
-        coordinator().args(arguments).arg("--config").arg(self.0.path().join("job.toml")).run()
+        self.0.command(arguments).run()
     }
 
     /// Trains with some keys of `[train]`, and gives the manifest.
     fn train(&self, settings: &str) -> Value {
-        let settings: Vec<String> = settings.split_whitespace().map(|pair| format!("--set=train.{pair}")).collect();
-        let arguments: Vec<&str> = settings.iter().map(String::as_str).chain(["--json"]).collect();
-        serde_json::from_str(&self.run(&arguments).succeeds()).unwrap()
+        let settings = settings.split_whitespace().map(|pair| format!("--set=train.{pair}"));
+        self.0.run(self.0.command(&[]).args(settings)).manifest
     }
 
     fn rows(&self, sql: &str) -> Vec<csv::StringRecord> {
@@ -168,7 +164,7 @@ fn svd_starts_from_the_first_singular_vectors() {
 
 #[test]
 fn the_thesis_models_pass_the_gradient_check_and_train() {
-    for name in ["linear", "bayesian", "retail", "cumulative"] {
+    for name in ["linear", "bayesian", "retail", "exponential", "cumulative"] {
         let (config, store) = (repository(&format!("configs/thesis/{name}.toml")), TempDir::new().unwrap());
         let run = |arguments: &[&str]| {
             coordinator().args(arguments).arg("--config").arg(&config).arg("--store").arg(store.path()).run().succeeds()
