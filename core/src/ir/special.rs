@@ -15,14 +15,17 @@ pub fn polygamma(order: u8, x: f64) -> f64 {
     let n = f64::from(order);
     let factorial = |k: f64| libm::tgamma(k + 1.0);
     let steps = (12.0 + n - x).ceil().max(0.0);
+    let far = x + steps;
     // The largest terms come last, so that they do not swallow the others.
-    let mut sum =
-        (0..steps as u32).rev().map(|step| factorial(n) / libm::pow(x + f64::from(step), n + 1.0)).sum::<f64>();
-    let x = x + steps;
-    sum += if order == 0 { -libm::log(x) } else { factorial(n - 1.0) / libm::pow(x, n) };
-    sum += factorial(n) / (2.0 * libm::pow(x, n + 1.0));
-    for (bernoulli, k) in BERNOULLI.iter().zip((2..).step_by(2).map(f64::from)) {
-        sum += bernoulli * factorial(k + n - 1.0) / (factorial(k) * libm::pow(x, k + n));
+    let mut sum = 0.0;
+    for (term, bernoulli) in BERNOULLI.iter().enumerate().rev() {
+        let k = (2 * term + 2) as f64;
+        sum += bernoulli * factorial(k + n - 1.0) / (factorial(k) * libm::pow(far, k + n));
+    }
+    sum += factorial(n) / (2.0 * libm::pow(far, n + 1.0));
+    sum += if order == 0 { -libm::log(far) } else { factorial(n - 1.0) / libm::pow(far, n) };
+    for step in (0..steps as u32).rev() {
+        sum += factorial(n) / libm::pow(x + f64::from(step), n + 1.0);
     }
     if order.is_multiple_of(2) { -sum } else { sum }
 }
@@ -108,6 +111,7 @@ mod tests {
         for x in [-2.5, 0.01, 1.0, 7.3, 1e4] {
             assert!((polygamma(0, x) - gamma::digamma(x)).abs() < 1e-10, "at {x}");
         }
+        assert!((polygamma(0, 0.107_649_563_379_171_8) + 9.702_246_311_350_305).abs() < 2e-15);
         assert!((polygamma(1, 1.0) - std::f64::consts::PI.powi(2) / 6.0).abs() < 1e-14);
         assert!((polygamma(2, 1.0) + 2.0 * 1.202_056_903_159_594).abs() < 1e-13);
     }
