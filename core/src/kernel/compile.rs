@@ -11,7 +11,7 @@ impl Kernel {
         Self::of_nodes(&graph, &results)
     }
 
-    pub(crate) fn of_nodes(graph: &Graph, results: &[Node]) -> Self {
+    pub fn of_nodes(graph: &Graph, results: &[Node]) -> Self {
         let steps = graph.schedule(results);
         let mut compiler = Compiler {
             graph,

@@ -62,10 +62,11 @@ pub(super) fn gather<S: Real, T: Real>(
         }
     } else {
         for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
-            for (lane, &slot) in slots.iter().enumerate() {
-                for (row, value) in rows.iter_mut().zip(&blocks[slot as usize * stride..][..width]) {
-                    row[lane] = T::of(value.widen());
-                }
+            // Across the lanes first, so that their blocks miss the cache together and not in turn.
+            let mut sources = [blocks; LANES];
+            (0..LANES).for_each(|lane| sources[lane] = &blocks[slots[lane] as usize * stride..][..width]);
+            for (row, values) in (0..width).zip(rows) {
+                (0..LANES).for_each(|lane| values[lane] = T::of(sources[lane][row].widen()));
             }
         }
     }

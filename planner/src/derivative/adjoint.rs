@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use super::call::partials;
-use super::kernel::Kernel;
+use super::kernel::ColumnKernel;
 use super::lower::{Lowering, place_of};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -30,7 +30,7 @@ pub(super) fn adjoint(body: &Expr, variables: &[&Column], shape: Shape, schema: 
     let Lowering { graph, inputs: mut arguments, null_with, .. } = lowering;
     let mut place = |expr: Expr| place_of(expr, &mut arguments);
     let adjoint = Adjoint {
-        kernel: Kernel::compile(&graph, &gradient),
+        kernel: ColumnKernel::compile(&graph, gradient),
         null_with: null_with.into_iter().map(&mut place).collect(),
         variables: variables.iter().map(|&variable| place(variable.clone().into())).collect(),
         shape,
@@ -42,7 +42,7 @@ pub(super) fn adjoint(body: &Expr, variables: &[&Column], shape: Shape, schema: 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Adjoint {
     /// Its inputs are the first arguments.
-    kernel: Kernel,
+    kernel: ColumnKernel,
     /// The arguments whose NULLs are the body's.
     null_with: Vec<usize>,
     /// The argument that is each partial derivative's variable.

@@ -1,74 +1,73 @@
-//! Runs the elementwise part of Adsl over columns, a tile of rows at a time, so that no intermediate value becomes an
-//! array or leaves the cache.
+//! Runs an adjoint over columns with the kernels of training. Each row is an observation.
 
-use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 
-use adsl_core::ir::{Binary, Graph, Input, Node, Op, Ternary, Unary};
+use adsl_core::ir::{Axis, Graph, Input, Node, Op};
+use adsl_core::kernel::{Frame, Kernel, LANES, Lanes, RowMap, Tile};
 
-const TILE: usize = 256;
-
-/// Step i writes register i, and reads only earlier ones.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Kernel {
-    steps: Vec<Op<usize>>,
-    results: Vec<usize>,
+#[derive(Debug)]
+pub(super) struct ColumnKernel {
+    kernel: Kernel,
+    /// What the kernel computes. DataFusion shares the work of calls that are equal.
+    steps: Vec<(Node, Option<Op<Node>>)>,
+    results: Vec<Node>,
 }
 
-/// Calls `$each` with the operation as a constant if it is one of those listed, so that its loop is vectorised.
-macro_rules! specialised {
-    ($op:ident is $($cheap:path)|+ => $each:expr) => {
-        match $op {
-            $($cheap => {
-                let $op = || $cheap;
-                $each
-            })+
-            _ => {
-                let $op = || $op;
-                $each
-            }
-        }
-    };
-}
-
-impl Kernel {
-    pub fn compile(graph: &Graph, results: &[Node]) -> Self {
-        let mut registers = HashMap::new();
-        let steps = graph.ordered(results).into_iter().enumerate().map(|(register, node)| {
-            registers.insert(node, register);
-            graph.op(node).expect("SQL has no scans").map(|operand| registers[&operand])
-        });
-        Self { steps: steps.collect(), results: results.iter().map(|result| registers[result]).collect() }
+impl ColumnKernel {
+    pub fn compile(graph: &Graph, results: Vec<Node>) -> Self {
+        let steps = graph.ordered(&results).into_iter().map(|node| (node, graph.op(node))).collect();
+        Self { kernel: Kernel::of_nodes(graph, &results), steps, results }
     }
 
-    pub fn run(&self, inputs: &[&[f64]], rows: usize) -> Vec<Vec<f64>> {
-        let mut registers = vec![0.0; self.steps.len() * rows.min(TILE)];
+    pub fn run(&self, columns: &[&[f64]], rows: usize) -> Vec<Vec<f64>> {
+        let (mut frame, tile_size) = (Frame::double(&self.kernel), self.kernel.tile_size(|_| 1).max(4 * LANES));
         let mut results: Vec<Vec<f64>> = self.results.iter().map(|_| Vec::with_capacity(rows)).collect();
-        for start in (0..rows).step_by(TILE) {
-            let width = TILE.min(rows - start);
-            for (register, &step) in self.steps.iter().enumerate() {
-                let (earlier, later) = registers.split_at_mut(register * width);
-                let out = &mut later[..width];
-                match step.map(|operand| &earlier[operand * width..][..width]) {
-                    Op::Constant(bits) => out.fill(f64::from_bits(bits)),
-                    Op::Input(Input::Data(id)) => out.copy_from_slice(&inputs[id.index()][start..][..width]),
-                    Op::Unary(op, a) => specialised!(op is Unary::Neg | Unary::Recip | Unary::Sqrt | Unary::Abs => {
-                        out.iter_mut().zip(a).for_each(|(out, &a)| *out = op().apply(a))
-                    }),
-                    Op::Binary(op, a, b) => specialised!(
-                        op is Binary::Add | Binary::Sub | Binary::Mul | Binary::Scale | Binary::Div | Binary::Equal => {
-                            out.iter_mut().zip(a).zip(b).for_each(|((out, &a), &b)| *out = op().apply(a, b))
-                        }
-                    ),
-                    Op::Ternary(op, a, b, c) => specialised!(op is Ternary::If => {
-                        out.iter_mut().zip(a).zip(b).zip(c).for_each(|(((out, &a), &b), &c)| *out = op().apply(a, b, c))
-                    }),
-                    other => unreachable!("SQL is lowered to elementwise operations, not {other:?}"),
-                }
-            }
-            for (result, register) in results.iter_mut().zip(&self.results) {
-                result.extend_from_slice(&registers[register * width..][..width]);
+        for start in (0..rows).step_by(tile_size) {
+            let len = tile_size.min(rows - start);
+            frame.evaluate(&Rows { columns, start, len });
+            for (index, result) in results.iter_mut().enumerate() {
+                result.extend_from_slice(&frame.result(index).as_flattened()[..len]);
             }
         }
         results
+    }
+}
+
+impl PartialEq for ColumnKernel {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.steps, &self.results) == (&other.steps, &other.results)
+    }
+}
+
+impl Eq for ColumnKernel {}
+
+impl Hash for ColumnKernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.steps, &self.results).hash(state);
+    }
+}
+
+struct Rows<'a> {
+    columns: &'a [&'a [f64]],
+    start: usize,
+    len: usize,
+}
+
+impl Tile<f64> for Rows<'_> {
+    fn groups(&self) -> usize {
+        self.len.div_ceil(LANES)
+    }
+
+    fn rows(&self, _: Axis) -> usize {
+        1
+    }
+
+    fn map(&self, _: Axis, _: Axis) -> RowMap<'_> {
+        unreachable!("SQL is lowered to scalars")
+    }
+
+    fn load(&self, input: Input, into: &mut [Lanes<f64>]) {
+        let Input::Data(id) = input else { unreachable!("SQL reads only columns, not {input:?}") };
+        into.as_flattened_mut()[..self.len].copy_from_slice(&self.columns[id.index()][self.start..][..self.len]);
     }
 }
