@@ -1,4 +1,6 @@
 //! Moves values between blocks of table rows and a kernel's lanes: the gather, and its adjoint, the scatter.
+//!
+//! The loops are plain `for`s. A `for_each` may stay a call, which is then compiled without the vector instructions.
 
 use crate::kernel::{LANES, Lanes, Real, Simd, math};
 
@@ -40,19 +42,26 @@ pub(super) fn gather<S: Real, T: Real>(
                 let mut square = [[T::ZERO; LANES]; LANES];
                 for (vector, &slot) in square.iter_mut().zip(slots) {
                     let source = &vectors[slot as usize * (stride / LANES) + part];
-                    (0..LANES).for_each(|row| vector[row] = T::of(source[row].widen()));
+                    for row in 0..LANES {
+                        vector[row] = T::of(source[row].widen());
+                    }
                 }
                 let square = T::transpose(simd, &square);
-                (0..LANES).for_each(|row| _ = rows.get_mut(row).map(|to| *to = square[row]));
+                for (row, values) in square.iter().enumerate() {
+                    if let Some(to) = rows.get_mut(row) {
+                        *to = *values;
+                    }
+                }
             }
         }
     } else if width == 1 && blocks.len() <= FEW {
         for (row, slots) in into.iter_mut().zip(slots) {
             let mut values = [T::ZERO; LANES];
             for (block, value) in (0..).zip(blocks) {
-                (0..LANES).for_each(|lane| {
-                    values[lane] = math::select(slots[lane] == block, T::of(value.widen()), values[lane])
-                });
+                let value = T::of(value.widen());
+                for lane in 0..LANES {
+                    values[lane] = math::select(slots[lane] == block, value, values[lane]);
+                }
             }
             *row = values;
         }
@@ -64,9 +73,13 @@ pub(super) fn gather<S: Real, T: Real>(
         for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
             // Across the lanes first, so that their blocks miss the cache together and not in turn.
             let mut sources = [blocks; LANES];
-            (0..LANES).for_each(|lane| sources[lane] = &blocks[slots[lane] as usize * stride..][..width]);
+            for (source, &slot) in sources.iter_mut().zip(slots) {
+                *source = &blocks[slot as usize * stride..][..width];
+            }
             for (row, values) in (0..width).zip(rows) {
-                (0..LANES).for_each(|lane| values[lane] = T::of(sources[lane][row].widen()));
+                for lane in 0..LANES {
+                    values[lane] = T::of(sources[lane][row].widen());
+                }
             }
         }
     }
@@ -88,7 +101,9 @@ pub(super) fn scatter<T: Real>(
         for (rows, slots) in from.chunks_exact(width).zip(slots) {
             for (part, rows) in rows.chunks(LANES).enumerate() {
                 let mut square = [[T::ZERO; LANES]; LANES];
-                (0..LANES).for_each(|row| square[row] = *rows.get(row).unwrap_or(&[T::ZERO; LANES]));
+                for (row, terms) in square.iter_mut().enumerate() {
+                    *terms = *rows.get(row).unwrap_or(&[T::ZERO; LANES]);
+                }
                 for (&terms, &slot) in T::transpose(simd, &square).iter().zip(slots) {
                     let sums = &mut vectors[slot as usize * (stride / LANES) + part];
                     *sums = math::zip(*sums, terms, |a, b| a + b);
@@ -99,9 +114,9 @@ pub(super) fn scatter<T: Real>(
         for &block in reached {
             let mut sums = [T::ZERO; LANES];
             for (terms, slots) in from.iter().zip(slots) {
-                (0..LANES).for_each(|lane| {
-                    sums[lane] = sums[lane] + math::select(slots[lane] == block, terms[lane], T::ZERO)
-                });
+                for lane in 0..LANES {
+                    sums[lane] = sums[lane] + math::select(slots[lane] == block, terms[lane], T::ZERO);
+                }
             }
             blocks[block as usize] = blocks[block as usize] + total(sums);
         }
