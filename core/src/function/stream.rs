@@ -48,7 +48,7 @@ impl Stream {
         let reduces = |node| !is_vector(node) && graph.operands(node).into_iter().any(is_vector);
         // The number of passes that a node waits for.
         let mut waits: HashMap<Node, usize> = HashMap::default();
-        for nodes in graph.schedule(&results).into_iter().map(|step| step.into_nodes()) {
+        for nodes in graph.schedule(&results).iter().map(|step| step.nodes()) {
             let operands = nodes.iter().flat_map(|&node| graph.operands(node));
             let wait = operands.filter_map(|operand| waits.get(&operand).copied()).max().unwrap_or(0);
             waits.extend(nodes.iter().map(|&node| (node, wait + usize::from(reduces(node)))));

@@ -165,6 +165,13 @@ impl Graph {
         self.entries[state.index()].definition = Definition::State(recurrence);
     }
 
+    /// Changes a node in place, and simplifies nothing, so that no sum changes its order.
+    pub(super) fn redefine(&mut self, node: Node, op: Op<Node>) {
+        let entry = &mut self.entries[node.index()];
+        self.interned.remove(&(entry.definition, entry.axis));
+        entry.definition = Definition::Op(op);
+    }
+
     pub fn last(&mut self, state: Node) -> Node {
         self.intern(Definition::Last(state), Axis::SCALAR)
     }

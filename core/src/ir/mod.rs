@@ -15,6 +15,7 @@ mod single_access;
 mod special;
 mod structure;
 mod verify;
+mod weak_zeros;
 
 pub(crate) use gates::Fork;
 pub use graph::{Definition, Graph, Node, Recurrence};

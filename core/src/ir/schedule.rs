@@ -43,7 +43,7 @@ impl Graph {
     pub fn dependents(&self, results: &[Node], is_source: impl Fn(Node) -> bool) -> HashSet<Node> {
         let mut dependents = HashSet::default();
         for step in self.schedule(results) {
-            let nodes = step.into_nodes();
+            let nodes = step.nodes();
             let depends = |&node: &Node| is_source(node) || self.operands(node).iter().any(|x| dependents.contains(x));
             if nodes.iter().any(depends) {
                 dependents.extend(nodes);
@@ -81,7 +81,7 @@ impl Graph {
 
     /// As [`Self::schedule`], node by node. Only a state comes before one of its operands, its `next`.
     pub fn ordered(&self, results: &[Node]) -> Vec<Node> {
-        self.schedule(results).into_iter().flat_map(Step::into_nodes).collect()
+        self.schedule(results).iter().flat_map(Step::nodes).collect()
     }
 
     fn step(&self, mut nodes: Vec<Node>) -> Step {
@@ -130,10 +130,11 @@ impl Graph {
 }
 
 impl Step {
-    pub(crate) fn into_nodes(self) -> Vec<Node> {
+    /// A scan's states come first.
+    pub(crate) fn nodes(&self) -> Vec<Node> {
         match self {
-            Self::Single(node) => vec![node],
-            Self::Scan { states, body } => [states, body].concat(),
+            Self::Single(node) => vec![*node],
+            Self::Scan { states, body } => [states.as_slice(), body].concat(),
         }
     }
 }

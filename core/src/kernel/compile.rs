@@ -15,7 +15,13 @@ impl Kernel {
         let steps = graph.schedule(results);
         let mut compiler = Compiler {
             graph,
-            kernel: Self { registers: Vec::new(), instructions: Vec::new(), results: Vec::new() },
+            kernel: Self {
+                registers: Vec::new(),
+                instructions: Vec::new(),
+                results: Vec::new(),
+                #[cfg(target_arch = "x86_64")]
+                native: super::native::Native::new(graph, results),
+            },
             escaping: graph.escaping(&steps, results),
             fused: HashSet::default(),
             unread: HashMap::default(),

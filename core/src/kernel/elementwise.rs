@@ -1,4 +1,4 @@
-//! The loops of the elementwise functions, each compiled for every instruction set.
+//! The elementwise functions on vectors of any width, and their loops, each compiled for every instruction set.
 
 use super::math::{self, max, min, scale, select, truth};
 use super::walk::{Memory, Walk};
@@ -8,26 +8,42 @@ use crate::ir::{Binary, Ternary, Unary};
 /// Computes one inner loop of a walk.
 pub(super) type Routine<T> = Box<dyn Fn(&Memory<T>, &Walk, usize)>;
 
-pub(super) fn routine<T: Real>(function: Function, simd: Simd) -> Routine<T> {
-    // A routine from a function of three vectors.
+/// Builds code around a function of three vectors of `N` lanes, which must be inlined into it.
+pub(super) trait Wrapper<T, const N: usize> {
+    type Wrapped;
+
+    fn wrap(self, function: impl Fn([[T; N]; 3]) -> [T; N] + Send + Sync + 'static) -> Self::Wrapped;
+}
+
+impl<T: Real> Wrapper<T, LANES> for Simd {
+    type Wrapped = Routine<T>;
+
+    fn wrap(self, function: impl Fn([Lanes<T>; 3]) -> Lanes<T> + 'static) -> Routine<T> {
+        self.compile(
+            #[inline(always)]
+            move |memory: &Memory<T>, walk: &Walk, outer: usize| {
+                let [to, a, b, c] = walk.even_runs(memory, outer);
+                for index in 0..to.len() {
+                    to.at(index).set(function([a.at(index).get(), b.at(index).get(), c.at(index).get()]));
+                }
+            },
+        )
+    }
+}
+
+pub(super) fn wrapped<T: Real, const N: usize, W: Wrapper<T, N>>(function: Function, wrapper: W) -> W::Wrapped {
     macro_rules! vectors {
         (|$operands:ident| $result:expr) => {
-            simd.compile(
+            wrapper.wrap(
                 #[inline(always)]
-                move |memory: &Memory<T>, walk: &Walk, outer: usize| {
-                    let [to, a, b, c] = walk.even_runs(memory, outer);
-                    for index in 0..to.len() {
-                        let $operands = [a.at(index).get(), b.at(index).get(), c.at(index).get()];
-                        to.at(index).set($result);
-                    }
-                },
+                move |$operands| $result,
             )
         };
     }
     macro_rules! lanes {
         ($operands:ident, |$($name:pat_param),+| $lane:expr) => {{
             let mut result = $operands[0];
-            for lane in 0..LANES {
+            for lane in 0..N {
                 let [$($name),+, ..] = [$operands[0][lane], $operands[1][lane], $operands[2][lane]];
                 result[lane] = $lane;
             }
@@ -42,8 +58,7 @@ pub(super) fn routine<T: Real>(function: Function, simd: Simd) -> Routine<T> {
         ($($lane:tt)+) => {
             vectors!(|operands| {
                 let result = lanes!(operands, $($lane)+);
-                let all_positive = operands[0].iter().fold(true, |all, &x| all & is_positive(x));
-                if all_positive { result } else { patch(function, result, &operands, is_positive) }
+                if T::are_normal(&operands[0]) { result } else { patch(function, result, &operands, is_positive) }
             })
         };
     }
@@ -52,7 +67,14 @@ pub(super) fn routine<T: Real>(function: Function, simd: Simd) -> Routine<T> {
         Function::Unary(Unary::Neg) => each!(|a| -a),
         Function::Unary(Unary::Recip) => each!(|a| T::ONE / a),
         Function::Unary(Unary::Exp) => each!(|a| math::exp(a)),
-        Function::Unary(Unary::Log) => each!(|a| math::log(a)),
+        Function::Unary(Unary::Log) => vectors!(|operands| {
+            // The checks for zeros, infinities and subnormals take as long as the rest, and are seldom needed.
+            if T::are_normal(&operands[0]) {
+                lanes!(operands, |a| math::log_of_parts(a.split()))
+            } else {
+                lanes!(operands, |a| math::log(a))
+            }
+        }),
         Function::Unary(Unary::Log1p) => each!(|a| math::log1p(a)),
         Function::Unary(Unary::Expm1) => each!(|a| math::expm1(a)),
         Function::Unary(Unary::Sqrt) => each!(|a| a.sqrt()),
@@ -103,8 +125,13 @@ fn is_positive<T: Real>(x: T) -> bool {
 
 /// Computes a function by its plain definition, in the lanes whose first operand is not `done`.
 #[inline(never)]
-fn patch<T: Real>(function: Function, mut result: Lanes<T>, operands: &[Lanes<T>; 3], done: fn(T) -> bool) -> Lanes<T> {
-    for lane in (0..LANES).filter(|&lane| !done(operands[0][lane])) {
+fn patch<T: Real, const N: usize>(
+    function: Function,
+    mut result: [T; N],
+    operands: &[[T; N]; 3],
+    done: fn(T) -> bool,
+) -> [T; N] {
+    for lane in (0..N).filter(|&lane| !done(operands[0][lane])) {
         let [a, b, c] = operands.each_ref().map(|operand| operand[lane].widen());
         result[lane] = T::of(match function {
             Function::Unary(op) => op.apply(a),

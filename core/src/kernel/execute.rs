@@ -122,7 +122,7 @@ fn aggregate<T: Real>(
     }
 }
 
-/// Combines `term(a, b)` over all rows. Even and odd rows have a total each, to hide the latency of an addition.
+/// Combines `term(a, b)` over all rows.
 #[inline(always)]
 fn reduce<T: Real>(
     [a, b]: [Run<T>; 2],
@@ -130,9 +130,9 @@ fn reduce<T: Real>(
     term: impl Fn(T, T) -> T + Copy,
     combine: impl Fn(T, T) -> T + Copy,
 ) -> Lanes<T> {
-    let (mut even, mut odd) = ([identity; LANES], [identity; LANES]);
+    let mut total = [identity; LANES];
     for row in 0..a.len() {
-        (even, odd) = (odd, math::zip(even, math::zip(a.at(row).get(), b.at(row).get(), term), combine));
+        total = math::zip(total, math::zip(a.at(row).get(), b.at(row).get(), term), combine);
     }
-    math::zip(even, odd, combine)
+    total
 }

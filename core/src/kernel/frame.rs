@@ -1,6 +1,6 @@
 //! The memory of a kernel's registers, and where each instruction finds its operands in it.
 
-use super::elementwise::{Routine, routine};
+use super::elementwise::{Routine, wrapped};
 use super::walk::{Track, Walk};
 use super::{Elementwise, Instruction, Kernel, LANES, Lanes, Real, Register, Simd, Storage, Tile};
 use crate::ir::Axis;
@@ -38,7 +38,7 @@ impl<'k> Frame<'k, f64> {
 impl<'k, T: Real> Frame<'k, T> {
     pub(crate) fn new(kernel: &'k Kernel, simd: Simd) -> Self {
         let routines =
-            kernel.instructions.iter().flat_map(Instruction::steps).map(|step| routine(step.function, simd)).collect();
+            kernel.instructions.iter().flat_map(Instruction::steps).map(|step| wrapped(step.function, simd)).collect();
         let (walks, memory, shape, places) = Default::default();
         Self { kernel, simd, routines, walks, memory, axes: kernel.axes(), shape, places }
     }

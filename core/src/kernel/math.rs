@@ -2,7 +2,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::{LANES, Lanes, Real};
+use super::Real;
 use crate::ir::BERNOULLI;
 
 /// ln 2 in two parts. The first is so short that its product with an exponent is exact.
@@ -24,8 +24,8 @@ const EXP_SERIES: [f64; 12] = {
 };
 
 #[inline(always)]
-pub fn zip<T: Real>(mut a: Lanes<T>, b: Lanes<T>, function: impl Fn(T, T) -> T) -> Lanes<T> {
-    for lane in 0..LANES {
+pub fn zip<T: Real, const N: usize>(mut a: [T; N], b: [T; N], function: impl Fn(T, T) -> T) -> [T; N] {
+    for lane in 0..N {
         a[lane] = function(a[lane], b[lane]);
     }
     a
@@ -96,18 +96,22 @@ pub fn expm1<T: Real>(x: T) -> T {
     (q * half + (half - T::of(0.5))) * T::of(2.0)
 }
 
-/// log m = 2 (s + s³/3 + s⁵/5 + …), with s = (m − 1) / (m + 1)
 #[inline(always)]
 pub fn log<T: Real>(x: T) -> T {
     const BOOST: u32 = 60;
     let is_subnormal = x < T::MIN_POSITIVE;
     let (m, e) = (x * select(is_subnormal, T::of((1_u64 << BOOST) as f64), T::ONE)).split();
-    let e = e - select(is_subnormal, T::of(BOOST.into()), T::ZERO);
-    let s = (m - T::ONE) / (m + T::ONE);
-    let log_m = s * polynomial(s * s, [5, 11], |n| 2.0 / (2 * n + 1) as f64);
-    let regular = e * T::of(LN_2_HEAD) + (log_m + e * T::of(LN_2_TAIL));
+    let regular = log_of_parts((m, e - select(is_subnormal, T::of(BOOST.into()), T::ZERO)));
     let irregular = select(x == T::ZERO, T::of(f64::NEG_INFINITY), T::of(f64::NAN));
     select(x > T::ZERO, select(x < T::of(f64::INFINITY), regular, x), irregular)
+}
+
+/// log (m × 2^e), where log m = 2 (s + s³/3 + s⁵/5 + …), with s = (m − 1) / (m + 1)
+#[inline(always)]
+pub fn log_of_parts<T: Real>((m, e): (T, T)) -> T {
+    let s = (m - T::ONE) / (m + T::ONE);
+    let log_m = s * polynomial(s * s, [5, 11], |n| 2.0 / (2 * n + 1) as f64);
+    e * T::of(LN_2_HEAD) + (log_m + e * T::of(LN_2_TAIL))
 }
 
 /// The second term gives back what rounding 1 + x lost.

@@ -1,6 +1,7 @@
 //! Runs Adsl programs on many observations at once. This is the only module with `unsafe` code.
 //!
 //! A kernel is a short list of precompiled vector operations over registers that are small enough to stay in cache.
+//! Training on x86-64 goes further, and runs machine code that `native` generates from the same graph.
 //! Lanes always run across observations, so sums and scans need no shuffles and keep their order.
 //!
 //! The bits do not depend on the CPU: there are always [`LANES`] logical lanes, a multiplication is never fused with
@@ -10,9 +11,12 @@
 
 mod compile;
 mod elementwise;
+mod engine;
 mod execute;
 mod frame;
 pub(crate) mod math;
+#[cfg(target_arch = "x86_64")]
+mod native;
 mod real;
 mod simd;
 #[cfg(test)]
@@ -21,10 +25,11 @@ mod walk;
 
 use crate::ir::{Aggregator, Axis, Binary, Direction, Input, Ternary, Unary};
 
+pub(crate) use engine::Engine;
 pub use frame::Frame;
 pub use real::Real;
 pub use simd::Simd;
-pub(crate) use simd::prefetch;
+pub(crate) use simd::{SQUARE, prefetch};
 
 pub const LANES: usize = 16;
 
@@ -47,12 +52,14 @@ pub enum RowMap<'a> {
     PerLane(&'a [Lanes<u32>]),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Kernel {
     registers: Vec<Storage>,
     instructions: Vec<Instruction>,
     /// Each has a row for every row of its axis.
     results: Vec<Register>,
+    #[cfg(target_arch = "x86_64")]
+    native: native::Native,
 }
 
 type Register = usize;
@@ -109,7 +116,7 @@ struct Elementwise {
     from: [Register; 3],
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Function {
     Copy,
     Unary(Unary),
@@ -123,7 +130,7 @@ enum Function {
     MinusProduct(Product),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Product {
     Mul,
     Scale,

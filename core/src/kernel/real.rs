@@ -2,10 +2,10 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{LANES, Lanes, Simd};
+use bytemuck::Pod;
 
 pub trait Real:
-    Copy
+    Pod
     + Default
     + PartialOrd
     + Add<Output = Self>
@@ -15,7 +15,6 @@ pub trait Real:
     + Neg<Output = Self>
     + Send
     + Sync
-    + 'static
 {
     const ZERO: Self;
     const ONE: Self;
@@ -36,11 +35,12 @@ pub trait Real:
     fn half_power_of_two(self) -> Self;
     /// `(m, e)` such that a normal, positive number is m × 2^e, with √½ ≤ m < √2.
     fn split(self) -> (Self, Self);
-    fn transpose(simd: Simd, square: &[Lanes<Self>; LANES]) -> [Lanes<Self>; LANES];
+    /// Whether all are positive, finite and not subnormal.
+    fn are_normal<const N: usize>(numbers: &[Self; N]) -> bool;
 }
 
 macro_rules! real {
-    ($float:ident, $signed:ty, $transpose:expr) => {
+    ($float:ident, $signed:ty) => {
         impl Real for $float {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
@@ -74,9 +74,15 @@ macro_rules! real {
                 (Self::from_bits(mantissa), exponent as i32 as Self)
             }
 
+            /// In integers, as the compiler would compare floats one lane at a time.
             #[inline(always)]
-            fn transpose(simd: Simd, square: &[Lanes<Self>; LANES]) -> [Lanes<Self>; LANES] {
-                $transpose(simd, square)
+            fn are_normal<const N: usize>(numbers: &[Self; N]) -> bool {
+                let mut margins = 0;
+                for number in numbers {
+                    margins |= number.to_bits().wrapping_sub($float::MIN_POSITIVE.to_bits());
+                    margins |= Self::MAX.to_bits().wrapping_sub(number.to_bits());
+                }
+                margins.cast_signed() >= 0
             }
         }
     };
@@ -88,5 +94,5 @@ macro_rules! real {
     };
 }
 
-real!(f32, i32, Simd::transpose_singles);
-real!(f64, i64, Simd::transpose_portably);
+real!(f32, i32);
+real!(f64, i64);

@@ -2,9 +2,12 @@
 
 use std::sync::LazyLock;
 
+use super::Real;
 use super::elementwise::Routine;
 use super::walk::{Memory, Walk};
-use super::{LANES, Lanes, Real};
+
+/// The side of the squares that are transposed.
+pub(crate) const SQUARE: usize = 8;
 
 /// Proof that the CPU has an instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +54,11 @@ impl Simd {
         }
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn has_avx2(self) -> bool {
+        self.0 != Level::Portable
+    }
+
     /// Runs `work`, compiled for this instruction set. It, and all that it calls, must be `#[inline(always)]`.
     #[inline(always)]
     pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
@@ -80,19 +88,12 @@ impl Simd {
 
     /// The compiler finds the vector form of everything else by itself.
     #[inline(always)]
-    pub(super) fn transpose_singles(self, square: &[Lanes<f32>; LANES]) -> [Lanes<f32>; LANES] {
-        match self.0 {
-            Level::Portable => self.transpose_portably(square),
+    pub(crate) fn transpose<T: Real>(self, square: [&[T; SQUARE]; SQUARE]) -> [[T; SQUARE]; SQUARE] {
+        #[cfg(target_arch = "x86_64")]
+        if self.has_avx2() {
             // SAFETY: a `Simd` exists only for features that were detected.
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { x86::transpose_avx2(square) },
-            // SAFETY: as above.
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => unsafe { x86::transpose_avx512(square) },
+            return unsafe { x86::transpose(square) };
         }
-    }
-
-    pub(super) fn transpose_portably<T: Real>(self, square: &[Lanes<T>; LANES]) -> [Lanes<T>; LANES] {
         std::array::from_fn(|row| std::array::from_fn(|column| square[column][row]))
     }
 }
@@ -113,10 +114,13 @@ pub(crate) fn prefetch<T>(items: &[T]) {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{LANES, Lanes, Memory, Routine, Walk};
+    use bytemuck::{bytes_of, bytes_of_mut, pod_read_unaligned};
+
+    use super::{Memory, Real, Routine, SQUARE, Walk};
 
     pub fn has_avx512() -> bool {
-        is_x86_feature_detected!("avx512f")
+        is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vl")
@@ -143,46 +147,47 @@ mod x86 {
         Box::new(move |memory, walk, outer| work(memory, walk, outer))
     }
 
-    /// Interleaving the two halves of a square rotates the bits of each element's index. Four rotations swap the
-    /// row's bits with the column's.
-    #[inline]
-    #[target_feature(enable = "avx512f")]
-    pub fn transpose_avx512(square: &[Lanes<f32>; LANES]) -> [Lanes<f32>; LANES] {
-        let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-        let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
-        let mut rows: [__m512; LANES] = bytemuck::must_cast(*square);
-        for _ in 0..4 {
-            let before = rows;
-            for pair in 0..LANES / 2 {
-                rows[2 * pair] = _mm512_permutex2var_ps(before[pair], low, before[pair + LANES / 2]);
-                rows[2 * pair + 1] = _mm512_permutex2var_ps(before[pair], high, before[pair + LANES / 2]);
-            }
-        }
-        bytemuck::must_cast(rows)
-    }
-
-    /// As above, for each 8 × 8 quarter.
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    pub fn transpose_avx2(square: &[Lanes<f32>; LANES]) -> [Lanes<f32>; LANES] {
-        let halves: [[__m256; 2]; LANES] = bytemuck::must_cast(*square);
-        let mut transposed = halves;
-        for (down, across) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
-            let mut rows: [__m256; 8] = std::array::from_fn(|row| halves[8 * down + row][across]);
-            for _ in 0..3 {
-                let before = rows;
-                for pair in 0..4 {
-                    let low = _mm256_unpacklo_ps(before[pair], before[pair + 4]);
-                    let high = _mm256_unpackhi_ps(before[pair], before[pair + 4]);
-                    rows[2 * pair] = _mm256_permute2f128_ps::<0x20>(low, high);
-                    rows[2 * pair + 1] = _mm256_permute2f128_ps::<0x31>(low, high);
+    /// Shuffles are quick only within each half of a register, so the halves are loaded from two rows.
+    ///
+    /// # Safety
+    /// The CPU must have AVX2.
+    #[inline(always)]
+    pub unsafe fn transpose<T: Real>(square: [&[T; SQUARE]; SQUARE]) -> [[T; SQUARE]; SQUARE] {
+        let mut transposed = [[T::ZERO; SQUARE]; SQUARE];
+        // SAFETY: the caller vouches for the instructions, and none of them takes a pointer.
+        unsafe {
+            let halves = |low: usize, high: usize, piece: usize| {
+                let half = |row: usize| pod_read_unaligned(&bytes_of(square[row])[16 * piece..][..16]);
+                _mm256_set_m128(half(high), half(low))
+            };
+            if T::IS_SINGLE {
+                for piece in 0..2 {
+                    let [a, b, c, d] =
+                        [halves(0, 4, piece), halves(1, 5, piece), halves(2, 6, piece), halves(3, 7, piece)];
+                    let (ab, cd) = (interleave(a, c), interleave(b, d));
+                    let rows = [interleave(ab[0], cd[0]), interleave(ab[1], cd[1])];
+                    bytes_of_mut(&mut transposed)[128 * piece..][..128].copy_from_slice(bytes_of(&rows));
+                }
+            } else {
+                for piece in 0..4 {
+                    for side in 0..2 {
+                        let a = _mm256_castps_pd(halves(4 * side, 4 * side + 2, piece));
+                        let b = _mm256_castps_pd(halves(4 * side + 1, 4 * side + 3, piece));
+                        bytes_of_mut(&mut transposed[2 * piece])[32 * side..][..32]
+                            .copy_from_slice(bytes_of(&_mm256_unpacklo_pd(a, b)));
+                        bytes_of_mut(&mut transposed[2 * piece + 1])[32 * side..][..32]
+                            .copy_from_slice(bytes_of(&_mm256_unpackhi_pd(a, b)));
+                    }
                 }
             }
-            for (row, half) in rows.into_iter().enumerate() {
-                transposed[8 * across + row][down] = half;
-            }
         }
-        bytemuck::must_cast(transposed)
+        transposed
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn interleave(a: __m256, b: __m256) -> [__m256; 2] {
+        [_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b)]
     }
 }
 
@@ -192,10 +197,15 @@ mod tests {
 
     #[test]
     fn every_instruction_set_transposes() {
-        let square = std::array::from_fn(|row| std::array::from_fn(|column| (row * LANES + column) as f32));
+        fn check<T: Real>(simd: Simd) {
+            let square: [[T; SQUARE]; SQUARE] =
+                std::array::from_fn(|row| std::array::from_fn(|column| T::of((row * SQUARE + column) as f64)));
+            let transposed = simd.transpose(square.each_ref());
+            assert!((0..SQUARE).all(|row| (0..SQUARE).all(|column| transposed[row][column] == square[column][row])));
+        }
         for simd in Simd::available() {
-            let transposed = simd.transpose_singles(&square);
-            assert!((0..LANES).all(|row| (0..LANES).all(|column| transposed[row][column] == square[column][row])));
+            check::<f32>(simd);
+            check::<f64>(simd);
         }
     }
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::feed::ShardTile;
-use super::optimizer::Working;
+use super::working::Working;
 use super::{Objective, Shard};
 use crate::ir::{Axis, Definition, Direction, Graph, Node, Op, ParameterId, Ternary};
 use crate::kernel::{Frame, Kernel, LANES, Real, RowMap, Simd, Tile};

@@ -4,8 +4,8 @@ use rand::{RngCore, SeedableRng};
 use rand_xoshiro::SplitMix64;
 
 use super::batch::TileArrays;
-use super::optimizer::Working;
 use super::transfer::gather;
+use super::working::Working;
 use super::{Batch, Feed, Shard, Trained};
 use crate::ir::{Axis, Input};
 use crate::kernel::{LANES, Lanes, Real, RowMap, Simd, Tile};
@@ -51,7 +51,7 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
                     let working = &self.working[place];
                     gather(
                         self.simd,
-                        &working.cells[0],
+                        working.values(),
                         working.width,
                         slots(self.shard.placements[place].lookup),
                         into,

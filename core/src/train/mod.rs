@@ -13,6 +13,7 @@ mod round;
 mod shard;
 mod state;
 mod transfer;
+mod working;
 
 pub use batch::{Batch, Reached, TileData};
 pub use blame::Fault;

@@ -1,7 +1,9 @@
 //! The compiled forms of a model's loss.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::Delta;
 use super::paths::Gated;
 use crate::ir::{Axis, Binary, Input, ParameterId, Program};
 use crate::kernel::Kernel;
@@ -20,6 +22,8 @@ pub struct Objective {
     pub staged: Vec<Staged>,
     /// What steps run in place of `kernel`, if they follow only some paths.
     pub(super) gated: Option<Gated>,
+    hasty: Kernel,
+    needs_strong_zeros: AtomicBool,
     curvature: OnceLock<Kernel>,
 }
 
@@ -42,7 +46,23 @@ impl Objective {
         };
         let trained = parameters.into_iter().map(trained).collect();
         let gated = (train.paths != Paths::All).then(|| Gated::new(&loss));
-        Self { kernel: Kernel::new(&adjoint), loss, adjoint, trained, staged, gated, curvature: OnceLock::new() }
+        let (graph, results) = adjoint.graph();
+        let kernel = Kernel::of_nodes(&graph, &results);
+        let hasty = Kernel::of_nodes(&graph.with_weak_zeros(&results), &results);
+        let (needs_strong_zeros, curvature) = Default::default();
+        Self { loss, adjoint, kernel, trained, staged, gated, hasty, needs_strong_zeros, curvature }
+    }
+
+    /// Gives what `run` makes of `kernel`, but tries a quicker one first, which can err only by giving NaN.
+    pub(super) fn speculate(&self, run: impl Fn(&Kernel) -> Delta) -> Delta {
+        if self.needs_strong_zeros.load(Ordering::Relaxed) {
+            return run(&self.kernel);
+        }
+        Some(run(&self.hasty)).filter(Delta::is_finite).unwrap_or_else(|| {
+            let delta = run(&self.kernel);
+            self.needs_strong_zeros.fetch_or(delta.is_finite(), Ordering::Relaxed);
+            delta
+        })
     }
 
     /// Like `kernel`, with the Hessian's diagonal in place of the gradient.

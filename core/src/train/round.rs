@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::blame::{Fault, Tracer};
 use super::feed::ShardTile;
-use super::optimizer::{Step, Working};
+use super::optimizer::Step;
 use super::paths::Gated;
 use super::transfer::{scatter, scatter_uniform};
+use super::working::Working;
 use super::{Batch, Cells, Change, Delta, Objective, Part, Placement, Plan, Reached, Shard};
-use crate::kernel::{Frame, Kernel, Real, Simd, prefetch};
-use crate::settings::{Estimator, Paths, Precision, Schedule};
+use crate::kernel::{Engine, Kernel, Real, Simd, prefetch};
+use crate::settings::{Estimator, Optimizer, Paths, Precision, Schedule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Task {
@@ -97,12 +98,8 @@ impl<'a> Visit<'a> {
     /// Runs the task, from the cells of [`Self::rows`].
     pub fn run(&self, start: &[Cells], simd: Simd) -> Result<Delta, NotFinite> {
         match (self.task, self.plan.precision) {
-            (Task::Round(_), Precision::F32) => self.run_checked::<f32>(start, simd),
-            (Task::Round(_) | Task::Gradient { is_trial: false }, _) => self.run_checked::<f64>(start, simd),
-            (Task::Gradient { is_trial: true }, _) => {
-                Ok(Runner::<f64>::new(self, &self.objective.kernel, start, simd).run())
-            }
-            (Task::Curvature, _) => Ok(Runner::<f64>::new(self, self.objective.curvature(), start, simd).run()),
+            (Task::Round(_), Precision::F32) => self.run_in::<f32>(start, simd),
+            _ => self.run_in::<f64>(start, simd),
         }
     }
 
@@ -117,31 +114,36 @@ impl<'a> Visit<'a> {
         self.objective.gated.as_ref().filter(|_| matches!(self.task, Task::Round(_)))
     }
 
-    /// A task that goes wrong is run again, with a search for the culprit before each batch.
-    fn run_checked<T: Real>(&self, start: &[Cells], simd: Simd) -> Result<Delta, NotFinite> {
+    fn run_in<T: Real>(&self, start: &[Cells], simd: Simd) -> Result<Delta, NotFinite> {
+        let run = |kernel: &Kernel| Runner::<T>::new(self, kernel, start, simd).run();
+        let delta = match (self.task, self.gated()) {
+            (Task::Curvature, _) => run(self.objective.curvature()),
+            (_, Some(gated)) => run(&gated.kernel),
+            (_, None) => self.objective.speculate(run),
+        };
+        let may_be_infinite = matches!(self.task, Task::Curvature | Task::Gradient { is_trial: true });
+        if may_be_infinite || delta.is_finite() { Ok(delta) } else { Err(self.blame::<T>(start, simd)) }
+    }
+
+    /// Runs a task that went wrong again, with a search for the culprit before each batch.
+    fn blame<T: Real>(&self, start: &[Cells], simd: Simd) -> NotFinite {
         let kernel = self.gated().map_or(&self.objective.kernel, |gated| &gated.kernel);
-        let runner = || Runner::<T>::new(self, kernel, start, simd);
-        let delta = runner().run();
-        let numbers = delta.changes.iter().flat_map(|change| change.cells.columns()).flatten();
-        if numbers.chain([&delta.loss]).all(|number| number.is_finite()) {
-            return Ok(delta);
-        }
-        let (mut careful, tracer) = (runner(), Tracer::new(self.objective));
+        let (mut careful, tracer) = (Runner::<T>::new(self, kernel, start, simd), Tracer::new(self.objective));
         for (place, &batch) in self.batches.iter().enumerate() {
             let first = batch * self.plan.batch as usize;
             if let Some(fault) = tracer.search(self.shard, batch, first, self.epoch(), &careful.working) {
-                return Err(NotFinite::Observation(fault));
+                return NotFinite::Observation(fault);
             }
             careful.take(place);
         }
-        Err(NotFinite::Overflow)
+        NotFinite::Overflow
     }
 }
 
 struct Runner<'a, T> {
     visit: &'a Visit<'a>,
     simd: Simd,
-    frame: Frame<'a, T>,
+    engine: Engine<'a, T>,
     working: Vec<Working<T>>,
     /// By lookup: what the current batch reaches, and the current tile's slots.
     reached: Vec<Reached>,
@@ -161,18 +163,25 @@ impl<'a, T: Real> Runner<'a, T> {
                 let rows = working.rows(&visit.reached[placement.lookup].blocks);
                 rows.zip(column).for_each(|(row, &number)| working.cells[field][row] = T::of(number));
             }
+            if matches!(visit.task, Task::Round(_)) && visit.plan.optimizer == Optimizer::Adam {
+                simd.run(
+                    #[inline(always)]
+                    || working.weigh(),
+                );
+            }
             working
         };
         let working = visit.shard.placements.iter().zip(start).map(load).collect();
         let (reached, slots) = (vec![Reached::default(); lookups.len()], vec![Vec::new(); lookups.len()]);
         let (gates, gradients) = (Vec::new(), kernel.result_count() - 1);
-        Self { visit, simd, frame: Frame::new(kernel, simd), working, reached, slots, gates, gradients, loss: 0.0 }
+        let engine = Engine::new(kernel, simd, visit.shard.tile_maps.is_empty());
+        Self { visit, simd, engine, working, reached, slots, gates, gradients, loss: 0.0 }
     }
 
     fn run(mut self) -> Delta {
         (0..self.visit.batches.len()).for_each(|place| self.take(place));
         match self.visit.task {
-            Task::Round(_) => self.delta(|working| working.cells.each_ref().map(Vec::as_slice)),
+            Task::Round(_) => self.delta(|working| std::array::from_fn(|field| &working.cells[field][..])),
             Task::Gradient { .. } | Task::Curvature => self.delta(|working| [&working.gradient, &[], &[], &[]]),
         }
     }
@@ -259,7 +268,7 @@ impl<'a, T: Real> Runner<'a, T> {
                         batch.indexes(array, slots);
                     }
                     let (trained, working) = (&objective.trained, &self.working);
-                    self.frame.run(&ShardTile {
+                    self.engine.run(&ShardTile {
                         simd,
                         shard,
                         batch,
@@ -274,12 +283,12 @@ impl<'a, T: Real> Runner<'a, T> {
                     first += observations;
 
                     let mut loss = [T::ZERO];
-                    scatter_uniform(&mut loss, observations, self.frame.result(0));
+                    scatter_uniform(&mut loss, observations, self.engine.result(0));
                     self.loss += loss[0].widen();
                     for (index, (working, placement)) in
                         self.working[..self.gradients].iter_mut().zip(&shard.placements).enumerate()
                     {
-                        let (lookup, gradient) = (placement.lookup, self.frame.result(1 + index));
+                        let (lookup, gradient) = (placement.lookup, self.engine.result(1 + index));
                         if shard.lookups[lookup].is_uniform {
                             scatter_uniform(&mut working.gradient, observations, gradient);
                         } else {

@@ -70,6 +70,13 @@ impl Cells {
     }
 }
 
+impl Delta {
+    pub(super) fn is_finite(&self) -> bool {
+        let numbers = self.changes.iter().flat_map(|change| change.cells.columns()).flatten();
+        numbers.chain([&self.loss]).all(|number| number.is_finite())
+    }
+}
+
 impl State {
     /// Moves each row by the mean of the shards' changes to it, weighted by reach and summed in shard order.
     pub fn merge(&mut self, deltas: &[Delta], trained: &[Trained], precision: Precision) {

@@ -2,9 +2,9 @@
 //!
 //! The loops are plain `for`s. A `for_each` may stay a call, which is then compiled without the vector instructions.
 
-use crate::kernel::{LANES, Lanes, Real, Simd, math};
+use crate::kernel::{LANES, Lanes, Real, SQUARE, Simd, math};
 
-/// From this width on, a block is padded to whole vectors and in `f32` is moved by transposing.
+/// From this width on, a block is padded to whole vectors and moved by transposing.
 const WIDE: usize = 8;
 
 /// With this few rows, comparing every lane with each is quicker than going lane by lane.
@@ -35,21 +35,25 @@ pub(super) fn gather<S: Real, T: Real>(
                 *row = [T::of(value.widen()); LANES];
             }
         }
-    } else if is_wide(width) && T::IS_SINGLE {
-        let vectors = blocks.as_chunks::<LANES>().0;
+    } else if is_wide(width) {
+        let (pieces, squares) = (blocks.as_chunks::<SQUARE>().0, width.div_ceil(SQUARE));
         for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
-            for (part, rows) in rows.chunks_mut(LANES).enumerate() {
-                let mut square = [[T::ZERO; LANES]; LANES];
-                for (vector, &slot) in square.iter_mut().zip(slots) {
-                    let source = &vectors[slot as usize * (stride / LANES) + part];
-                    for row in 0..LANES {
-                        vector[row] = T::of(source[row].widen());
-                    }
+            for (side, slots) in slots.as_chunks::<SQUARE>().0.iter().enumerate() {
+                let mut sources = [&pieces[..squares]; SQUARE];
+                for (source, &slot) in sources.iter_mut().zip(slots) {
+                    *source = &pieces[slot as usize * (stride / SQUARE)..][..squares];
                 }
-                let square = T::transpose(simd, &square);
-                for (row, values) in square.iter().enumerate() {
-                    if let Some(to) = rows.get_mut(row) {
-                        *to = *values;
+                for (piece, rows) in (0..squares).zip(rows.chunks_mut(SQUARE)) {
+                    let mut square = [&sources[0][piece]; SQUARE];
+                    for lane in 0..SQUARE {
+                        square[lane] = &sources[lane][piece];
+                    }
+                    for (row, values) in simd.transpose(square).iter().enumerate() {
+                        if let Some(to) = rows.get_mut(row) {
+                            for lane in 0..SQUARE {
+                                to[side * SQUARE + lane] = T::of(values[lane].widen());
+                            }
+                        }
                     }
                 }
             }
@@ -96,17 +100,19 @@ pub(super) fn scatter<T: Real>(
     from: &[Lanes<T>],
 ) {
     let stride = block_stride(width);
-    if is_wide(width) && T::IS_SINGLE {
-        let vectors = blocks.as_chunks_mut::<LANES>().0;
+    if is_wide(width) {
+        let (pieces, zeros) = (blocks.as_chunks_mut::<SQUARE>().0, [T::ZERO; SQUARE]);
         for (rows, slots) in from.chunks_exact(width).zip(slots) {
-            for (part, rows) in rows.chunks(LANES).enumerate() {
-                let mut square = [[T::ZERO; LANES]; LANES];
-                for (row, terms) in square.iter_mut().enumerate() {
-                    *terms = *rows.get(row).unwrap_or(&[T::ZERO; LANES]);
-                }
-                for (&terms, &slot) in T::transpose(simd, &square).iter().zip(slots) {
-                    let sums = &mut vectors[slot as usize * (stride / LANES) + part];
-                    *sums = math::zip(*sums, terms, |a, b| a + b);
+            for (side, slots) in slots.as_chunks::<SQUARE>().0.iter().enumerate() {
+                for (piece, rows) in rows.chunks(SQUARE).enumerate() {
+                    let mut square = [&zeros; SQUARE];
+                    for (row, terms) in square.iter_mut().enumerate() {
+                        *terms = rows.get(row).map_or(&zeros, |terms| &terms.as_chunks().0[side]);
+                    }
+                    for (&terms, &slot) in simd.transpose(square).iter().zip(slots) {
+                        let sums = &mut pieces[slot as usize * (stride / SQUARE) + piece];
+                        *sums = math::zip(*sums, terms, |a, b| a + b);
+                    }
                 }
             }
         }

@@ -1,0 +1,173 @@
+//! Assigns registers within a block. When none is free, the value that is needed last gives way (Belady's rule).
+
+use super::block::{Block, Call, Statement, Value};
+use super::layout::{Layout, Place};
+use super::primitives::Primitive;
+use crate::ir::{Axis, Direction};
+
+/// Each is a pair of the CPU's.
+const REGISTERS: usize = 8;
+/// How many of them may hold a loop's states and totals from row to row.
+const MOST_PINNED: usize = 4;
+
+pub(super) type Register = usize;
+
+#[derive(Clone, Copy)]
+pub(super) enum Operand {
+    Register(Register),
+    Memory(Place),
+}
+
+pub(super) enum Instruction {
+    Load(Register, Operand),
+    Store(Place, Register),
+    /// Only the second of several operands can be in memory.
+    Apply(Primitive, Register, Vec<Operand>),
+    /// Overwrites every register.
+    Call(Call),
+}
+
+pub(super) struct Allocated {
+    pub axis: Axis,
+    pub direction: Direction,
+    /// The cells that stay in a register while the loop runs.
+    pub pinned: Vec<(Place, Register)>,
+    pub instructions: Vec<Instruction>,
+}
+
+pub(super) fn allocate(block: &Block, layout: &mut Layout) -> Allocated {
+    let statements = &block.statements;
+    let (mut uses, mut carried, mut calls) = (vec![Vec::new(); statements.len()], Vec::new(), false);
+    for (at, statement) in statements.iter().enumerate() {
+        match *statement {
+            Statement::Read(cell @ Place::Cell(_)) if block.updates(cell) => carried.push(cell),
+            Statement::Write(_, value) => uses[value].push(at),
+            Statement::Apply(_, ref values) => values.iter().for_each(|&value| uses[value].push(at)),
+            Statement::Call(_) => calls = true,
+            Statement::Constant(_) | Statement::Read(_) => {}
+        }
+    }
+    carried.truncate(if calls { 0 } else { MOST_PINNED });
+    let pinned: Vec<_> = carried.into_iter().zip((0..REGISTERS).rev()).collect();
+    let (holders, homes) = (vec![None; REGISTERS - pinned.len()], vec![None; statements.len()]);
+    let mut allocator = Allocator { block, layout, uses, pinned, holders, homes, instructions: Vec::new() };
+    for (at, statement) in statements.iter().enumerate() {
+        allocator.statement(at, statement);
+        if let Some(&place) = block.kept.get(&at) {
+            allocator.write(place, at, at);
+        }
+    }
+    let Allocator { pinned, instructions, .. } = allocator;
+    Allocated { axis: block.axis, direction: block.direction, pinned, instructions }
+}
+
+struct Allocator<'a> {
+    block: &'a Block,
+    layout: &'a mut Layout,
+    /// For each value, the statements that use it, in order.
+    uses: Vec<Vec<usize>>,
+    pinned: Vec<(Place, Register)>,
+    /// The value in each of the other registers.
+    holders: Vec<Option<Value>>,
+    /// Where each value can be loaded from.
+    homes: Vec<Option<Place>>,
+    instructions: Vec<Instruction>,
+}
+
+impl Allocator<'_> {
+    fn statement(&mut self, at: usize, statement: &Statement) {
+        match *statement {
+            Statement::Read(place) if self.block.updates(place) => {
+                let from = self.pin(place).map_or(Operand::Memory(place), Operand::Register);
+                self.load(at, from, at);
+            }
+            // What does not change is loaded when it is first used.
+            Statement::Read(place) => self.homes[at] = Some(place),
+            Statement::Constant(bits) => self.homes[at] = Some(self.layout.constant(bits)),
+            Statement::Write(place, value) => self.write(place, value, at),
+            Statement::Apply(primitive, ref values) => {
+                let operand = |(position, &value): (usize, &Value)| {
+                    let needs_no_register = self.holder(value).is_none() && self.next_use(value, at + 1).is_none();
+                    match self.homes[value] {
+                        Some(home) if position == 1 && needs_no_register => Operand::Memory(home),
+                        _ => Operand::Register(self.fetch(value, at)),
+                    }
+                };
+                let operands = values.iter().enumerate().map(operand).collect();
+                let to = self.claim(at, at + 1);
+                self.instructions.push(Instruction::Apply(primitive, to, operands));
+            }
+            Statement::Call(call) => {
+                (0..self.holders.len()).for_each(|register| self.vacate(register, at));
+                self.instructions.push(Instruction::Call(call));
+            }
+        }
+    }
+
+    fn write(&mut self, place: Place, value: Value, now: usize) {
+        let from = self.fetch(value, now);
+        self.instructions.push(match self.pin(place) {
+            Some(to) => Instruction::Load(to, Operand::Register(from)),
+            None => Instruction::Store(place, from),
+        });
+        if !self.block.updates(place) {
+            self.homes[value].get_or_insert(place);
+        }
+    }
+
+    fn fetch(&mut self, value: Value, now: usize) -> Register {
+        self.holder(value).unwrap_or_else(|| {
+            let home = self.homes[value].expect("a value that is still needed has a register or a home");
+            self.load(value, Operand::Memory(home), now)
+        })
+    }
+
+    fn load(&mut self, value: Value, from: Operand, now: usize) -> Register {
+        let to = self.claim(value, now);
+        self.instructions.push(Instruction::Load(to, from));
+        to
+    }
+
+    /// Takes a register for `value`, sparing those that the statements from `now` on need soonest.
+    fn claim(&mut self, value: Value, now: usize) -> Register {
+        let needed_at = |register: &Register| self.holders[*register].and_then(|held| self.next_use(held, now));
+        let register = (0..self.holders.len()).max_by_key(|register| needed_at(register).unwrap_or(usize::MAX));
+        let register = register.expect("some registers are not pinned");
+        self.vacate(register, now);
+        self.holders[register] = Some(value);
+        register
+    }
+
+    fn vacate(&mut self, register: Register, now: usize) {
+        let Some(value) = self.holders[register].take() else { return };
+        if self.homes[value].is_none() && self.next_use(value, now).is_some() {
+            let home = *self.homes[value].insert(self.layout.reserve(Axis::SCALAR));
+            self.instructions.push(Instruction::Store(home, register));
+        }
+    }
+
+    fn next_use(&self, value: Value, now: usize) -> Option<usize> {
+        self.uses[value].iter().copied().find(|&at| at >= now)
+    }
+
+    fn holder(&self, value: Value) -> Option<Register> {
+        self.holders.iter().position(|&held| held == Some(value))
+    }
+
+    fn pin(&self, place: Place) -> Option<Register> {
+        self.pinned.iter().find(|(pinned, _)| *pinned == place).map(|&(_, register)| register)
+    }
+}
+
+impl Instruction {
+    /// The place of its one operand in memory, unless it is a call.
+    pub fn place(&self) -> Option<Place> {
+        let in_memory = |operand: &Operand| if let Operand::Memory(place) = *operand { Some(place) } else { None };
+        match self {
+            Self::Load(_, from) => in_memory(from),
+            Self::Store(to, _) => Some(*to),
+            Self::Apply(_, _, operands) => operands.iter().find_map(in_memory),
+            Self::Call(_) => None,
+        }
+    }
+}

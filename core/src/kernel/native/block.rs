@@ -1,0 +1,74 @@
+//! The form between the graph and machine code: the CPU's operations on one row, in single assignment.
+
+use foldhash::HashMap;
+
+use super::layout::Place;
+use super::primitives::Primitive;
+use crate::ir::{Axis, Direction};
+use crate::kernel::Function;
+
+/// Statements that run for each row of an axis. A place is written at most once, and never read afterwards.
+pub(super) struct Block {
+    pub axis: Axis,
+    pub direction: Direction,
+    pub statements: Vec<Statement>,
+    /// The values that later blocks read, and where.
+    pub kept: HashMap<Value, Place>,
+    /// So that no statement is repeated.
+    known: HashMap<Statement, Value>,
+}
+
+/// The number of a statement in its block.
+pub(super) type Value = usize;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Statement {
+    /// A number that is the same in every lane, as the bits of an `f64`.
+    Constant(u64),
+    Read(Place),
+    Write(Place, Value),
+    Apply(Primitive, Vec<Value>),
+    Call(Call),
+}
+
+/// Applies a function to cells, or to all rows of temporaries on `axis`. Its result may be read afterwards.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Call {
+    pub function: Function,
+    pub axis: Axis,
+    pub to: Place,
+    /// Operands that the function does not read repeat the first.
+    pub from: [Place; 3],
+}
+
+impl Block {
+    pub fn new(axis: Axis, direction: Option<Direction>) -> Self {
+        let (statements, kept, known) = Default::default();
+        Self { axis, direction: direction.unwrap_or(Direction::Ascending), statements, kept, known }
+    }
+
+    pub fn add(&mut self, statement: Statement) -> Value {
+        *self.known.entry(statement).or_insert_with_key(|statement| {
+            self.statements.push(statement.clone());
+            self.statements.len() - 1
+        })
+    }
+
+    pub fn constant(&mut self, number: f64) -> Value {
+        self.add(Statement::Constant(number.to_bits()))
+    }
+
+    pub fn read(&mut self, place: Place) -> Value {
+        self.add(Statement::Read(place))
+    }
+
+    pub fn write(&mut self, place: Place, value: Value) {
+        self.add(Statement::Write(place, value));
+    }
+
+    /// Whether the block reads a place, and then writes it for the next row.
+    pub fn updates(&self, place: Place) -> bool {
+        let writes = |statement: &Statement| matches!(*statement, Statement::Write(to, _) if to == place);
+        self.known.contains_key(&Statement::Read(place)) && self.statements.iter().any(writes)
+    }
+}

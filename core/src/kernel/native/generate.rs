@@ -1,0 +1,236 @@
+//! Writes allocated blocks as one function, which runs them on each slice of a tile in turn.
+
+use std::io;
+
+use iced_x86::Code::{Jb_rel32_64, Jbe_rel32_64};
+use iced_x86::Register::{R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI};
+use iced_x86::{MemoryOperand, Register};
+use memmap2::{Mmap, MmapMut};
+
+use super::allocate::{Allocated, Instruction, Operand};
+use super::assembler::{Assembler, Wide, emit};
+use super::block::Call;
+use super::callee::Callee;
+use super::layout::{Layout, Place, Slice, intern};
+use crate::ir::{Axis, Direction};
+use crate::kernel::LANES;
+
+/// The first argument: a word for each [`Entry`].
+const TABLE: Register = RBX;
+/// The second argument.
+const CELLS: Register = RBP;
+/// The slice's first observation, which is also its place in a scalar port.
+const OBSERVATION: Register = R12;
+/// Its place in a port on the loop's axis, at the current row.
+const ELEMENT: Register = R13;
+/// Eight times the current row, which an address can scale both to a map's words and to a temporary's slices.
+const ROW: Register = R14;
+/// Eight times the last row.
+const LAST_ROW: Register = R15;
+/// The registers above outlast a call. `RAX` is here to keep the stack aligned.
+const SAVED: [Register; 7] = [TABLE, CELLS, OBSERVATION, ELEMENT, ROW, LAST_ROW, RAX];
+/// In a loop without calls, these hold the addresses of its first arrays.
+const HOLDERS: [Register; 7] = [RDX, RSI, RDI, R8, R9, R10, R11];
+
+/// What the code must be told about a tile.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Entry {
+    /// A whole number of groups.
+    Observations,
+    LastRow(Axis),
+    Port(usize),
+    Temporary(usize),
+    /// A word for each row of `fine`: how many bytes into a temporary on `coarse` the row lies that it refers to.
+    Map {
+        coarse: Axis,
+        fine: Axis,
+    },
+}
+
+pub(super) struct Code {
+    pub layout: Layout,
+    pub entries: Vec<Entry>,
+    /// An `extern "sysv64" fn(table, cells)`.
+    pub function: Mmap,
+    /// The function has their addresses.
+    _callees: Vec<Callee>,
+}
+
+impl Code {
+    pub fn new(blocks: &[Allocated], layout: Layout, is_single: bool) -> io::Result<Self> {
+        let (out, axis, (entries, held, callees)) = (Assembler::new(), Axis::SCALAR, Default::default());
+        let mut generator = Generator { out, layout: &layout, is_single, axis, entries, held, callees };
+        generator.function(blocks);
+        let Generator { out, entries, callees, .. } = generator;
+        let bytes = out.finish();
+        let mut memory = MmapMut::map_anon(bytes.len())?;
+        memory.copy_from_slice(&bytes);
+        Ok(Self { layout, entries, function: memory.make_exec()?, _callees: callees })
+    }
+}
+
+struct Generator<'a> {
+    out: Assembler,
+    layout: &'a Layout,
+    is_single: bool,
+    /// That of the current block.
+    axis: Axis,
+    entries: Vec<Entry>,
+    /// What the [`HOLDERS`] have.
+    held: Vec<Entry>,
+    callees: Vec<Callee>,
+}
+
+impl Generator<'_> {
+    fn function(&mut self, blocks: &[Allocated]) {
+        SAVED.into_iter().for_each(|register| emit!(self.out, Push_r64, register));
+        emit!(self.out, Mov_r64_rm64, TABLE, RDI);
+        emit!(self.out, Mov_r64_rm64, CELLS, RSI);
+        emit!(self.out, Xor_r64_rm64, OBSERVATION, OBSERVATION);
+        let top = self.out.here;
+        blocks.iter().for_each(|block| self.block(block));
+        emit!(self.out, Add_rm64_imm8, OBSERVATION, size_of::<Slice>() as u32 / self.number_size());
+        emit!(self.out, Cmp_r64_rm64, OBSERVATION, self.entry(Entry::Observations));
+        self.out.jump(Jb_rel32_64, top);
+        SAVED.into_iter().rev().for_each(|register| emit!(self.out, Pop_r64, register));
+    }
+
+    fn block(&mut self, Allocated { axis, direction, pinned, instructions }: &Allocated) {
+        self.axis = *axis;
+        if *axis == Axis::SCALAR {
+            return instructions.iter().for_each(|instruction| self.instruction(instruction));
+        }
+        pinned.iter().for_each(|&(cell, to)| self.instruction(&Instruction::Load(to, Operand::Memory(cell))));
+        if !instructions.iter().any(|instruction| matches!(instruction, Instruction::Call(_))) {
+            instructions.iter().filter_map(Instruction::place).for_each(|place| self.hold(place));
+        }
+        self.first_row(*direction);
+        let top = self.out.here;
+        instructions.iter().for_each(|instruction| self.instruction(instruction));
+        self.next_row(*direction, top);
+        self.held.clear();
+        pinned.iter().for_each(|&(cell, from)| self.instruction(&Instruction::Store(cell, from)));
+    }
+
+    /// Row r of observation o, whose group starts at observation g, is element o + g × last row + 16 r of a port.
+    fn first_row(&mut self, direction: Direction) {
+        emit!(self.out, Mov_r64_rm64, LAST_ROW, self.entry(Entry::LastRow(self.axis)));
+        emit!(self.out, Mov_r64_rm64, ELEMENT, OBSERVATION);
+        emit!(self.out, And_rm64_imm8, ELEMENT, -(LANES as i32));
+        if direction == Direction::Descending {
+            emit!(self.out, Add_rm64_imm8, ELEMENT, LANES as i32);
+        }
+        emit!(self.out, Imul_r64_rm64, ELEMENT, LAST_ROW);
+        emit!(self.out, Add_r64_rm64, ELEMENT, OBSERVATION);
+        emit!(self.out, Shl_rm64_imm8, LAST_ROW, 3);
+        match direction {
+            Direction::Ascending => emit!(self.out, Xor_r64_rm64, ROW, ROW),
+            Direction::Descending => emit!(self.out, Mov_r64_rm64, ROW, LAST_ROW),
+        }
+    }
+
+    fn next_row(&mut self, direction: Direction, top: u64) {
+        let step = if direction == Direction::Ascending { 1 } else { -1 };
+        emit!(self.out, Add_rm64_imm8, ELEMENT, step * LANES as i32);
+        emit!(self.out, Add_rm64_imm8, ROW, step * 8);
+        // Without a sign, a row below 0 is beyond the last too.
+        emit!(self.out, Cmp_r64_rm64, ROW, LAST_ROW);
+        self.out.jump(Jbe_rel32_64, top);
+    }
+
+    fn instruction(&mut self, instruction: &Instruction) {
+        match *instruction {
+            Instruction::Load(to, from) => {
+                let from = self.operand(from);
+                self.out.copy(Wide::Pair(to), from);
+            }
+            Instruction::Store(to, from) => {
+                let to = self.operand(Operand::Memory(to));
+                self.out.copy(to, Wide::Pair(from));
+            }
+            Instruction::Apply(primitive, to, ref operands) => {
+                let operands =
+                    [Wide::Pair(to)].into_iter().chain(operands.iter().map(|&operand| self.operand(operand)));
+                let operands = Vec::from_iter(operands);
+                self.out.apply(primitive, self.is_single, &operands);
+            }
+            Instruction::Call(call) => self.call(call),
+        }
+    }
+
+    fn call(&mut self, Call { function, axis, to, from: [a, b, c] }: Call) {
+        let callee = Callee::new(function, self.is_single);
+        emit!(self.out, Mov_r64_imm64, RDI, std::ptr::from_ref(&*callee.closure).expose_provenance() as u64);
+        emit!(self.out, Mov_r64_rm64, RSI, self.entry(Entry::LastRow(axis)));
+        for (argument, place) in [RDX, RCX, R8, R9].into_iter().zip([to, a, b, c]) {
+            match array(place) {
+                Ok(array) => emit!(self.out, Mov_r64_rm64, argument, self.entry(array)),
+                Err(cell) => emit!(self.out, Lea_r64_m, argument, cell),
+            }
+        }
+        emit!(self.out, Mov_r64_imm64, RAX, callee.address as u64);
+        emit!(self.out, Call_rm64, RAX);
+        self.callees.push(callee);
+    }
+
+    /// An address holds only until the next is taken, as it may need `RAX` and `RCX`.
+    fn operand(&mut self, operand: Operand) -> Wide {
+        let place = match operand {
+            Operand::Register(pair) => return Wide::Pair(pair),
+            Operand::Memory(place) => place,
+        };
+        let (index, scale) = match (place, self.map(place)) {
+            (Place::Port(port), _) if self.layout.ports[port].axis == Axis::SCALAR => (OBSERVATION, self.number_size()),
+            (Place::Port(_), _) => (ELEMENT, self.number_size()),
+            (_, Some(map)) => {
+                emit!(self.out, Mov_r64_rm64, RAX, MemoryOperand::with_base_index(self.base(map), ROW));
+                (RAX, 1)
+            }
+            (_, None) => (ROW, 8),
+        };
+        let in_array = |array| MemoryOperand::with_base_index_scale(self.base(array), index, scale);
+        Wide::Memory(array(place).map_or_else(|cell| cell, in_array))
+    }
+
+    /// The map through which the current block reaches a place, if it needs one.
+    fn map(&self, place: Place) -> Option<Entry> {
+        let Place::Temporary(temporary) = place else { return None };
+        let (coarse, fine) = (self.layout.temporaries[temporary], self.axis);
+        (coarse != fine).then_some(Entry::Map { coarse, fine })
+    }
+
+    fn hold(&mut self, place: Place) {
+        for array in array(place).into_iter().chain(self.map(place)) {
+            if let Some(&holder) = HOLDERS.get(self.held.len()).filter(|_| !self.held.contains(&array)) {
+                emit!(self.out, Mov_r64_rm64, holder, self.entry(array));
+                self.held.push(array);
+            }
+        }
+    }
+
+    /// A register with the address of an array.
+    fn base(&mut self, array: Entry) -> Register {
+        if let Some(holder) = self.held.iter().position(|&held| held == array) {
+            return HOLDERS[holder];
+        }
+        emit!(self.out, Mov_r64_rm64, RCX, self.entry(array));
+        RCX
+    }
+
+    fn entry(&mut self, entry: Entry) -> MemoryOperand {
+        MemoryOperand::with_base_displ(TABLE, (intern(&mut self.entries, entry) * size_of::<usize>()) as i64)
+    }
+
+    fn number_size(&self) -> u32 {
+        if self.is_single { 4 } else { 8 }
+    }
+}
+
+/// The array that a place is in, or else the address of its cell.
+fn array(place: Place) -> Result<Entry, MemoryOperand> {
+    match place {
+        Place::Port(port) => Ok(Entry::Port(port)),
+        Place::Temporary(temporary) => Ok(Entry::Temporary(temporary)),
+        Place::Cell(cell) => Err(MemoryOperand::with_base_displ(CELLS, (cell * size_of::<Slice>()) as i64)),
+    }
+}

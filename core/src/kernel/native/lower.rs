@@ -1,0 +1,149 @@
+//! Turns stages into blocks, and gives a place in memory to each value that leaves its block.
+
+use foldhash::HashMap;
+
+use super::block::{Block, Call, Statement, Value};
+use super::fuse::{Stage, Work};
+use super::layout::{Layout, Place, Port, Source};
+use super::primitives::callee;
+use crate::ir::{Aggregator, Axis, Definition, Graph, Node, Op, Step};
+use crate::kernel::Function;
+
+pub(super) fn lower(graph: &Graph, stages: Vec<Stage>, results: &[Node]) -> (Vec<Block>, Layout) {
+    let ports = results.iter().map(|&result| Port { axis: graph.axis(result), source: Source::Code }).collect();
+    let (layout, (blocks, computed, stored, carries)) = (Layout { ports, ..Layout::default() }, Default::default());
+    let mut lowerer = Lowerer { graph, layout, blocks, computed, stored, carries };
+    for Stage { axis, direction, work } in stages {
+        let steps = work.iter().filter_map(|work| if let Work::Step(step) = work { Some(step) } else { None });
+        steps.flat_map(Step::nodes).for_each(|node| lowerer.prepare(node));
+        lowerer.blocks.push(Block::new(axis, direction));
+        for work in work {
+            match work {
+                Work::Step(Step::Single(node)) => lowerer.single(node),
+                Work::Step(Step::Scan { states, body }) => lowerer.scan(&states, &body),
+                Work::Result(number) => {
+                    let value = lowerer.value(results[number]);
+                    lowerer.block().write(Place::Port(number), value);
+                }
+            }
+        }
+    }
+    (lowerer.blocks, lowerer.layout)
+}
+
+struct Lowerer<'a> {
+    graph: &'a Graph,
+    layout: Layout,
+    blocks: Vec<Block>,
+    /// The block that computes a node, and its value there.
+    computed: HashMap<Node, (usize, Value)>,
+    /// The nodes that are computed in memory: aggregates, and calls for a whole axis.
+    stored: HashMap<Node, Place>,
+    /// For each state, the cell that carries it to the next row and so ends with its last value.
+    carries: HashMap<Node, Place>,
+}
+
+impl Lowerer<'_> {
+    fn block(&mut self) -> &mut Block {
+        self.blocks.last_mut().expect("the first stage needs no preparing")
+    }
+
+    /// Gives a state or an aggregate its start, before its loop.
+    fn prepare(&mut self, node: Node) {
+        match self.graph.definition(node) {
+            Definition::State(recurrence) => {
+                self.blocks.push(Block::new(Axis::SCALAR, None));
+                let start = self.value(recurrence.start);
+                let carry = self.store(start, Axis::SCALAR);
+                self.carries.insert(node, carry);
+            }
+            Definition::Op(Op::Aggregate(aggregator, _)) => {
+                self.blocks.push(Block::new(self.graph.axis(node), None));
+                let identity = self.block().constant(aggregator.identity());
+                let total = self.store(identity, self.graph.axis(node));
+                self.stored.insert(node, total);
+            }
+            _ => {}
+        }
+    }
+
+    fn single(&mut self, node: Node) {
+        let value = match self.graph.op(node).map(|op| (op, callee(op))) {
+            Some((Op::Aggregate(aggregator, terms), _)) => return self.aggregate(node, aggregator, terms),
+            Some((op, Some(function))) if self.graph.axis(node) != self.block().axis => {
+                let from = op.map(|operand| self.place(operand));
+                let to = self.call(function, self.graph.axis(node), from);
+                return self.stored.extend([(node, to)]);
+            }
+            Some((op, Some(function))) => {
+                let from = op.map(|operand| self.value(operand)).map(|value| self.store(value, Axis::SCALAR));
+                let to = self.call(function, Axis::SCALAR, from);
+                self.block().read(to)
+            }
+            Some((op, None)) if op.is_elementwise() => {
+                let op = op.map(|operand| self.value(operand));
+                self.block().spell(op)
+            }
+            _ => self.value(node),
+        };
+        self.computed.insert(node, (self.blocks.len() - 1, value));
+    }
+
+    fn scan(&mut self, states: &[Node], body: &[Node]) {
+        let carries: Vec<Place> = states.iter().map(|state| self.carries[state]).collect();
+        for (&state, &carry) in states.iter().zip(&carries) {
+            let value = self.block().read(carry);
+            self.computed.insert(state, (self.blocks.len() - 1, value));
+        }
+        body.iter().for_each(|&node| self.single(node));
+        for (recurrence, carry) in states.iter().filter_map(|&state| self.graph.recurrence(state)).zip(carries) {
+            let next = self.value(recurrence.next);
+            self.block().write(carry, next);
+        }
+    }
+
+    fn aggregate(&mut self, node: Node, aggregator: Aggregator, terms: Node) {
+        let (place, term) = (self.stored[&node], self.value(terms));
+        let block = self.block();
+        let total = block.read(place);
+        let total = block.spell(Op::Binary(aggregator.combiner(), total, term));
+        block.write(place, total);
+    }
+
+    fn call(&mut self, function: Function, axis: Axis, op: Op<Place>) -> Place {
+        let (to, operands) = (self.layout.reserve(axis), op.operands());
+        let from = std::array::from_fn(|position| *operands.get(position).unwrap_or(&operands[0]));
+        self.block().add(Statement::Call(Call { function, axis, to, from }));
+        to
+    }
+
+    fn store(&mut self, value: Value, axis: Axis) -> Place {
+        let place = self.layout.reserve(axis);
+        self.block().write(place, value);
+        place
+    }
+
+    /// A node's value in the current block.
+    fn value(&mut self, node: Node) -> Value {
+        let axis = self.graph.axis(node);
+        let place = match (self.computed.get(&node), self.graph.definition(node)) {
+            (Some(&(block, value)), _) if block == self.blocks.len() - 1 => return value,
+            (_, Definition::Op(Op::Constant(bits))) => return self.block().add(Statement::Constant(bits)),
+            (_, Definition::Op(Op::Input(input))) => self.layout.input(axis, Source::Input(input)),
+            (_, Definition::Op(Op::Position)) => self.layout.input(axis, Source::Position),
+            (_, Definition::Op(Op::Broadcast(source))) if self.graph.axis(source) == Axis::SCALAR => {
+                return self.value(source);
+            }
+            (_, Definition::Op(Op::Broadcast(source))) => self.place(source),
+            (_, Definition::Last(state)) => self.carries[&state],
+            _ => self.place(node),
+        };
+        self.block().read(place)
+    }
+
+    /// Where an earlier block leaves all rows of a node.
+    fn place(&mut self, node: Node) -> Place {
+        let Some(&(block, value)) = self.computed.get(&node) else { return self.stored[&node] };
+        *self.blocks[block].kept.entry(value).or_insert_with(|| self.layout.reserve(self.graph.axis(node)))
+    }
+}

@@ -1,0 +1,193 @@
+//! A shard's working copy of a parameter, and how a step visits the rows that a batch reached.
+
+use super::Reached;
+use super::optimizer::{FIELDS, Step, weights};
+use super::transfer::{block_stride, is_wide};
+use crate::kernel::math::select;
+use crate::kernel::{LANES, Lanes, Real};
+
+/// With one row in this many reached, stepping all costs less than moving the reached ones to and from their places.
+const DENSE_FROM_ONE_IN: usize = 8;
+
+/// Blocks of `width` rows, [`block_stride`] apart, and padded to whole vectors.
+pub(super) struct Working<T> {
+    pub width: usize,
+    blocks: usize,
+    /// The values come first.
+    pub cells: [Vec<T>; FIELDS],
+    /// Zero between steps.
+    pub gradient: Vec<T>,
+    /// For each row, how many observations reach it. Zero between steps.
+    counts: Vec<T>,
+    /// Room for the cells, gradients and counts of the rows of one step.
+    packed: Vec<[Lanes<T>; FIELDS + 2]>,
+}
+
+impl<T: Real> Working<T> {
+    pub fn new(blocks: usize, width: usize) -> Self {
+        let zeros = || vec![T::ZERO; ((blocks + 1) * block_stride(width)).next_multiple_of(LANES)];
+        Self {
+            width,
+            blocks,
+            cells: std::array::from_fn(|_| zeros()),
+            gradient: zeros(),
+            counts: zeros(),
+            packed: Vec::new(),
+        }
+    }
+
+    /// Those of each block, and of the spare.
+    #[inline(always)]
+    pub fn values(&self) -> &[T] {
+        &self.cells[0][..(self.blocks + 1) * block_stride(self.width)]
+    }
+
+    /// The places of the rows of some blocks.
+    pub fn rows<'a>(&self, blocks: &'a [u32]) -> impl Iterator<Item = usize> + use<'a, T> {
+        let (width, stride) = (self.width, block_stride(self.width));
+        blocks.iter().flat_map(move |&block| (0..width).map(move |row| block as usize * stride + row))
+    }
+
+    /// Derives Adam's weights from the step counts. Steps then keep them up to date, which spares two exponentials.
+    #[inline(always)]
+    pub fn weigh(&mut self) {
+        let [.., steps, momentum_weights, variance_weights] = &mut self.cells;
+        for ((&t, momentum), variance) in steps.iter().zip(momentum_weights).zip(variance_weights) {
+            [*momentum, *variance] = weights(t);
+        }
+    }
+
+    /// Steps each reached block along its gradient, divided by its count. Every way gives the same bits.
+    #[inline(always)]
+    pub fn step(&mut self, step: Step<T>, reached: &Reached) {
+        if is_wide(self.width) {
+            self.step_wide(step, reached);
+        } else if self.gradient.len() <= (reached.blocks.len() * self.width * DENSE_FROM_ONE_IN).max(LANES) {
+            self.step_dense(step, reached);
+        } else {
+            self.step_sparse(step, reached);
+        }
+    }
+
+    #[inline(always)]
+    fn step_wide(&mut self, step: Step<T>, reached: &Reached) {
+        let (vectors, mut rows) = (block_stride(self.width) / LANES, Vectors::of(&mut self.cells, &mut self.gradient));
+        for (&block, &count) in reached.blocks.iter().zip(&reached.counts) {
+            for at in block as usize * vectors..(block as usize + 1) * vectors {
+                let (cells, sums) = rows.take(at);
+                rows.put(at, step.apply(cells, sums, [T::of(count.into()); LANES]));
+            }
+        }
+    }
+
+    /// Every row is stepped, and those that were not reached keep their old cells.
+    #[inline(always)]
+    fn step_dense(&mut self, step: Step<T>, reached: &Reached) {
+        for row in 0..self.width {
+            for (&block, &count) in reached.blocks.iter().zip(&reached.counts) {
+                self.counts[block as usize * self.width + row] = T::of(count.into());
+            }
+        }
+        let mut rows = Vectors::of(&mut self.cells, &mut self.gradient);
+        for (at, counts) in self.counts.as_chunks_mut().0.iter_mut().enumerate() {
+            let ((old, sums), counts) = (rows.take(at), std::mem::replace(counts, [T::ZERO; LANES]));
+            let mut new = step.apply(old, sums, counts);
+            for (new, old) in new.iter_mut().zip(&old) {
+                for lane in 0..LANES {
+                    new[lane] = select(counts[lane] > T::ZERO, new[lane], old[lane]);
+                }
+            }
+            rows.put(at, new);
+        }
+    }
+
+    /// Rows are copied side by side, all stepped, and copied back, so that no vector waits for the one before.
+    #[inline(always)]
+    fn step_sparse(&mut self, step: Step<T>, reached: &Reached) {
+        let (len, width) = (self.gradient.len(), self.width);
+        let (gradients, mut columns) = (&mut self.gradient[..], self.cells.each_mut().map(|cells| &mut cells[..len]));
+        let vectors = reached.blocks.len().div_ceil(LANES);
+        self.packed.resize(self.packed.len().max(vectors), [[T::ONE; LANES]; FIELDS + 2]);
+        let packed = &mut self.packed[..vectors];
+        for row in 0..width {
+            for ((blocks, counts), [cells @ .., sums, divisors]) in
+                reached.blocks.chunks(LANES).zip(reached.counts.chunks(LANES)).zip(&mut *packed)
+            {
+                for (lane, (&block, &count)) in (0..LANES).zip(blocks.iter().zip(counts)) {
+                    let at = block as usize * width + row;
+                    (sums[lane], divisors[lane]) = (std::mem::take(&mut gradients[at]), T::of(count.into()));
+                    for (cell, column) in cells.iter_mut().zip(&columns) {
+                        cell[lane] = column[at];
+                    }
+                }
+            }
+            for [cells @ .., sums, divisors] in &mut *packed {
+                *cells = step.apply(*cells, *sums, *divisors);
+            }
+            for (blocks, [cells @ .., _, _]) in reached.blocks.chunks(LANES).zip(&*packed) {
+                for (lane, &block) in (0..LANES).zip(blocks) {
+                    for (cell, column) in cells.iter().zip(&mut columns) {
+                        column[block as usize * width + row] = cell[lane];
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// A working copy, a vector of rows at a time.
+struct Vectors<'a, T> {
+    cells: [&'a mut [Lanes<T>]; FIELDS],
+    gradient: &'a mut [Lanes<T>],
+}
+
+impl<'a, T: Real> Vectors<'a, T> {
+    #[inline(always)]
+    fn of(cells: &'a mut [Vec<T>; FIELDS], gradient: &'a mut [T]) -> Self {
+        let gradient = gradient.as_chunks_mut().0;
+        Self { cells: cells.each_mut().map(|cells| &mut cells.as_chunks_mut().0[..gradient.len()]), gradient }
+    }
+
+    /// The cells, and the gradient, which is left zero.
+    #[inline(always)]
+    fn take(&mut self, at: usize) -> ([Lanes<T>; FIELDS], Lanes<T>) {
+        let mut cells = [[T::ZERO; LANES]; FIELDS];
+        for (cell, column) in cells.iter_mut().zip(&self.cells) {
+            *cell = column[at];
+        }
+        (cells, std::mem::replace(&mut self.gradient[at], [T::ZERO; LANES]))
+    }
+
+    #[inline(always)]
+    fn put(&mut self, at: usize, cells: [Lanes<T>; FIELDS]) {
+        for (cell, column) in cells.iter().zip(&mut self.cells) {
+            column[at] = *cell;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Optimizer;
+
+    #[test]
+    fn dense_and_sparse_steps_agree_and_leave_other_rows_alone() {
+        let step = Step { optimizer: Optimizer::Adam, rate: 0.1_f32, bounds: [-0.25, 9.0] };
+        let stepped = |take: fn(&mut Working<f32>, Step<f32>, &Reached)| {
+            let mut working = Working::new(40, 2);
+            for blocks in [vec![3, 17], vec![39, 3, 20], vec![3]] {
+                for row in working.rows(&blocks) {
+                    working.gradient[row] = row as f32 - 6.5;
+                }
+                take(&mut working, step, &Reached { counts: vec![2; blocks.len()], blocks });
+                assert!(working.gradient.iter().all(|&sum| sum == 0.0));
+            }
+            working.cells
+        };
+        let [values, _, _, steps, ..] = stepped(Working::step_dense);
+        assert!((values[6] - 0.3).abs() < 1e-5 && values[7] == -0.25 && values[8] == 0.0);
+        assert_eq!([steps[6], steps[8], steps[34]], [3.0, 0.0, 1.0]);
+        assert_eq!(stepped(Working::step_dense), stepped(Working::step_sparse));
+    }
+}
