@@ -123,7 +123,7 @@ impl Finish {
         let curvature = dot(&step, &change);
         let is_convex = curvature > -1e-8 * slope;
         if is_convex {
-            let memory = ((1 << 24) / step.len()).clamp(5, 40);
+            let memory = memory(&sums.counts);
             self.pairs.drain(..(self.pairs.len() + 1).saturating_sub(memory));
             self.pairs.push_back(Pair { step, change, curvature });
         }
@@ -220,6 +220,13 @@ impl Finish {
             values.iter_mut().zip(point.by_ref()).for_each(|(value, &x)| *value = precision.round(x));
         }
     }
+}
+
+/// How many pairs to keep, given each row's reach. More save passes, and are worth it while a pass costs far more than
+/// the search between two.
+fn memory(counts: &[f64]) -> usize {
+    let mean_reach = counts.iter().sum::<f64>() / counts.len() as f64;
+    ((mean_reach / 4.0) as usize).clamp(40, 200).min((1 << 24) / counts.len()).max(5)
 }
 
 /// Eight running sums, so that the compiler may use vectors without changing the order.
