@@ -22,7 +22,7 @@ pub struct Staged {
 /// The rows with which a staged column is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Home {
-    /// Once for each row of these upstream tables, or just once if there are none.
+    /// Once for each row of these upstream tables, or just once if there are none. A shard may still prefer the next.
     Upstream(Vec<TableId>),
     Observation,
 }

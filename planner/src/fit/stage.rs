@@ -99,19 +99,32 @@ impl Stager<'_> {
     }
 
     fn feed(&mut self, staged: &Staged, tile_columns: &mut Vec<Node>) -> Feed {
-        let Home::Upstream(owners) = &staged.home else {
+        let upstream = if let Home::Upstream(owners) = &staged.home { self.blocks(staged, owners) } else { None };
+        upstream.unwrap_or_else(|| {
             tile_columns.push(staged.value);
-            return Feed::Tile(tile_columns.len() - 1);
-        };
-        let (problem, lookup) = (&self.fit.problem, self.lookup(Blocks::Upstream(owners.clone())));
-        let (scan, blocks) = (problem.scan(owners.clone()), self.numberings[lookup].reached());
+            Feed::Tile(tile_columns.len() - 1)
+        })
+    }
+
+    /// `None` if the blocks would be too many to stay in cache, and each too little shared to save much memory.
+    fn blocks(&mut self, staged: &Staged, owners: &[TableId]) -> Option<Feed> {
+        const CACHE_BYTES: usize = 1 << 18;
+        const WORTH_SHARING: usize = 4;
+        let (problem, lookups) = (&self.fit.problem, self.numberings.len());
+        let lookup = self.lookup(Blocks::Upstream(owners.to_vec()));
+        let (scan, blocks) = (problem.scan(owners.to_vec()), self.numberings[lookup].reached());
         let width = scan.mean_rows(problem.model.graph.axis(staged.value));
+        let observations: usize = self.tiles.iter().map(|tile| tile.len()).sum();
+        if blocks.len() * width * size_of::<f64>() > CACHE_BYTES && observations < WORTH_SHARING * blocks.len() {
+            self.numberings.truncate(lookups);
+            return None;
+        }
         let evaluated = Query::new(&scan, problem.inputs(&problem.start), &[staged.value]).evaluate(None, &blocks);
         let mut values = vec![0.0; (blocks.len() + 1) * block_stride(width)];
         for (block, rows) in values.chunks_mut(block_stride(width)).zip(evaluated.columns[0].chunks(width)) {
             block[..width].copy_from_slice(rows);
         }
-        Feed::Blocks { lookup, width, values }
+        Some(Feed::Blocks { lookup, width, values })
     }
 
     fn batches(&mut self, columns: &[Node], maps: &[(Axis, Axis)], tiles_per_batch: usize) -> Vec<Batch> {
