@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::cells::{Cells, Places};
 use super::grid::Grid;
+use super::hands::{Hand, MOST_BANDS, deal};
 use super::numbers::{Number, Numbers, with_numbers};
 use super::scratch::{Parked, Scratch};
 use super::{Column, Offenders};
@@ -18,7 +19,7 @@ pub(super) struct Bands {
     scratch: Scratch,
 }
 
-/// What one batch of the source holds of one band.
+/// A [`Hand`] on disk.
 pub(super) struct Piece {
     band: usize,
     rows: Rows,
@@ -33,8 +34,6 @@ enum Rows {
 
 impl Bands {
     pub fn new(rows: usize, columns: usize, memory: usize) -> Result<Self> {
-        /// More would cut each batch of a shuffled source into crumbs.
-        const MOST_BANDS: usize = 256;
         /// A band this short stays in cache while it is put in order.
         const ROWS_IN_CACHE: usize = 1 << 24;
         let fitting = (memory / (1 + columns * (1 + size_of::<f64>()))).clamp(1, ROWS_IN_CACHE);
@@ -42,18 +41,16 @@ impl Bands {
     }
 
     pub fn deal(&self, rows: &[u32], cells: &[Cells]) -> Result<Vec<Piece>> {
-        let mut hands = vec![Vec::new(); (self.rows >> self.bits) + 1];
-        rows.iter().zip(0..).for_each(|(row, place)| hands[(row >> self.bits) as usize].push(place));
-        let park = |(band, hand): (usize, &Vec<u32>)| {
-            let within = hand.iter().map(|&place| rows[place as usize] & ((1 << self.bits) - 1));
-            let rows = match Places::new(within.collect()) {
+        let park = |Hand { band, mut rows, columns }| {
+            rows.iter_mut().for_each(|row| *row &= (1 << self.bits) - 1);
+            let rows = match Places::new(rows) {
                 Places::Run(rows) => Rows::Run(rows),
                 Places::Listed(rows) => Rows::Listed(self.scratch.park(&Numbers::narrowest(&rows).into())?),
             };
-            let columns = cells.iter().map(|cells| self.scratch.park(&cells.select(hand))).collect::<Result<_>>()?;
+            let columns = columns.iter().map(|cells| self.scratch.park(cells)).collect::<Result<_>>()?;
             Ok(Piece { band, rows, columns })
         };
-        hands.iter().enumerate().filter(|(_, hand)| !hand.is_empty()).map(park).collect()
+        deal(rows, cells, self.bits).into_iter().map(park).collect()
     }
 
     /// The columns, and the rows that came twice.

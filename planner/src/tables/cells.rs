@@ -132,7 +132,9 @@ pub(crate) fn gather<T: Copy>(from: &[T], starts: &[u32], offsets: &[u32], into:
     }
     for (rows, starts) in into.as_chunks_mut::<LANES>().0.chunks_mut(offsets.len()).zip(starts.as_chunks::<LANES>().0) {
         for (row, offset) in rows.iter_mut().zip(offsets) {
-            *row = starts.map(|start| read(from[(start + offset) as usize]));
+            for (to, start) in row.iter_mut().zip(starts) {
+                *to = read(from[(start + offset) as usize]);
+            }
         }
     }
 }

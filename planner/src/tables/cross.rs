@@ -10,7 +10,7 @@ use datafusion::prelude::ident;
 use super::bands::Bands;
 use super::cells::{Cells, Places};
 use super::chunks::{Fill, drain};
-use super::grid::Grid;
+use super::grid::{Delivery, Grid};
 use super::joins::unmatched;
 use super::load::{Loader, check_size};
 use super::{Column, Identity, KeyIndex, MISSING, Numbers, Offenders, Table};
@@ -101,13 +101,15 @@ impl Loader<'_> {
         }
         let grid = Arc::new(Mutex::new(Some(Grid::new(rows, names.len()))));
         let shared = grid.clone();
-        let put = move |rows, cells: Vec<Cells>| {
-            let (places, mut grid) = (Places::new(rows), shared.lock().unwrap_or_else(PoisonError::into_inner));
-            grid.take_if(|grid| grid.bytes_with(&cells) > memory);
-            grid.as_mut().ok_or_else(|| Error::Fault("out of room".to_owned())).map(|grid| grid.put(&places, &cells))
+        let put = move |places, cells| {
+            let delivery = Delivery::new(places, cells, rows);
+            let mut grid = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            grid.take_if(|grid| grid.bytes_with(delivery.sample()) > memory);
+            grid.as_mut().ok_or_else(|| Error::Fault("out of room".to_owned())).map(|grid| grid.accept(delivery))
         };
         let outcome = self.read_cells(cross, names, put).await;
-        let grid = grid.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let mut grid = grid.lock().unwrap_or_else(PoisonError::into_inner).take();
+        grid.iter_mut().for_each(Grid::settle);
         let Some(mut grid) = grid.filter(|grid| grid.is_full() || grid.bytes_with(absent) <= memory) else {
             return Ok(None);
         };

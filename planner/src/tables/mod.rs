@@ -13,6 +13,7 @@ mod column;
 mod cross;
 mod digest;
 mod grid;
+mod hands;
 mod integers;
 mod joins;
 mod key;
