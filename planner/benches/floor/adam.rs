@@ -16,7 +16,9 @@ struct Row<const N: usize> {
 
 pub struct Table<const N: usize> {
     rows: Vec<Row<N>>,
+    /// The first `count` are the keys that the batch has reached.
     reached: Vec<u32>,
+    count: usize,
     floor: f32,
 }
 
@@ -24,7 +26,8 @@ impl<const N: usize> Table<N> {
     pub fn new(keys: &[u32], start: f32, floor: f32) -> Self {
         let (value, zeros) = ([start; N], [0.0; N]);
         let row = Row { value, gradient: zeros, momentum: zeros, variance: zeros, decays: [1.0; 2], observations: 0 };
-        Self { rows: vec![row; 1 + *keys.iter().max().unwrap() as usize], reached: Vec::new(), floor }
+        let len = 1 + *keys.iter().max().unwrap() as usize;
+        Self { rows: vec![row; len], reached: vec![0; len + 1], count: 0, floor }
     }
 
     #[inline(always)]
@@ -36,16 +39,18 @@ impl<const N: usize> Table<N> {
     #[inline(always)]
     pub fn add(&mut self, key: u32, gradient: [f32; N]) {
         let row = &mut self.rows[key as usize];
-        if row.observations == 0 {
-            self.reached.push(key);
-        }
+        // Written without a branch, which would be a coin toss.
+        self.reached[self.count] = key;
+        self.count += usize::from(row.observations == 0);
         row.observations += 1;
-        row.gradient.iter_mut().zip(gradient).for_each(|(sum, term)| *sum += term);
+        for (sum, term) in row.gradient.iter_mut().zip(&gradient) {
+            *sum += term;
+        }
     }
 
     #[inline(always)]
     pub fn step(&mut self) {
-        for key in self.reached.drain(..) {
+        for &key in &self.reached[..std::mem::take(&mut self.count)] {
             let Row { value, gradient, momentum, variance, decays, observations } = &mut self.rows[key as usize];
             *decays = [(0.9 * decays[0]).max(1e-20), (0.999 * decays[1]).max(1e-20)];
             let share = 1.0 / std::mem::take(observations) as f32;

@@ -19,7 +19,8 @@ use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_
 
 /// A model with its data, its parameters and their optimiser state.
 trait Fused {
-    fn load(folder: &Path) -> Self;
+    /// `order` lists the observations as Adsl's shards do, so that both sides step through the same batches.
+    fn load(folder: &Path, order: &[u32]) -> Self;
     fn terms(&self) -> usize;
     /// Returns the sum of the losses. It is compiled for the instruction set that Adsl uses, so it must be inlined.
     fn epoch(&mut self) -> f64;
@@ -62,7 +63,9 @@ impl Compiled {
 fn compare<F: Fused>(criterion: &mut Criterion, workload: &str) {
     let folder = std::env::var_os("ADSL_BENCH_DATA").expect("ADSL_BENCH_DATA must name the folder of make_data.py");
     let folder = PathBuf::from(folder).canonicalize().unwrap();
-    let (mut compiled, mut fused) = (Compiled::load(workload, &folder), F::load(&folder));
+    let mut compiled = Compiled::load(workload, &folder);
+    let order = Vec::from_iter(compiled.shards.iter().flat_map(|shard| &shard.observations).copied());
+    let mut fused = F::load(&folder, &order);
     let terms = fused.terms();
     let mut fused_epoch = || {
         Simd::chosen().run(

@@ -3,11 +3,9 @@
 use std::array::from_fn;
 use std::path::Path;
 
-use arrow::datatypes::{Float32Type, UInt32Type};
-
 use super::Fused;
 use super::adam::Table;
-use super::data::{WEEKS, YEAR, column};
+use super::data::{WEEKS, YEAR, item_keys, sales};
 
 const BATCH: usize = 64;
 
@@ -16,31 +14,31 @@ pub struct Retail {
     factors: [(Table<1>, Vec<u32>); 3],
     season: Table<YEAR>,
     families: Vec<u32>,
-    units: Vec<f32>,
+    units: Vec<[u8; WEEKS]>,
 }
 
 impl Fused for Retail {
-    fn load(folder: &Path) -> Self {
-        let keys = |name| column::<UInt32Type>(folder, "items", name);
+    fn load(folder: &Path, order: &[u32]) -> Self {
+        let keys = |name| item_keys(folder, name, order);
         let factors = ["store", "color", "size"].map(keys).map(|keys| (Table::new(&keys, 1.0, 0.01), keys));
-        let (families, units) = (keys("family"), column::<Float32Type>(folder, "sales", "units"));
+        let (families, units) = (keys("family"), sales(folder, order));
         Self { factors, season: Table::new(&families, 1.0, 0.01), families, units }
     }
 
     fn terms(&self) -> usize {
-        self.units.len()
+        self.units.len() * WEEKS
     }
 
     #[inline(always)]
     fn epoch(&mut self) -> f64 {
         let mut loss = 0.0;
-        for (item, units) in self.units.as_chunks::<WEEKS>().0.iter().enumerate() {
+        for (item, units) in self.units.iter().enumerate() {
             let [a, b, c] = self.factors.each_ref().map(|(table, keys)| table.get(keys[item])[0]);
             let (level, season) = (a * b * c, self.season.get(self.families[item]));
             let (mut slopes, mut squares) = ([0.0; YEAR], [0.0; YEAR]);
             for year in units.as_chunks::<YEAR>().0 {
                 for week in 0..YEAR {
-                    let error = level * season[week] - year[week];
+                    let error = level * season[week] - f32::from(year[week]);
                     slopes[week] += 2.0 * error;
                     squares[week] += error * error;
                 }

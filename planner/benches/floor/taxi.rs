@@ -20,14 +20,14 @@ pub struct Taxi {
 }
 
 struct Trip {
-    taxi: u32,
-    payment: u32,
+    taxi: u16,
+    payment: u16,
     miles: f32,
     tip: f32,
 }
 
 impl Fused for Taxi {
-    fn load(folder: &Path) -> Self {
+    fn load(folder: &Path, order: &[u32]) -> Self {
         let (mut methods, mut payments) = (HashMap::<String, u32>::default(), Vec::new());
         for chunk in chunks(folder, "trips", "payment") {
             for method in chunk.as_string::<i32>().iter().flatten() {
@@ -37,12 +37,17 @@ impl Fused for Taxi {
         }
         let taxis = column::<UInt32Type>(folder, "trips", "taxi");
         let [miles, tips] = ["miles", "tip"].map(|name| column::<Float32Type>(folder, "trips", name));
-        let trip = |at: usize| Trip { taxi: taxis[at], payment: payments[at], miles: miles[at], tip: tips[at] };
+        let trip = |at: usize| Trip {
+            taxi: taxis[at].try_into().unwrap(),
+            payment: payments[at].try_into().unwrap(),
+            miles: miles[at],
+            tip: tips[at],
+        };
         Self {
             gamma: Table::new(&taxis, 1.0, f32::MIN),
             mu: Table::new(&payments, 1.0, f32::MIN),
             bias: Table::new(&[0], 0.0, f32::MIN),
-            trips: (0..taxis.len()).map(trip).collect(),
+            trips: order.iter().map(|&row| trip(row as usize)).collect(),
         }
     }
 
@@ -56,6 +61,7 @@ impl Fused for Taxi {
         for batch in self.trips.chunks(BATCH) {
             let (&[bias], mut squares, mut slopes) = (self.bias.get(0), 0.0, 0.0);
             for &Trip { taxi, payment, miles, tip } in batch {
+                let (taxi, payment) = (taxi.into(), payment.into());
                 let (&[gamma], &[mu]) = (self.gamma.get(taxi), self.mu.get(payment));
                 let error = gamma * mu * miles + bias - tip;
                 squares += error * error;
