@@ -4,7 +4,7 @@ BINARIES is the folder of a release build. Data are written under SCRATCH_DIR, a
 
   rows=SCALE      `retail` at that scale under --memory 2GiB; 35.26 is 1.1 billion sales
   shuffled=SCALE  the same, with the sales in no order
-  threads         each workload on one thread and on two
+  threads         each workload on one thread and on two, beside what the machine gains from two separate runs at once
   parameters      a cluster's rounds, as the parameter table grows and the rows that they reach do not
   skew            the shards' sizes when one key has half of all observations
   small           a whole run on 1,000 rows, beside `import jax`
@@ -19,8 +19,9 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean, median, quantiles
 from typing import Any
 
 import numpy as np
@@ -95,10 +96,20 @@ def shuffled(bench: Bench, scale: str) -> Iterator[Figures]:
 
 def threads(bench: Bench) -> Iterator[Figures]:
     bench.script("make_data.py")
+
+    def train(name: str, count: str = "1") -> float:
+        return float(bench.workload(name, "--threads", count)["seconds"]["train"])
+
     for name in ("retail", "smooth", "taxi"):
-        pairs = [[bench.workload(name, "--threads", count)["seconds"]["train"] for count in "12"] for _ in range(5)]
-        one, two = (median(times) for times in zip(*pairs, strict=True))
-        yield {"workload": name, "one": round(one, 3), "two": round(two, 3), "speedup": round(one / two, 2)}
+        with ThreadPoolExecutor(2) as pool:
+            turns = [(train(name), train(name, "2"), max(pool.map(train, [name] * 2))) for _ in range(15)]
+        speedups = quantiles([one / two for one, two, _ in turns])
+        yield {
+            "workload": name,
+            "seconds": [round(median(times), 3) for times in list(zip(*turns, strict=True))[:2]],
+            "speedup_quartiles": [round(speedup, 2) for speedup in speedups],
+            "speedup_of_separate_runs": round(median(2 * one / both for one, _, both in turns), 2),
+        }
 
 
 def parameters(bench: Bench) -> Iterator[Figures]:
