@@ -186,3 +186,21 @@ fn the_finish_alone_fits_what_the_epochs_would_overflow() {
                  minimize -loglik.poisson(exp(a + b * R.x), exp(1 + R.x / 500))";
     by_default(200, "5 * i as x", model).train_with("epochs=0 finish=2000").holds_within(1e-4);
 }
+
+#[test]
+fn a_parameter_two_broadcasts_away_trains_with_the_finish_and_with_random_paths() {
+    let model = |phases: &str| {
+        format!(
+            "observe Items
+             param Phase.p = 0   {phases}
+             param Week.w = 1 in [1 .. 1]
+             param Grid.m = 2 in [2 .. 2]
+             minimize sum((Week.w + Phase.p + Grid.m)^2)"
+        )
+    };
+    let trial = |phases| Trial::shop(&model(phases)).set("tables.Grid.cross=['Factor', 'Week']");
+    trial("# → -3 -3").train_with("epochs=0 finish=20").holds_within(1e-5);
+    for paths in ["rad", "spad"] {
+        trial("# → -0.1 -0.1").train_with(&format!("epochs=1 batch=100 rate=0.1 paths={paths}")).holds_within(1e-5);
+    }
+}

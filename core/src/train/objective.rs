@@ -3,6 +3,9 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use petgraph::graphmap::DiGraphMap;
+use petgraph::visit::{Dfs, Walker};
+
 use super::Delta;
 use super::paths::Gated;
 use crate::ir::{Axis, Binary, Input, ParameterId, Program};
@@ -22,6 +25,7 @@ pub struct Objective {
     pub staged: Vec<Staged>,
     /// What steps run in place of `kernel`, if they follow only some paths.
     pub(super) gated: Option<Gated>,
+    /// `kernel` with weak zeros, and whether that has given NaN where `kernel` does not.
     hasty: Kernel,
     needs_strong_zeros: AtomicBool,
     curvature: OnceLock<Kernel>,
@@ -51,6 +55,14 @@ impl Objective {
         let hasty = Kernel::of_nodes(&graph.with_weak_zeros(&results), &results);
         let (needs_strong_zeros, curvature) = Default::default();
         Self { loss, adjoint, kernel, trained, staged, gated, hasty, needs_strong_zeros, curvature }
+    }
+
+    /// The `(coarse, fine)` maps that any of the kernels may ask for. Where `kernel` goes through an axis in between,
+    /// another may have nothing to do there, and take both steps at once.
+    pub fn maps(&self) -> Vec<(Axis, Axis)> {
+        let steps = DiGraphMap::<Axis, ()>::from_edges(self.kernel.maps());
+        let from = |coarse| Dfs::new(&steps, coarse).iter(&steps).skip(1).map(move |fine| (coarse, fine));
+        steps.nodes().flat_map(from).collect()
     }
 
     /// Gives what `run` makes of `kernel`, but tries a quicker one first, which can err only by giving NaN.

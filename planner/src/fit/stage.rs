@@ -53,7 +53,7 @@ impl Fit {
         let mut tile_columns = Vec::new();
         let feeds =
             self.objective.staged.iter().map(|staged| (staged.id, stager.feed(staged, &mut tile_columns))).collect();
-        let (shared_maps, tile_maps) = scan.maps(kernel);
+        let (shared_maps, tile_maps) = scan.maps(self.objective.maps());
         let batches = stager.batches(&tile_columns, &tile_maps, batch_size.div_ceil(tile_size));
         let lookups = stager.numberings.iter().map(Numbering::lookup).collect();
         Shard { index, lookups, placements, feeds, shared_maps, tile_maps, batches, observations, ..Shard::default() }

@@ -42,7 +42,7 @@ impl<'a> Query<'a> {
     pub fn new(scan: &'a Scan<'a>, inputs: Inputs<'a>, nodes: &[Node]) -> Self {
         let graph = &inputs.model.graph;
         let kernel = Kernel::new(&graph.program(nodes));
-        let (shared_maps, own_maps) = scan.maps(&kernel);
+        let (shared_maps, own_maps) = scan.maps(kernel.maps());
         Self { scan, inputs, axes: nodes.iter().map(|&node| graph.axis(node)).collect(), kernel, shared_maps, own_maps }
     }
 
@@ -106,10 +106,9 @@ impl<'a> Query<'a> {
 pub(crate) type SharedMaps = Vec<((Axis, Axis), Vec<u32>)>;
 
 impl Scan<'_> {
-    /// A kernel's maps: those that all visits share, and the axes of the others.
-    pub fn maps(&self, kernel: &Kernel) -> (SharedMaps, Vec<(Axis, Axis)>) {
-        let (shared, own): (Vec<_>, _) =
-            kernel.maps().into_iter().partition(|&(coarse, fine)| self.is_shared(coarse, fine));
+    /// Of the `wanted` maps, those that all visits share, and the axes of the others.
+    pub fn maps(&self, wanted: Vec<(Axis, Axis)>) -> (SharedMaps, Vec<(Axis, Axis)>) {
+        let (shared, own): (Vec<_>, _) = wanted.into_iter().partition(|&(coarse, fine)| self.is_shared(coarse, fine));
         (
             shared
                 .into_iter()
