@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::cells::{Cells, Places};
 use super::grid::Grid;
-use super::hands::{Hand, MOST_BANDS, deal};
+use super::hands::{Hand, band_bits, deal};
 use super::numbers::{Number, Numbers, with_numbers};
 use super::scratch::{Parked, Scratch};
 use super::{Column, Offenders};
@@ -34,10 +34,10 @@ enum Rows {
 
 impl Bands {
     pub fn new(rows: usize, columns: usize, memory: usize) -> Result<Self> {
-        /// A band this short stays in cache while it is put in order.
-        const ROWS_IN_CACHE: usize = 1 << 24;
-        let fitting = (memory / (1 + columns * (1 + size_of::<f64>()))).clamp(1, ROWS_IN_CACHE);
-        Ok(Self { rows, bits: fitting.max(rows / MOST_BANDS).ilog2(), scratch: Scratch::new()? })
+        /// Such a band fits the largest cache, and is long enough for its pieces to be worth a call to the disk.
+        const LONGEST_BAND: usize = 1 << 24;
+        let fitting = (memory / (1 + columns * (1 + size_of::<f64>()))).clamp(1, LONGEST_BAND);
+        Ok(Self { rows, bits: band_bits(rows, fitting), scratch: Scratch::new()? })
     }
 
     pub fn deal(&self, rows: &[u32], cells: &[Cells]) -> Result<Vec<Piece>> {

@@ -78,16 +78,24 @@ impl Cells {
         self.numbers.width().max(other.numbers.width()) + usize::from(self.nulls.is_some() || other.nulls.is_some())
     }
 
-    pub fn write(&mut self, places: &Places, from: &Self) {
-        if self.numbers.rank() < from.numbers.rank() {
-            self.numbers = self.numbers.widened(&from.numbers);
+    /// Takes on a type that holds `other`'s cells too.
+    pub fn make_room_for(&mut self, other: &Self) {
+        if self.numbers.rank() < other.numbers.rank() {
+            self.numbers = self.numbers.widened(&other.numbers);
         }
+        if other.nulls.is_some() {
+            self.nulls.get_or_insert_with(|| vec![false; self.numbers.len()]);
+        }
+    }
+
+    pub fn write(&mut self, places: &Places, from: &Self) {
+        self.make_room_for(from);
         let is_narrower = from.numbers.rank() < self.numbers.rank();
         let numbers =
             if is_narrower { Cow::Owned(from.numbers.widened(&self.numbers)) } else { Cow::Borrowed(&from.numbers) };
         with_numbers!(&mut self.numbers, |vector| places.scatter(bytemuck::cast_slice(numbers.bytes()), vector));
-        if let Some(nulls) = &from.nulls {
-            places.scatter(nulls, self.nulls.get_or_insert_with(|| vec![false; self.numbers.len()]));
+        if let Some((from, to)) = from.nulls.as_ref().zip(self.nulls.as_mut()) {
+            places.scatter(from, to);
         }
     }
 

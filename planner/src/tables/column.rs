@@ -87,11 +87,15 @@ impl Column {
         if let Storage::Memory(cells) = &self.storage {
             return cells.read(part, starts, offsets, into);
         }
+        let runs: Vec<&[u32]> = offsets.chunk_by(|offset, next| offset + 1 == *next).collect();
         for (place, start) in starts.iter().enumerate() {
-            let lane = into[place / LANES * LANES * offsets.len() + place % LANES..].iter_mut().step_by(LANES);
-            let runs = offsets.chunk_by(|offset, next| offset + 1 == *next);
-            let values = runs.flat_map(|run| self.run(part, start + run[0]..start + run[0] + run.len() as u32));
-            lane.zip(values).for_each(|(to, value)| *to = value);
+            let mut at = place / LANES * LANES * offsets.len() + place % LANES;
+            for run in &runs {
+                for value in self.run(part, start + run[0]..start + run[0] + run.len() as u32) {
+                    into[at] = value;
+                    at += LANES;
+                }
+            }
         }
     }
 

@@ -3,9 +3,10 @@
 use fixedbitset::FixedBitSet;
 
 use super::cells::{Cells, Places};
-use super::hands::{Hand, MOST_BANDS, deal};
+use super::hands::{Hand, band_bits, deal, span};
 use super::numbers::Numbers;
 
+const BAND_IN_CACHE: usize = 1 << 19;
 /// A band is written once it has one in this many of its rows waiting, so that each cache line serves several.
 const WAITING_ONE_IN: usize = 8;
 
@@ -25,9 +26,9 @@ pub(super) enum Delivery {
 
 impl Delivery {
     pub fn new(rows: Vec<u32>, cells: Vec<Cells>, rows_in_grid: usize) -> Self {
-        let (bits, places) = (band_bits(rows_in_grid), Places::new(rows));
+        let (bits, places) = (band_bits(rows_in_grid, BAND_IN_CACHE), Places::new(rows));
         let Places::Listed(rows) = &places else { return Self::Local(places, cells) };
-        let (low, high) = rows.iter().fold((u32::MAX, 0), |(low, high), &row| (low.min(row), high.max(row)));
+        let (low, high) = span(rows);
         if (high - low) >> bits == 0 { Self::Local(places, cells) } else { Self::Scattered(deal(rows, &cells, bits)) }
     }
 
@@ -40,15 +41,10 @@ impl Delivery {
     }
 }
 
-fn band_bits(rows: usize) -> u32 {
-    const ROWS_IN_CACHE: usize = 1 << 19;
-    (rows / MOST_BANDS).max(ROWS_IN_CACHE).ilog2()
-}
-
 impl Grid {
     pub fn new(rows: usize, columns: usize) -> Self {
         let columns = (0..columns).map(|_| Numbers::zeros(rows).into()).collect();
-        let waiting = (0..=rows >> band_bits(rows)).map(|_| Default::default()).collect();
+        let waiting = (0..=rows >> band_bits(rows, BAND_IN_CACHE)).map(|_| Default::default()).collect();
         Self { columns, seen: FixedBitSet::with_capacity(rows), repeated: FixedBitSet::new(), waiting }
     }
 
@@ -61,6 +57,7 @@ impl Grid {
 
     /// Some cells may wait until [`Self::settle`].
     pub fn accept(&mut self, delivery: Delivery) {
+        self.columns.iter_mut().zip(delivery.sample()).for_each(|(column, cells)| column.make_room_for(cells));
         let hands = match delivery {
             Delivery::Local(places, cells) => return self.put(&places, &cells),
             Delivery::Scattered(hands) => hands,
@@ -69,7 +66,7 @@ impl Grid {
             let (band, (hands, rows)) = (hand.band, &mut self.waiting[hand.band]);
             *rows += hand.rows.len();
             hands.push(hand);
-            if *rows * WAITING_ONE_IN >= 1 << band_bits(self.seen.len()) {
+            if *rows * WAITING_ONE_IN >= 1 << band_bits(self.seen.len(), BAND_IN_CACHE) {
                 self.write_band(band);
             }
         }
