@@ -23,6 +23,7 @@ impl Graph {
 
     /// The operands in which a node may hide a NaN, or tell the zeros apart.
     fn inspected_operands(&self, node: Node) -> Vec<Node> {
+        // A scan only hands its state on.
         let Definition::Op(op) = self.definition(node) else { return Vec::new() };
         match op {
             Op::Unary(Unary::Neg, _)

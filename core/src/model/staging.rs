@@ -22,7 +22,8 @@ pub struct Staged {
 /// The rows with which a staged column is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Home {
-    /// Once for each row of these upstream tables, or just once if there are none. A shard may still prefer the next.
+    /// Once for each row of these upstream tables, or just once if there are none.
+    /// A shard that reaches many such rows, each seldom, stores them with its observations after all.
     Upstream(Vec<TableId>),
     Observation,
 }

@@ -1,5 +1,7 @@
 //! The parameters with their optimiser state, and how the shards' results combine.
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Trained;
@@ -65,8 +67,35 @@ impl Cells {
         [&mut self.value, &mut self.momentum, &mut self.variance, &mut self.steps]
     }
 
+    fn row(&self, row: usize) -> [f64; 4] {
+        [self.value[row], self.momentum[row], self.variance[row], self.steps[row]]
+    }
+
     pub fn select(&self, rows: &[u32]) -> Self {
         Self::from_columns(self.columns().map(|column| rows.iter().map(|&row| column[row as usize]).collect()))
+    }
+}
+
+/// The shards' changes to one row.
+#[derive(Default)]
+struct Merged {
+    shards: u32,
+    reach: f64,
+    /// The changes, each times its reach.
+    moved: [f64; 4],
+    /// As the last shard left it.
+    last: [f64; 4],
+}
+
+impl Merged {
+    fn add(&mut self, count: u32, old: [f64; 4], new: [f64; 4]) {
+        (self.shards, self.reach, self.last) = (self.shards + 1, self.reach + f64::from(count), new);
+        (0..4).for_each(|field| self.moved[field] += f64::from(count) * (new[field] - old[field]));
+    }
+
+    fn cells(&self, old: [f64; 4], precision: Precision) -> [f64; 4] {
+        let mean = |field: usize| precision.round(old[field] + self.moved[field] / self.reach);
+        if self.shards == 1 { self.last } else { std::array::from_fn(mean) }
     }
 }
 
@@ -81,32 +110,19 @@ impl State {
     /// Moves each row by the mean of the shards' changes to it, weighted by reach and summed in shard order.
     pub fn merge(&mut self, deltas: &[Delta], trained: &[Trained], precision: Precision) {
         for (place, trained) in trained.iter().enumerate() {
-            let changes: Vec<&Change> = deltas.iter().map(|delta| &delta.changes[place]).collect();
-            let mut reports: Vec<(u32, u32, u32)> = (changes.iter().zip(0..))
-                .flat_map(|(change, shard)| change.rows.iter().zip(0..).map(move |(&row, at)| (row, shard, at)))
-                .collect();
-            // Each shard's rows are mostly in order already, which the stable sort exploits.
-            reports.sort_by_key(|&(row, ..)| row);
             let cells = &mut self.parameters[trained.id.index()];
-            for reports in reports.chunk_by(|a, b| a.0 == b.0) {
-                let row = reports[0].0 as usize;
-                for (field, column) in cells.columns_mut().into_iter().enumerate() {
-                    let mut reported = reports.iter().map(|&(_, shard, at)| {
-                        let change = changes[shard as usize];
-                        (f64::from(change.counts[at as usize]), change.cells.columns()[field][at as usize])
-                    });
-                    let old = column[row];
-                    column[row] = if reports.len() == 1 {
-                        reported.next().map_or(old, |(_, new)| new)
-                    } else {
-                        let (reach, moved) =
-                            reported.fold((0.0, 0.0), |(reach, moved), (n, new)| (reach + n, moved + n * (new - old)));
-                        precision.round(old + moved / reach)
-                    };
+            let mut merged = IndexMap::<u32, Merged, RandomState>::default();
+            for Change { rows, counts, cells: changed } in deltas.iter().map(|delta| &delta.changes[place]) {
+                for (at, (&row, &count)) in rows.iter().zip(counts).enumerate() {
+                    merged.entry(row).or_default().add(count, cells.row(row as usize), changed.row(at));
                 }
+            }
+            for (row, merged) in merged {
+                let row = row as usize;
+                let [value, momentum, variance, steps] = merged.cells(cells.row(row), precision);
                 // Rounding can overshoot by a last bit.
-                cells.value[row] = cells.value[row].clamp(trained.low, trained.high);
-                cells.variance[row] = cells.variance[row].abs();
+                (cells.value[row], cells.variance[row]) = (value.clamp(trained.low, trained.high), variance.abs());
+                (cells.momentum[row], cells.steps[row]) = (momentum, steps);
             }
         }
     }

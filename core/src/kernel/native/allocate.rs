@@ -1,5 +1,7 @@
 //! Assigns registers within a block. When none is free, the value that is needed last gives way (Belady's rule).
 
+use foldhash::HashSet;
+
 use super::block::{Block, Call, Statement, Value};
 use super::layout::{Layout, Place};
 use super::primitives::Primitive;
@@ -37,20 +39,20 @@ pub(super) struct Allocated {
 
 pub(super) fn allocate(block: &Block, layout: &mut Layout) -> Allocated {
     let statements = &block.statements;
-    let (mut uses, mut carried, mut calls) = (vec![Vec::new(); statements.len()], Vec::new(), false);
+    let (mut uses, mut calls) = (vec![Vec::new(); statements.len()], false);
     for (at, statement) in statements.iter().enumerate() {
         match *statement {
-            Statement::Read(cell @ Place::Cell(_)) if block.updates(cell) => carried.push(cell),
             Statement::Write(_, value) => uses[value].push(at),
             Statement::Apply(_, ref values) => values.iter().for_each(|&value| uses[value].push(at)),
             Statement::Call(_) => calls = true,
             Statement::Constant(_) | Statement::Read(_) => {}
         }
     }
-    carried.truncate(if calls { 0 } else { MOST_PINNED });
-    let pinned: Vec<_> = carried.into_iter().zip((0..REGISTERS).rev()).collect();
+    let carried = block.updated().filter(|place| matches!(place, Place::Cell(_)) && !calls);
+    let pinned: Vec<_> = carried.take(MOST_PINNED).zip((0..REGISTERS).rev()).collect();
     let (holders, homes) = (vec![None; REGISTERS - pinned.len()], vec![None; statements.len()]);
-    let mut allocator = Allocator { block, layout, uses, pinned, holders, homes, instructions: Vec::new() };
+    let updated = block.updated().collect();
+    let mut allocator = Allocator { layout, updated, uses, pinned, holders, homes, instructions: Vec::new() };
     for (at, statement) in statements.iter().enumerate() {
         allocator.statement(at, statement);
         if let Some(&place) = block.kept.get(&at) {
@@ -62,8 +64,8 @@ pub(super) fn allocate(block: &Block, layout: &mut Layout) -> Allocated {
 }
 
 struct Allocator<'a> {
-    block: &'a Block,
     layout: &'a mut Layout,
+    updated: HashSet<Place>,
     /// For each value, the statements that use it, in order.
     uses: Vec<Vec<usize>>,
     pinned: Vec<(Place, Register)>,
@@ -77,7 +79,7 @@ struct Allocator<'a> {
 impl Allocator<'_> {
     fn statement(&mut self, at: usize, statement: &Statement) {
         match *statement {
-            Statement::Read(place) if self.block.updates(place) => {
+            Statement::Read(place) if self.updated.contains(&place) => {
                 let from = self.pin(place).map_or(Operand::Memory(place), Operand::Register);
                 self.load(at, from, at);
             }
@@ -110,7 +112,7 @@ impl Allocator<'_> {
             Some(to) => Instruction::Load(to, Operand::Register(from)),
             None => Instruction::Store(place, from),
         });
-        if !self.block.updates(place) {
+        if !self.updated.contains(&place) {
             self.homes[value].get_or_insert(place);
         }
     }
@@ -147,7 +149,8 @@ impl Allocator<'_> {
     }
 
     fn next_use(&self, value: Value, now: usize) -> Option<usize> {
-        self.uses[value].iter().copied().find(|&at| at >= now)
+        let uses = &self.uses[value];
+        uses.get(uses.partition_point(|&at| at < now)).copied()
     }
 
     fn holder(&self, value: Value) -> Option<Register> {

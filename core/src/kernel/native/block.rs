@@ -66,9 +66,23 @@ impl Block {
         self.add(Statement::Write(place, value));
     }
 
-    /// Whether the block reads a place, and then writes it for the next row.
-    pub fn updates(&self, place: Place) -> bool {
-        let writes = |statement: &Statement| matches!(*statement, Statement::Write(to, _) if to == place);
-        self.known.contains_key(&Statement::Read(place)) && self.statements.iter().any(writes)
+    /// The places that the block reads, and then writes for the next row.
+    pub fn updated(&self) -> impl Iterator<Item = Place> {
+        self.statements.iter().filter_map(|statement| match *statement {
+            Statement::Write(place, _) if self.known.contains_key(&Statement::Read(place)) => Some(place),
+            _ => None,
+        })
+    }
+
+    pub fn places(&self) -> Vec<Place> {
+        let places = |(value, statement): (Value, &Statement)| {
+            let named = match *statement {
+                Statement::Read(place) | Statement::Write(place, _) => vec![place],
+                Statement::Call(Call { to, from: [a, b, c], .. }) => vec![to, a, b, c],
+                Statement::Constant(_) | Statement::Apply(..) => Vec::new(),
+            };
+            named.into_iter().chain(self.kept.get(&value).copied())
+        };
+        self.statements.iter().enumerate().flat_map(places).collect()
     }
 }

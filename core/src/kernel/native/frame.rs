@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
+use indexmap::IndexMap;
 
 use super::generate::{Code, Entry};
 use super::layout::{Slice, Source};
@@ -13,27 +14,27 @@ use crate::kernel::{LANES, Lanes, Real, RowMap, Tile};
 pub(crate) struct Frame<'c, T> {
     code: &'c Code,
     ports: Vec<Vec<Slice>>,
-    temporaries: Vec<Vec<Slice>>,
+    buffers: Vec<Vec<Slice>>,
     cells: Vec<Slice>,
     maps: Vec<Vec<usize>>,
     table: Vec<usize>,
     /// The groups, and the rows of each axis, for which the memory is sized and the table filled.
     groups: usize,
-    rows: Vec<(Axis, usize)>,
+    rows: IndexMap<Axis, usize>,
     precision: PhantomData<T>,
 }
 
 impl<'c, T: Real> Frame<'c, T> {
-    /// `code` must have been generated for `T`.
     pub(super) fn new(code: &'c Code) -> Self {
-        let mut cells = vec![Slice::zeroed(); code.layout.cells.len()];
-        for (cell, constant) in cells.chunks_mut(1).zip(&code.layout.cells) {
-            cast_slice_mut(cell).fill(T::of(constant.map_or(0.0, f64::from_bits)));
+        assert_eq!(code.is_single, T::IS_SINGLE);
+        let mut cells = vec![Slice::zeroed(); code.layout.cells];
+        for (&bits, &cell) in &code.layout.constants {
+            cast_slice_mut(&mut cells[cell].0).fill(T::of(f64::from_bits(bits)));
         }
         let ports = vec![Vec::new(); code.layout.ports.len()];
-        let temporaries = vec![Vec::new(); code.layout.temporaries.len()];
+        let buffers = vec![Vec::new(); code.layout.buffers.len()];
         let (maps, table, groups, rows, precision) = Default::default();
-        Self { code, ports, temporaries, cells, maps, table, groups, rows, precision }
+        Self { code, ports, buffers, cells, maps, table, groups, rows, precision }
     }
 
     #[inline(always)]
@@ -45,7 +46,7 @@ impl<'c, T: Real> Frame<'c, T> {
     pub fn run(&mut self, tile: &impl Tile<T>) {
         if self.table.is_empty()
             || self.groups != tile.groups()
-            || self.rows.iter().any(|&(axis, rows)| rows != tile.rows(axis))
+            || self.rows.iter().any(|(&axis, &rows)| rows != tile.rows(axis))
         {
             self.fit(tile);
         }
@@ -64,12 +65,9 @@ impl<'c, T: Real> Frame<'c, T> {
     }
 
     fn fit(&mut self, tile: &dyn Tile<T>) {
-        let (layout, groups, mut known) = (&self.code.layout, tile.groups(), Vec::new());
+        let (layout, groups, mut known) = (&self.code.layout, tile.groups(), IndexMap::new());
         let mut rows = |axis: Axis| {
-            let rows = known.iter().find(|&&(other, _)| other == axis).map(|&(_, rows)| rows).unwrap_or_else(|| {
-                known.push((axis, if axis == Axis::SCALAR { 1 } else { tile.rows(axis) }));
-                known[known.len() - 1].1
-            });
+            let rows = *known.entry(axis).or_insert_with(|| if axis == Axis::SCALAR { 1 } else { tile.rows(axis) });
             assert!(groups > 0 && rows > 0, "no tile or axis is empty");
             rows
         };
@@ -81,7 +79,7 @@ impl<'c, T: Real> Frame<'c, T> {
                 vectors.zip((0..rows).cycle()).for_each(|(vector, row)| vector.fill(T::of(row as f64)));
             }
         }
-        for (memory, &axis) in self.temporaries.iter_mut().zip(&layout.temporaries) {
+        for (memory, &axis) in self.buffers.iter_mut().zip(&layout.buffers) {
             memory.resize(rows(axis), Slice::zeroed());
         }
         self.maps.clear();
@@ -90,7 +88,7 @@ impl<'c, T: Real> Frame<'c, T> {
             Entry::Observations => groups * LANES,
             Entry::LastRow(axis) => rows(axis) - 1,
             Entry::Port(port) => self.ports[port].as_mut_ptr().expose_provenance(),
-            Entry::Temporary(temporary) => self.temporaries[temporary].as_mut_ptr().expose_provenance(),
+            Entry::Buffer(buffer) => self.buffers[buffer].as_mut_ptr().expose_provenance(),
             Entry::Map { coarse, fine } => {
                 let RowMap::Shared(map) = tile.map(coarse, fine) else { unreachable!("the tiles share their maps") };
                 let (map, targets) = (&map[..rows(fine)], rows(coarse));

@@ -1,4 +1,4 @@
-//! Loop fusion: each step of a graph joins the first loop over its axis in which its operands are ready.
+//! Loop fusion: each step of a graph joins a loop over its axis in which its operands are ready, if there is one.
 
 use foldhash::{HashMap, HashSet};
 
@@ -19,7 +19,7 @@ pub(super) enum Work {
     Result(usize),
 }
 
-/// The stages alternate, and the first and the last are straight.
+/// The even stages are straight, and so is the last.
 pub(super) fn fuse(graph: &Graph, results: &[Node]) -> Vec<Stage> {
     let steps = graph.schedule(results);
     let whole: HashSet<Node> = steps.iter().flat_map(|step| whole_operands(graph, step)).collect();
@@ -31,24 +31,38 @@ pub(super) fn fuse(graph: &Graph, results: &[Node]) -> Vec<Stage> {
         let operands = nodes.iter().flat_map(|&node| graph.operands(node));
         let earliest = operands.filter_map(|operand| ready.get(&operand).copied()).max().unwrap_or(0);
         let node = nodes[0];
-        let join = |axis, direction| join(&mut stages, earliest, axis, direction, Work::Step(step));
-        let stage = match graph.definition(node) {
-            Definition::Last(_) => earliest + 1,
+        // Any loop from `earliest` on would do, but the last keeps the fewest temporaries alive.
+        let mut last = |axis, direction| fit(&mut stages, axis, direction, |len| (earliest..len).rev());
+        let (stage, ready_from) = match graph.definition(node) {
             // These are read where they are used.
+            Definition::Last(_) => (None, earliest + 1),
             Definition::Op(Op::Constant(_) | Op::Input(_) | Op::Position | Op::Broadcast(_))
                 if !whole.contains(&node) =>
             {
-                earliest
+                (None, earliest)
             }
-            Definition::Op(Op::Aggregate(_, terms)) => join(graph.axis(terms), Some(Direction::Ascending)) + 1,
-            // One call for all rows overlaps their long chains of arithmetic, and leaves the loops their registers.
-            Definition::Op(op) if callee(op).is_some() => join(Axis::SCALAR, None),
-            _ => join(graph.axis(node), graph.recurrence(node).map(|recurrence| recurrence.direction)),
+            Definition::Op(Op::Aggregate(_, terms)) => {
+                let stage = last(graph.axis(terms), Some(Direction::Ascending));
+                (Some(stage), stage + 1)
+            }
+            definition => {
+                let stage = match (graph.axis(node), definition) {
+                    (Axis::SCALAR, _) => earliest.next_multiple_of(2),
+                    // One call for all rows overlaps their long chains of arithmetic, and spares a loop's registers.
+                    (_, Definition::Op(op)) if callee(op).is_some() => last(Axis::SCALAR, None),
+                    (axis, _) => last(axis, graph.recurrence(node).map(|recurrence| recurrence.direction)),
+                };
+                (Some(stage), stage)
+            }
         };
-        ready.extend(nodes.into_iter().map(|node| (node, stage)));
+        ready.extend(nodes.into_iter().map(|node| (node, ready_from)));
+        if let Some(stage) = stage {
+            stages[stage].work.push(Work::Step(step));
+        }
     }
     for (number, result) in results.iter().enumerate() {
-        join(&mut stages, ready[result], graph.axis(*result), None, Work::Result(number));
+        let stage = fit(&mut stages, graph.axis(*result), None, |len| ready[result]..len);
+        stages[stage].work.push(Work::Result(number));
     }
     stages
 }
@@ -60,15 +74,19 @@ fn whole_operands(graph: &Graph, step: &Step) -> Vec<Node> {
     op.into_iter().flat_map(Op::operands).filter(|&operand| graph.axis(operand) != Axis::SCALAR).collect()
 }
 
-fn join(stages: &mut Vec<Stage>, earliest: usize, axis: Axis, direction: Option<Direction>, work: Work) -> usize {
+/// The first of the `candidates`, given the number of stages, that can take some work; or else a new loop.
+fn fit<I: Iterator<Item = usize>>(
+    stages: &mut Vec<Stage>,
+    axis: Axis,
+    direction: Option<Direction>,
+    candidates: impl FnOnce(usize) -> I,
+) -> usize {
     let fits = |stage: &Stage| stage.axis == axis && stage.direction.zip(direction).is_none_or(|(a, b)| a == b);
-    let place = (earliest..stages.len()).find(|&place| fits(&stages[place])).unwrap_or_else(|| {
+    let place = candidates(stages.len()).find(|&place| fits(&stages[place])).unwrap_or_else(|| {
         stages.extend([axis, Axis::SCALAR].map(Stage::new));
         stages.len() - 2
     });
-    let stage = &mut stages[place];
-    stage.direction = stage.direction.or(direction);
-    stage.work.push(work);
+    stages[place].direction = stages[place].direction.or(direction);
     place
 }
 

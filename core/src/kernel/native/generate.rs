@@ -5,13 +5,14 @@ use std::io;
 use iced_x86::Code::{Jb_rel32_64, Jbe_rel32_64};
 use iced_x86::Register::{R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI};
 use iced_x86::{MemoryOperand, Register};
+use indexmap::IndexSet;
 use memmap2::{Mmap, MmapMut};
 
 use super::allocate::{Allocated, Instruction, Operand};
 use super::assembler::{Assembler, Wide, emit};
 use super::block::Call;
 use super::callee::Callee;
-use super::layout::{Layout, Place, Slice, intern};
+use super::layout::{Layout, Place, Slice};
 use crate::ir::{Axis, Direction};
 use crate::kernel::LANES;
 
@@ -23,7 +24,7 @@ const CELLS: Register = RBP;
 const OBSERVATION: Register = R12;
 /// Its place in a port on the loop's axis, at the current row.
 const ELEMENT: Register = R13;
-/// Eight times the current row, which an address can scale both to a map's words and to a temporary's slices.
+/// Eight times the current row, which an address can scale both to a map's words and to a buffer's slices.
 const ROW: Register = R14;
 /// Eight times the last row.
 const LAST_ROW: Register = R15;
@@ -33,14 +34,14 @@ const SAVED: [Register; 7] = [TABLE, CELLS, OBSERVATION, ELEMENT, ROW, LAST_ROW,
 const HOLDERS: [Register; 7] = [RDX, RSI, RDI, R8, R9, R10, R11];
 
 /// What the code must be told about a tile.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Entry {
     /// A whole number of groups.
     Observations,
     LastRow(Axis),
     Port(usize),
-    Temporary(usize),
-    /// A word for each row of `fine`: how many bytes into a temporary on `coarse` the row lies that it refers to.
+    Buffer(usize),
+    /// A word for each row of `fine`: how many bytes into a buffer on `coarse` the row lies that it refers to.
     Map {
         coarse: Axis,
         fine: Axis,
@@ -49,7 +50,8 @@ pub(super) enum Entry {
 
 pub(super) struct Code {
     pub layout: Layout,
-    pub entries: Vec<Entry>,
+    pub is_single: bool,
+    pub entries: IndexSet<Entry>,
     /// An `extern "sysv64" fn(table, cells)`.
     pub function: Mmap,
     /// The function has their addresses.
@@ -65,7 +67,7 @@ impl Code {
         let bytes = out.finish();
         let mut memory = MmapMut::map_anon(bytes.len())?;
         memory.copy_from_slice(&bytes);
-        Ok(Self { layout, entries, function: memory.make_exec()?, _callees: callees })
+        Ok(Self { layout, is_single, entries, function: memory.make_exec()?, _callees: callees })
     }
 }
 
@@ -75,10 +77,21 @@ struct Generator<'a> {
     is_single: bool,
     /// That of the current block.
     axis: Axis,
-    entries: Vec<Entry>,
+    entries: IndexSet<Entry>,
     /// What the [`HOLDERS`] have.
     held: Vec<Entry>,
     callees: Vec<Callee>,
+}
+
+/// How the current block reaches a place.
+enum Location {
+    Cell(MemoryOperand),
+    Array { array: Entry, row: Row },
+}
+
+enum Row {
+    Scaled(Register, u32),
+    Mapped(Entry),
 }
 
 impl Generator<'_> {
@@ -163,9 +176,9 @@ impl Generator<'_> {
         emit!(self.out, Mov_r64_imm64, RDI, std::ptr::from_ref(&*callee.closure).expose_provenance() as u64);
         emit!(self.out, Mov_r64_rm64, RSI, self.entry(Entry::LastRow(axis)));
         for (argument, place) in [RDX, RCX, R8, R9].into_iter().zip([to, a, b, c]) {
-            match array(place) {
-                Ok(array) => emit!(self.out, Mov_r64_rm64, argument, self.entry(array)),
-                Err(cell) => emit!(self.out, Lea_r64_m, argument, cell),
+            match self.locate(place) {
+                Location::Cell(address) => emit!(self.out, Lea_r64_m, argument, address),
+                Location::Array { array, .. } => emit!(self.out, Mov_r64_rm64, argument, self.entry(array)),
             }
         }
         emit!(self.out, Mov_r64_imm64, RAX, callee.address as u64);
@@ -179,28 +192,43 @@ impl Generator<'_> {
             Operand::Register(pair) => return Wide::Pair(pair),
             Operand::Memory(place) => place,
         };
-        let (index, scale) = match (place, self.map(place)) {
-            (Place::Port(port), _) if self.layout.ports[port].axis == Axis::SCALAR => (OBSERVATION, self.number_size()),
-            (Place::Port(_), _) => (ELEMENT, self.number_size()),
-            (_, Some(map)) => {
-                emit!(self.out, Mov_r64_rm64, RAX, MemoryOperand::with_base_index(self.base(map), ROW));
-                (RAX, 1)
+        Wide::Memory(match self.locate(place) {
+            Location::Cell(address) => address,
+            Location::Array { array, row: Row::Scaled(index, scale) } => {
+                MemoryOperand::with_base_index_scale(self.base(array), index, scale)
             }
-            (_, None) => (ROW, 8),
-        };
-        let in_array = |array| MemoryOperand::with_base_index_scale(self.base(array), index, scale);
-        Wide::Memory(array(place).map_or_else(|cell| cell, in_array))
+            Location::Array { array, row: Row::Mapped(map) } => {
+                emit!(self.out, Mov_r64_rm64, RAX, MemoryOperand::with_base_index(self.base(map), ROW));
+                MemoryOperand::with_base_index(self.base(array), RAX)
+            }
+        })
     }
 
-    /// The map through which the current block reaches a place, if it needs one.
-    fn map(&self, place: Place) -> Option<Entry> {
-        let Place::Temporary(temporary) = place else { return None };
-        let (coarse, fine) = (self.layout.temporaries[temporary], self.axis);
-        (coarse != fine).then_some(Entry::Map { coarse, fine })
+    fn locate(&self, place: Place) -> Location {
+        match place {
+            Place::Cell(cell) => {
+                Location::Cell(MemoryOperand::with_base_displ(CELLS, (cell * size_of::<Slice>()) as i64))
+            }
+            Place::Port(port) => {
+                let index = if self.layout.ports[port].axis == Axis::SCALAR { OBSERVATION } else { ELEMENT };
+                Location::Array { array: Entry::Port(port), row: Row::Scaled(index, self.number_size()) }
+            }
+            Place::Temporary(temporary) => {
+                let buffer = self.layout.temporaries[temporary];
+                let (coarse, fine) = (self.layout.buffers[buffer], self.axis);
+                let row = if coarse == fine { Row::Scaled(ROW, 8) } else { Row::Mapped(Entry::Map { coarse, fine }) };
+                Location::Array { array: Entry::Buffer(buffer), row }
+            }
+        }
     }
 
     fn hold(&mut self, place: Place) {
-        for array in array(place).into_iter().chain(self.map(place)) {
+        let arrays = match self.locate(place) {
+            Location::Cell(_) => Vec::new(),
+            Location::Array { array, row: Row::Scaled(..) } => vec![array],
+            Location::Array { array, row: Row::Mapped(map) } => vec![array, map],
+        };
+        for array in arrays {
             if let Some(&holder) = HOLDERS.get(self.held.len()).filter(|_| !self.held.contains(&array)) {
                 emit!(self.out, Mov_r64_rm64, holder, self.entry(array));
                 self.held.push(array);
@@ -218,19 +246,10 @@ impl Generator<'_> {
     }
 
     fn entry(&mut self, entry: Entry) -> MemoryOperand {
-        MemoryOperand::with_base_displ(TABLE, (intern(&mut self.entries, entry) * size_of::<usize>()) as i64)
+        MemoryOperand::with_base_displ(TABLE, (self.entries.insert_full(entry).0 * size_of::<usize>()) as i64)
     }
 
     fn number_size(&self) -> u32 {
         if self.is_single { 4 } else { 8 }
-    }
-}
-
-/// The array that a place is in, or else the address of its cell.
-fn array(place: Place) -> Result<Entry, MemoryOperand> {
-    match place {
-        Place::Port(port) => Ok(Entry::Port(port)),
-        Place::Temporary(temporary) => Ok(Entry::Temporary(temporary)),
-        Place::Cell(cell) => Err(MemoryOperand::with_base_displ(CELLS, (cell * size_of::<Slice>()) as i64)),
     }
 }

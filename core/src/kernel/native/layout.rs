@@ -1,33 +1,39 @@
 //! The memory that generated code works in.
 
 use bytemuck::{Pod, Zeroable};
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 
 use crate::ir::{Axis, Input};
 
 /// One element of 16 observations in single precision, or of 8 in double.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct Slice([u8; 64]);
+pub(super) struct Slice(pub [u8; 64]);
 
 #[derive(Default)]
 pub(super) struct Layout {
-    /// The results and then the inputs, which hold a whole tile.
-    pub ports: Vec<Port>,
-    /// The axis of each array that holds a value between two loops, for the current slice only.
-    pub temporaries: Vec<Axis>,
-    /// A cell holds one slice. These are the numbers in those that never change, as the bits of an `f64`.
-    pub cells: Vec<Option<u64>>,
+    /// The inputs and the results, which hold a whole tile. The results come first.
+    pub ports: IndexSet<Port>,
+    /// For each value that is held between two loops, its buffer.
+    pub temporaries: Vec<usize>,
+    /// The axis of each buffer. It holds every row of the current slice.
+    pub buffers: Vec<Axis>,
+    /// A cell holds one slice.
+    pub cells: usize,
+    /// The cells that never change, by the bits of their number as an `f64`.
+    pub constants: HashMap<u64, usize>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Port {
     pub axis: Axis,
     pub source: Source,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Source {
-    Code,
+    Result(usize),
     Input(Input),
     Position,
 }
@@ -45,27 +51,59 @@ impl Layout {
     /// A new place for a value on `axis`.
     pub fn reserve(&mut self, axis: Axis) -> Place {
         if axis == Axis::SCALAR {
-            self.cells.push(None);
-            Place::Cell(self.cells.len() - 1)
-        } else {
-            self.temporaries.push(axis);
-            Place::Temporary(self.temporaries.len() - 1)
+            self.cells += 1;
+            return Place::Cell(self.cells - 1);
         }
+        self.temporaries.push(self.buffers.len());
+        self.buffers.push(axis);
+        Place::Temporary(self.temporaries.len() - 1)
     }
 
     pub fn constant(&mut self, bits: u64) -> Place {
-        Place::Cell(intern(&mut self.cells, Some(bits)))
+        Place::Cell(*self.constants.entry(bits).or_insert_with(|| {
+            self.cells += 1;
+            self.cells - 1
+        }))
     }
 
-    pub fn input(&mut self, axis: Axis, source: Source) -> Place {
-        Place::Port(intern(&mut self.ports, Port { axis, source }))
+    pub fn port(&mut self, axis: Axis, source: Source) -> Place {
+        Place::Port(self.ports.insert_full(Port { axis, source }).0)
+    }
+
+    /// Lets a temporary take over the buffer of one that is done with, given the places that each block touches.
+    pub fn share_buffers(&mut self, blocks: &[Vec<Place>]) {
+        let touched = |block: usize| {
+            blocks[block].iter().filter_map(|place| if let Place::Temporary(at) = *place { Some(at) } else { None })
+        };
+        let last_blocks: HashMap<usize, usize> =
+            (0..blocks.len()).flat_map(|block| touched(block).map(move |temporary| (temporary, block))).collect();
+        let axes = std::mem::take(&mut self.buffers);
+        let (mut live, mut free) = (HashSet::default(), HashMap::<Axis, Vec<usize>>::default());
+        for block in 0..blocks.len() {
+            for temporary in touched(block).filter(|&temporary| live.insert(temporary)) {
+                self.temporaries[temporary] = free.entry(axes[temporary]).or_default().pop().unwrap_or_else(|| {
+                    self.buffers.push(axes[temporary]);
+                    self.buffers.len() - 1
+                });
+            }
+            for temporary in
+                touched(block).filter(|temporary| last_blocks[temporary] == block && live.remove(temporary))
+            {
+                free.entry(axes[temporary]).or_default().push(self.temporaries[temporary]);
+            }
+        }
     }
 }
 
-/// The place of `item`, which is appended if it is new.
-pub(super) fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
-    items.iter().position(|known| *known == item).unwrap_or_else(|| {
-        items.push(item);
-        items.len() - 1
-    })
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_buffer_is_taken_over_only_after_its_last_block_and_on_its_axis() {
+        let mut layout = Layout::default();
+        let [a, b, c, d] = [1, 1, 2, 1].map(|axis| layout.reserve(Axis::new(axis)));
+        layout.share_buffers(&[vec![a], vec![a, b, a], vec![c, b, d]]);
+        assert_eq!(layout.temporaries, [0, 1, 2, 0]);
+    }
 }

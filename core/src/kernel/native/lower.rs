@@ -10,7 +10,10 @@ use crate::ir::{Aggregator, Axis, Definition, Graph, Node, Op, Step};
 use crate::kernel::Function;
 
 pub(super) fn lower(graph: &Graph, stages: Vec<Stage>, results: &[Node]) -> (Vec<Block>, Layout) {
-    let ports = results.iter().map(|&result| Port { axis: graph.axis(result), source: Source::Code }).collect();
+    let ports = (0..)
+        .zip(results)
+        .map(|(number, &result)| Port { axis: graph.axis(result), source: Source::Result(number) })
+        .collect();
     let (layout, (blocks, computed, stored, carries)) = (Layout { ports, ..Layout::default() }, Default::default());
     let mut lowerer = Lowerer { graph, layout, blocks, computed, stored, carries };
     for Stage { axis, direction, work } in stages {
@@ -28,7 +31,9 @@ pub(super) fn lower(graph: &Graph, stages: Vec<Stage>, results: &[Node]) -> (Vec
             }
         }
     }
-    (lowerer.blocks, lowerer.layout)
+    let Lowerer { blocks, mut layout, .. } = lowerer;
+    layout.share_buffers(&Vec::from_iter(blocks.iter().map(Block::places)));
+    (blocks, layout)
 }
 
 struct Lowerer<'a> {
@@ -73,7 +78,8 @@ impl Lowerer<'_> {
             Some((op, Some(function))) if self.graph.axis(node) != self.block().axis => {
                 let from = op.map(|operand| self.place(operand));
                 let to = self.call(function, self.graph.axis(node), from);
-                return self.stored.extend([(node, to)]);
+                self.stored.insert(node, to);
+                return;
             }
             Some((op, Some(function))) => {
                 let from = op.map(|operand| self.value(operand)).map(|value| self.store(value, Axis::SCALAR));
@@ -129,8 +135,8 @@ impl Lowerer<'_> {
         let place = match (self.computed.get(&node), self.graph.definition(node)) {
             (Some(&(block, value)), _) if block == self.blocks.len() - 1 => return value,
             (_, Definition::Op(Op::Constant(bits))) => return self.block().add(Statement::Constant(bits)),
-            (_, Definition::Op(Op::Input(input))) => self.layout.input(axis, Source::Input(input)),
-            (_, Definition::Op(Op::Position)) => self.layout.input(axis, Source::Position),
+            (_, Definition::Op(Op::Input(input))) => self.layout.port(axis, Source::Input(input)),
+            (_, Definition::Op(Op::Position)) => self.layout.port(axis, Source::Position),
             (_, Definition::Op(Op::Broadcast(source))) if self.graph.axis(source) == Axis::SCALAR => {
                 return self.value(source);
             }
