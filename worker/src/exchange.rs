@@ -1,5 +1,6 @@
 //! Parameters, deltas and answers as Arrow record batches. Batches may be split on the way, but keep their order.
 
+use std::borrow::Cow;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ impl Link for Parameters {
             let cell = |(&parameter, &row): (&u32, &u32)| {
                 self.state.parameters.get(parameter as usize)?.columns()[field].get(row as usize).copied()
             };
-            let cells: Option<Vec<f64>> = parameters.iter().zip(&rows).map(cell).collect();
+            let cells: Option<Vec<f64>> = parameters.iter().zip(&*rows).map(cell).collect();
             Ok((CELL_COLUMNS[field], floats(cells.ok_or_else(|| malformed("a row that does not exist"))?)))
         };
         Ok(vec![batch((0..if self.with_optimizer { 4 } else { 1 }).map(select).collect::<Result<Vec<_>>>()?)?])
@@ -100,16 +101,16 @@ pub fn encode_delta(delta: &Delta) -> Result<Vec<RecordBatch>> {
 
 pub fn decode_delta(batches: &[RecordBatch], trained: usize) -> Result<Delta> {
     let [places, rows, counts] = ["trained", "row", "reach"].map(|name| column::<UInt32Type>(batches, name));
-    let (places, mut rows, mut counts) = (places?, rows?.into_iter(), counts?.into_iter());
+    let (places, rows, counts) = (places?, rows?, counts?);
     let first = |place: usize| places.partition_point(|&other| (other as usize) < place);
     let lengths = (0..trained).map(|place| first(place + 1) - first(place));
     let mut cells = split_cells(batches, lengths.chain([1]))?;
     let loss = cells.pop().map_or(f64::NAN, |last| last.value[0]);
-    let change = |cells: Cells| {
-        let len = cells.value.len();
-        Change { rows: rows.by_ref().take(len).collect(), counts: counts.by_ref().take(len).collect(), cells }
+    let change = |(place, cells): (usize, Cells)| {
+        let own = first(place)..first(place + 1);
+        Change { rows: rows[own.clone()].to_vec(), counts: counts[own].to_vec(), cells }
     };
-    Ok(Delta { loss, changes: cells.into_iter().map(change).collect() })
+    Ok(Delta { loss, changes: cells.into_iter().enumerate().map(change).collect() })
 }
 
 /// Anything small, as one cell.
@@ -132,7 +133,7 @@ fn split_cells(batches: &[RecordBatch], lengths: impl Iterator<Item = usize> + C
             continue;
         }
         let all = column::<Float64Type>(batches, name)?;
-        let mut rest = all.as_slice();
+        let mut rest = &all[..];
         for (run, len) in runs.iter_mut().zip(lengths.clone()) {
             *run.columns_mut()[field] = rest.split_off(..len).ok_or_else(|| malformed("too few rows"))?.to_vec();
         }
@@ -141,9 +142,10 @@ fn split_cells(batches: &[RecordBatch], lengths: impl Iterator<Item = usize> + C
 }
 
 /// A column's values, over all batches.
-pub fn column<T: ArrowPrimitiveType>(batches: &[RecordBatch], name: &str) -> Result<Vec<T::Native>> {
+pub fn column<'a, T: ArrowPrimitiveType>(batches: &'a [RecordBatch], name: &str) -> Result<Cow<'a, [T::Native]>> {
     let parts = batches.iter().map(|batch| Some(&batch.column_by_name(name)?.as_primitive_opt::<T>()?.values()[..]));
-    Ok(parts.collect::<Option<Vec<_>>>().ok_or_else(|| malformed(&format!("no column `{name}`")))?.concat())
+    let parts = parts.collect::<Option<Vec<_>>>().ok_or_else(|| malformed(&format!("no column `{name}`")))?;
+    Ok(if let [whole] = parts[..] { whole.into() } else { parts.concat().into() })
 }
 
 fn batch<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> Result<RecordBatch> {

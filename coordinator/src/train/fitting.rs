@@ -41,7 +41,7 @@ impl<'a> Fitting<'a> {
         let mut parameters = Vec::new();
         for (table, reply) in summary.parameter_tables.iter().zip(&replies) {
             for (id, name) in &table.parameters {
-                parameters.push((*id, Cells::fresh(column::<Float64Type>(reply, name)?)));
+                parameters.push((*id, Cells::fresh(column::<Float64Type>(reply, name)?.into_owned())));
             }
         }
         parameters.sort_by_key(|(id, _)| *id);

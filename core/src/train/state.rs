@@ -111,8 +111,10 @@ impl State {
     pub fn merge(&mut self, deltas: &[Delta], trained: &[Trained], precision: Precision) {
         for (place, trained) in trained.iter().enumerate() {
             let cells = &mut self.parameters[trained.id.index()];
-            let mut merged = IndexMap::<u32, Merged, RandomState>::default();
-            for Change { rows, counts, cells: changed } in deltas.iter().map(|delta| &delta.changes[place]) {
+            let changes = deltas.iter().map(|delta| &delta.changes[place]);
+            let most_rows = changes.clone().map(|change| change.rows.len()).sum::<usize>().min(cells.value.len());
+            let mut merged = IndexMap::<u32, Merged, _>::with_capacity_and_hasher(most_rows, RandomState::default());
+            for Change { rows, counts, cells: changed } in changes {
                 for (at, (&row, &count)) in rows.iter().zip(counts).enumerate() {
                     merged.entry(row).or_default().add(count, cells.row(row as usize), changed.row(at));
                 }

@@ -110,6 +110,7 @@ impl Fused for Smooth {
     }
 }
 
+/// Keeps the compiler from vectorising across the weeks instead of the lanes.
 #[inline(always)]
 fn keep_order() {
     std::hint::black_box(());

@@ -20,6 +20,7 @@ impl ColumnKernel {
     }
 
     pub fn run(&self, columns: &[&[f64]], rows: usize) -> Vec<Vec<f64>> {
+        // A large expression outgrows the cache anyway, and a tile of one group would not pay for its instructions.
         let (mut frame, tile_size) = (Frame::double(&self.kernel), self.kernel.tile_size(|_| 1).max(4 * LANES));
         let mut results: Vec<Vec<f64>> = self.results.iter().map(|_| Vec::with_capacity(rows)).collect();
         for start in (0..rows).step_by(tile_size) {
