@@ -5,6 +5,7 @@ BINARIES is the folder of a release build. Data are written under SCRATCH_DIR, a
   rows=SCALE      `retail` at that scale under --memory 2GiB; 35.26 is 1.1 billion sales
   shuffled=SCALE  the same, with the sales in no order
   threads         each workload on one thread and on two, beside what the machine gains from two separate runs at once
+  threads=SCALE   the same, for `retail` at that scale
   parameters      a cluster's rounds, as the parameter table grows and the rows that they reach do not
   skew            the shards' sizes when one key has half of all observations
   small           a whole run on 1,000 rows, beside `import jax`
@@ -94,20 +95,21 @@ def shuffled(bench: Bench, scale: str) -> Iterator[Figures]:
     return rows(bench, scale, is_shuffled=True)
 
 
-def threads(bench: Bench) -> Iterator[Figures]:
-    bench.script("make_data.py")
+def threads(bench: Bench, scale: str | None = None) -> Iterator[Figures]:
+    bench.script("make_data.py", *([scale, "retail"] if scale else []))
 
     def train(name: str, count: str = "1") -> float:
         return float(bench.workload(name, "--threads", count)["seconds"]["train"])
 
-    for name in ("retail", "smooth", "taxi"):
+    for name in ["retail"] if scale else ["retail", "smooth", "taxi"]:
         with ThreadPoolExecutor(2) as pool:
             turns = [(train(name), train(name, "2"), max(pool.map(train, [name] * 2))) for _ in range(15)]
-        speedups = quantiles([one / two for one, two, _ in turns])
+        ones, twos, _ = zip(*turns, strict=True)
         yield {
             "workload": name,
-            "seconds": [round(median(times), 3) for times in list(zip(*turns, strict=True))[:2]],
-            "speedup_quartiles": [round(speedup, 2) for speedup in speedups],
+            "best_seconds": [round(min(ones), 3), round(min(twos), 3)],
+            "speedup_of_best": round(min(ones) / min(twos), 2),
+            "speedup_quartiles": [round(speedup, 2) for speedup in quantiles(one / two for one, two, _ in turns)],
             "speedup_of_separate_runs": round(median(2 * one / both for one, _, both in turns), 2),
         }
 
