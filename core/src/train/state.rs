@@ -1,7 +1,7 @@
 //! The parameters with their optimiser state, and how the shards' results combine.
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use fixedbitset::FixedBitSet;
+use foldhash::{HashMap, HashMapExt};
 use serde::{Deserialize, Serialize};
 
 use super::Trained;
@@ -71,31 +71,14 @@ impl Cells {
         [self.value[row], self.momentum[row], self.variance[row], self.steps[row]]
     }
 
+    /// Rounding can overshoot a bound, or zero, by a last bit.
+    fn settle(&mut self, row: usize, [value, momentum, variance, steps]: [f64; 4], trained: &Trained) {
+        (self.value[row], self.variance[row]) = (value.clamp(trained.low, trained.high), variance.abs());
+        (self.momentum[row], self.steps[row]) = (momentum, steps);
+    }
+
     pub fn select(&self, rows: &[u32]) -> Self {
         Self::from_columns(self.columns().map(|column| rows.iter().map(|&row| column[row as usize]).collect()))
-    }
-}
-
-/// The shards' changes to one row.
-#[derive(Default)]
-struct Merged {
-    shards: u32,
-    reach: f64,
-    /// The changes, each times its reach.
-    moved: [f64; 4],
-    /// As the last shard left it.
-    last: [f64; 4],
-}
-
-impl Merged {
-    fn add(&mut self, count: u32, old: [f64; 4], new: [f64; 4]) {
-        (self.shards, self.reach, self.last) = (self.shards + 1, self.reach + f64::from(count), new);
-        (0..4).for_each(|field| self.moved[field] += f64::from(count) * (new[field] - old[field]));
-    }
-
-    fn cells(&self, old: [f64; 4], precision: Precision) -> [f64; 4] {
-        let mean = |field: usize| precision.round(old[field] + self.moved[field] / self.reach);
-        if self.shards == 1 { self.last } else { std::array::from_fn(mean) }
     }
 }
 
@@ -112,19 +95,25 @@ impl State {
         for (place, trained) in trained.iter().enumerate() {
             let cells = &mut self.parameters[trained.id.index()];
             let changes = deltas.iter().map(|delta| &delta.changes[place]);
-            let most_rows = changes.clone().map(|change| change.rows.len()).sum::<usize>().min(cells.value.len());
-            let mut merged = IndexMap::<u32, Merged, _>::with_capacity_and_hasher(most_rows, RandomState::default());
+            let shared = repeated(changes.clone().flat_map(|change| &change.rows), cells.value.len());
+            // For each row that several shards reached, its reach, and the changes times theirs.
+            let mut totals = HashMap::<u32, (f64, [f64; 4])>::with_capacity(shared.count_ones(..));
             for Change { rows, counts, cells: changed } in changes {
                 for (at, (&row, &count)) in rows.iter().zip(counts).enumerate() {
-                    merged.entry(row).or_default().add(count, cells.row(row as usize), changed.row(at));
+                    let new = changed.row(at);
+                    if !shared.contains(row as usize) {
+                        cells.settle(row as usize, new, trained);
+                        continue;
+                    }
+                    let (old, (reach, moved)) = (cells.row(row as usize), totals.entry(row).or_default());
+                    *reach += f64::from(count);
+                    (0..4).for_each(|field| moved[field] += f64::from(count) * (new[field] - old[field]));
                 }
             }
-            for (row, merged) in merged {
-                let row = row as usize;
-                let [value, momentum, variance, steps] = merged.cells(cells.row(row), precision);
-                // Rounding can overshoot by a last bit.
-                (cells.value[row], cells.variance[row]) = (value.clamp(trained.low, trained.high), variance.abs());
-                (cells.momentum[row], cells.steps[row]) = (momentum, steps);
+            for (row, (reach, moved)) in totals {
+                let old = cells.row(row as usize);
+                let mean = std::array::from_fn(|field| precision.round(old[field] + moved[field] / reach));
+                cells.settle(row as usize, mean, trained);
             }
         }
     }
@@ -147,6 +136,13 @@ impl State {
         }
         sums
     }
+}
+
+/// Those of a table's rows that come more than once.
+fn repeated<'a>(rows: impl Iterator<Item = &'a u32>, table_rows: usize) -> FixedBitSet {
+    let [mut seen, mut repeated] = [table_rows; 2].map(FixedBitSet::with_capacity);
+    rows.for_each(|&row| repeated.set(row as usize, seen.put(row as usize)));
+    repeated
 }
 
 #[cfg(test)]
