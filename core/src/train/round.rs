@@ -12,7 +12,7 @@ use super::transfer::{scatter, scatter_uniform};
 use super::working::Working;
 use super::{Batch, Cells, Change, Delta, Objective, Part, Placement, Plan, Reached, Shard};
 use crate::kernel::{Engine, Kernel, Real, Simd, prefetch};
-use crate::settings::{Estimator, Optimizer, Paths, Precision, Schedule};
+use crate::settings::{Estimator, Paths, Precision, Schedule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Task {
@@ -162,12 +162,6 @@ impl<'a, T: Real> Runner<'a, T> {
             for (field, column) in start.columns().into_iter().enumerate() {
                 let rows = working.rows(&visit.reached[placement.lookup].blocks);
                 rows.zip(column).for_each(|(row, &number)| working.cells[field][row] = T::of(number));
-            }
-            if matches!(visit.task, Task::Round(_)) && visit.plan.optimizer == Optimizer::Adam {
-                simd.run(
-                    #[inline(always)]
-                    || working.weigh(),
-                );
             }
             working
         };

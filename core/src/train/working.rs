@@ -5,6 +5,7 @@ use super::optimizer::{FIELDS, Step, weights};
 use super::transfer::{block_stride, is_wide};
 use crate::kernel::math::select;
 use crate::kernel::{LANES, Lanes, Real};
+use crate::settings::Optimizer;
 
 /// With one row in this many reached, stepping all costs less than moving the reached ones to and from their places.
 const DENSE_FROM_ONE_IN: usize = 8;
@@ -15,6 +16,8 @@ pub(super) struct Working<T> {
     blocks: usize,
     /// The values come first.
     pub cells: [Vec<T>; FIELDS],
+    /// Whether the last two of them are up to date.
+    has_weights: bool,
     /// Zero between steps.
     pub gradient: Vec<T>,
     /// For each row, how many observations reach it. Zero between steps.
@@ -30,6 +33,7 @@ impl<T: Real> Working<T> {
             width,
             blocks,
             cells: std::array::from_fn(|_| zeros()),
+            has_weights: false,
             gradient: zeros(),
             counts: zeros(),
             packed: Vec::new(),
@@ -48,25 +52,27 @@ impl<T: Real> Working<T> {
         blocks.iter().flat_map(move |&block| (0..width).map(move |row| block as usize * stride + row))
     }
 
+    /// Steps each reached block along its gradient, divided by its count.
+    #[inline(always)]
+    pub fn step(&mut self, step: Step<T>, reached: &Reached) {
+        let is_dense = self.gradient.len() <= (reached.blocks.len() * self.width * DENSE_FROM_ONE_IN).max(LANES);
+        if !is_dense && !is_wide(self.width) {
+            return self.step_sparse(step, reached);
+        }
+        if step.optimizer == Optimizer::Adam && !self.has_weights {
+            self.weigh();
+        }
+        if is_wide(self.width) { self.step_wide(step, reached) } else { self.step_dense(step, reached) }
+    }
+
     /// Derives Adam's weights from the step counts. Steps then keep them up to date, which spares two exponentials.
     #[inline(always)]
-    pub fn weigh(&mut self) {
+    fn weigh(&mut self) {
         let [.., steps, momentum_weights, variance_weights] = &mut self.cells;
         for ((&t, momentum), variance) in steps.iter().zip(momentum_weights).zip(variance_weights) {
             [*momentum, *variance] = weights(t);
         }
-    }
-
-    /// Steps each reached block along its gradient, divided by its count. Every way gives the same bits.
-    #[inline(always)]
-    pub fn step(&mut self, step: Step<T>, reached: &Reached) {
-        if is_wide(self.width) {
-            self.step_wide(step, reached);
-        } else if self.gradient.len() <= (reached.blocks.len() * self.width * DENSE_FROM_ONE_IN).max(LANES) {
-            self.step_dense(step, reached);
-        } else {
-            self.step_sparse(step, reached);
-        }
+        self.has_weights = true;
     }
 
     #[inline(always)]
@@ -101,11 +107,15 @@ impl<T: Real> Working<T> {
         }
     }
 
-    /// Rows are copied side by side, all stepped, and copied back, so that no vector waits for the one before.
+    /// Rows are copied side by side, all stepped, and copied back, so that no vector waits for the one before. Here
+    /// the weights are quicker to derive than to fetch.
     #[inline(always)]
     fn step_sparse(&mut self, step: Step<T>, reached: &Reached) {
         let (len, width) = (self.gradient.len(), self.width);
-        let (gradients, mut columns) = (&mut self.gradient[..], self.cells.each_mut().map(|cells| &mut cells[..len]));
+        let [values, momenta, variances, steps, ..] = &mut self.cells;
+        let (gradients, mut columns) =
+            (&mut self.gradient[..], [values, momenta, variances, steps].map(|cells| &mut cells[..len]));
+        self.has_weights = false;
         let vectors = reached.blocks.len().div_ceil(LANES);
         self.packed.resize(self.packed.len().max(vectors), [[T::ONE; LANES]; FIELDS + 2]);
         let packed = &mut self.packed[..vectors];
@@ -122,6 +132,10 @@ impl<T: Real> Working<T> {
                 }
             }
             for [cells @ .., sums, divisors] in &mut *packed {
+                let [.., steps, momentum_weights, variance_weights] = cells;
+                for lane in 0..LANES {
+                    [momentum_weights[lane], variance_weights[lane]] = weights(steps[lane]);
+                }
                 *cells = step.apply(*cells, *sums, *divisors);
             }
             for (blocks, [cells @ .., _, _]) in reached.blocks.chunks(LANES).zip(&*packed) {
@@ -169,25 +183,25 @@ impl<'a, T: Real> Vectors<'a, T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::Optimizer;
 
     #[test]
-    fn dense_and_sparse_steps_agree_and_leave_other_rows_alone() {
-        let step = Step { optimizer: Optimizer::Adam, rate: 0.1_f32, bounds: [-0.25, 9.0] };
-        let stepped = |take: fn(&mut Working<f32>, Step<f32>, &Reached)| {
+    fn dense_and_sparse_steps_agree_in_any_turn_and_leave_other_rows_alone() {
+        let step = Step { optimizer: Optimizer::Adam, rate: 0.1_f64, bounds: [-0.35, 9.0] };
+        // Block 3 has rows 6 and 7. Reaching many others too makes a step dense.
+        for others in [[0, 0, 0, 0], [20, 20, 20, 20], [20, 0, 20, 0], [0, 20, 20, 0]] {
             let mut working = Working::new(40, 2);
-            for blocks in [vec![3, 17], vec![39, 3, 20], vec![3]] {
+            for others in others {
+                let blocks = Vec::from_iter((20..20 + others).chain([3]));
                 for row in working.rows(&blocks) {
-                    working.gradient[row] = row as f32 - 6.5;
+                    working.gradient[row] = row as f64 - 6.5;
                 }
-                take(&mut working, step, &Reached { counts: vec![2; blocks.len()], blocks });
+                working.step(step, &Reached { counts: vec![2; blocks.len()], blocks });
+                assert_eq!(working.has_weights, others > 0);
                 assert!(working.gradient.iter().all(|&sum| sum == 0.0));
             }
-            working.cells
-        };
-        let [values, _, _, steps, ..] = stepped(Working::step_dense);
-        assert!((values[6] - 0.3).abs() < 1e-5 && values[7] == -0.25 && values[8] == 0.0);
-        assert_eq!([steps[6], steps[8], steps[34]], [3.0, 0.0, 1.0]);
-        assert_eq!(stepped(Working::step_dense), stepped(Working::step_sparse));
+            let [values, _, _, steps, ..] = working.cells;
+            assert!((values[6] - 0.4).abs() < 1e-7 && values[7] == -0.35 && values[8] == 0.0);
+            assert_eq!([steps[6], steps[8]], [4.0, 0.0]);
+        }
     }
 }
