@@ -60,19 +60,12 @@ impl<T: Real> Working<T> {
             return self.step_sparse(step, reached);
         }
         if step.optimizer == Optimizer::Adam && !self.has_weights {
-            self.weigh();
+            // Steps then keep them up to date, which spares two exponentials.
+            let [.., steps, momentum_weights, variance_weights] = &mut self.cells;
+            weigh(steps, momentum_weights, variance_weights);
+            self.has_weights = true;
         }
         if is_wide(self.width) { self.step_wide(step, reached) } else { self.step_dense(step, reached) }
-    }
-
-    /// Derives Adam's weights from the step counts. Steps then keep them up to date, which spares two exponentials.
-    #[inline(always)]
-    fn weigh(&mut self) {
-        let [.., steps, momentum_weights, variance_weights] = &mut self.cells;
-        for ((&t, momentum), variance) in steps.iter().zip(momentum_weights).zip(variance_weights) {
-            [*momentum, *variance] = weights(t);
-        }
-        self.has_weights = true;
     }
 
     #[inline(always)]
@@ -132,9 +125,9 @@ impl<T: Real> Working<T> {
                 }
             }
             for [cells @ .., sums, divisors] in &mut *packed {
-                let [.., steps, momentum_weights, variance_weights] = cells;
-                for lane in 0..LANES {
-                    [momentum_weights[lane], variance_weights[lane]] = weights(steps[lane]);
+                if step.optimizer == Optimizer::Adam {
+                    let [.., steps, momentum_weights, variance_weights] = cells;
+                    weigh(steps, momentum_weights, variance_weights);
                 }
                 *cells = step.apply(*cells, *sums, *divisors);
             }
@@ -146,6 +139,14 @@ impl<T: Real> Working<T> {
                 }
             }
         }
+    }
+}
+
+/// Derives Adam's weights from the step counts.
+#[inline(always)]
+fn weigh<T: Real>(steps: &[T], momentum_weights: &mut [T], variance_weights: &mut [T]) {
+    for ((&t, momentum), variance) in steps.iter().zip(momentum_weights).zip(variance_weights) {
+        [*momentum, *variance] = weights(t);
     }
 }
 
