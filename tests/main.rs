@@ -5,6 +5,7 @@ mod conformance;
 mod daily;
 mod differentiation;
 mod errors;
+mod fingerprints;
 mod init;
 mod inspect;
 mod language;
