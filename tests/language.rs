@@ -3,7 +3,7 @@
 //! Items a, b and c cost 2, 4 and 5. In weeks 1, 2, 3 and 10, a sold 1 2 3 6, b sold 4 ? 0 ?, and c has no record.
 //! Values of special functions are SciPy's.
 
-use crate::support::{Trained, Trial};
+use crate::support::{Run, Trained, Trial};
 
 #[track_caller]
 fn computes(lines: &str) -> Trained {
@@ -236,4 +236,14 @@ fn fill_covers_empty_cells_and_absent_pairs() {
                    output b = sum(Reviews.note == "none")      # → 1 0 0"#;
     let trial = Trial::shop(model).set("tables.Sales.fill.units=0.5").set("tables.Reviews.fill.note=none");
     trial.train_with("epochs=0").holds();
+}
+
+#[test]
+fn fill_covers_nans_and_infinities_for_the_model_and_for_sql() {
+    let tables = "A = { path = 'a.csv', key = ['a'], fill = { x = 7 } }";
+    let trial = Trial::new(tables, "observe A; minimize 0; output y = A.x  # → 1.5 7 7 7 7");
+    let trial = trial.csv(&[("a", "a,x 1,1.5 2, 3,NaN 4,inf 5,-inf")]).train_with("epochs=0");
+    trial.holds();
+    let total = trial.command(&["query", "--format", "csv", "select sum(x) as total from A"]).run().succeeds();
+    assert_eq!(total, "total\n29.5\n");
 }

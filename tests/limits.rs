@@ -83,3 +83,12 @@ fn a_cross_that_outgrows_memory_gives_the_same_bits_and_errors_from_disk() {
     }
     job("50,3,1\n50,3,2\n").command(&["--memory", "0B"]).run().fails(2, &["1 duplicate key (item = 50, week = 3)"]);
 }
+
+#[test]
+fn tables_that_fill_the_budget_leave_sql_its_memory() {
+    let tables = "Item = { sql = 'select value as item, sin(value) as size from range(700000)', key = ['item'] }
+        Week = { sql = 'select value as week from range(2)', key = ['week'] }
+        Sales = { cross = ['Item', 'Week'], fill = { units = 0 }, sql = 'select value % 50 as item, value % 2 as week, count(*) as units from range(1000) group by 1, 2' }";
+    let trial = Trial::new(tables, "observe Item; param a = 1; minimize (a * Item.size - Sales.units)^2");
+    trial.command(&["check", "--threads", "1", "--memory", "5MiB"]).run().says(&["kept on disk"]);
+}

@@ -1,9 +1,11 @@
 //! End-to-end tests, with real processes, servers and clients. One binary, so that DataFusion is linked once.
 
+mod architecture;
 mod cluster;
 mod conformance;
 mod daily;
 mod differentiation;
+mod engine;
 mod errors;
 mod fingerprints;
 mod init;
@@ -12,6 +14,7 @@ mod language;
 mod limits;
 mod manual;
 mod polystar;
+mod printed;
 mod query;
 mod serve;
 mod store;

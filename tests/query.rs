@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use adsl_coordinator::store::{Kind, LockedStore, Store};
+use adsl_runs::store::{Kind, LockedStore, Store};
 use arrow::array::{ArrayRef, Float32Array, Float64Array, Int64Array, StringArray};
 use tempfile::{TempDir, tempdir};
 

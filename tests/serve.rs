@@ -5,8 +5,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adsl_coordinator::store::{Kind, LockedStore, Store};
-use adsl_worker::net::ClientFlags;
+use adsl_cluster::net::ClientFlags;
+use adsl_runs::store::{Kind, LockedStore, Store};
 use arrow::array::{ArrayRef, Date32Array, Float64Array, Int64Array, RecordBatch, StringArray};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::json;

@@ -4,8 +4,9 @@ use std::fs;
 use std::process::Command;
 use std::sync::Arc;
 
-use adsl_coordinator::store::{Kind, Store};
+use adsl_engine::fit::CheckpointStore;
 use adsl_planner::error::Error;
+use adsl_runs::store::{Kind, Store};
 use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch};
 use arrow::datatypes::Float32Type;
 use serde_json::{Value, json};

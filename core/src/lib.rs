@@ -4,8 +4,11 @@
 //!
 //! Hidden modules serve the other Adsl crates, and may change in any release.
 
-mod check;
+#[doc(hidden)]
+pub mod check;
 mod diff;
+#[doc(hidden)]
+pub mod formulas;
 mod function;
 mod ids;
 #[doc(hidden)]
@@ -14,6 +17,8 @@ pub mod ir;
 pub mod kernel;
 #[doc(hidden)]
 pub mod model;
+#[doc(hidden)]
+pub mod numbers;
 #[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-// The coordinator itself would bring all of DataFusion into the build.
-#[path = "../../coordinator/src/store/seal.rs"]
+// Its crate would bring all of DataFusion into the build.
+#[path = "../../runs/src/store/seal.rs"]
 mod seal;
 
 use adsl_core::train::{Finish, State};

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use adsl_core::model::compile;
+use adsl_core::check::compile;
 use adsl_core::settings::Train;
 use adsl_core::star::{Catalog, Column, ColumnType, Table, TableId};
 use adsl_core::train::Objective;

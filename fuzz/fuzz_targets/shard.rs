@@ -1,4 +1,4 @@
-//! Any bytes are refused as a shard or as a part's batches, or decode to what can be written again.
+//! Any bytes are refused as a shard or as a round's batches, or decode to what can be written again.
 
 #![no_main]
 

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a call failed. The message is ready to print.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Error {
     /// The machine, the network or the store let us down.
     #[error("{0}")]
@@ -18,12 +20,21 @@ pub enum Error {
     /// Another run holds the store.
     #[error("{0}")]
     Locked(String),
+    /// The caller asked for a stop.
+    #[error("{0}")]
+    Cancelled(String),
 }
 
 impl Error {
+    #[doc(hidden)]
+    pub fn cancelled() -> Self {
+        Self::Cancelled("the work was cancelled".to_owned())
+    }
+
+    /// The code with which the command line ends.
     pub fn exit_code(&self) -> u8 {
         match self {
-            Self::Fault(_) => 1,
+            Self::Fault(_) | Self::Cancelled(_) => 1,
             Self::Invalid(_) => 2,
             Self::Refused(_) => 3,
             Self::Locked(_) => 4,

@@ -1,15 +1,29 @@
 //! Adsl job files, table sources and PolyStar shards, on DataFusion.
+//!
+//! Hidden modules serve the other Adsl crates, and may change in any release.
 
+#[doc(hidden)]
+pub mod bound;
+#[doc(hidden)]
+pub mod dataset;
 pub mod derivative;
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
-pub mod fit;
-#[doc(hidden)]
 pub mod job;
 #[doc(hidden)]
 pub mod location;
-mod scan;
+#[doc(hidden)]
+pub mod memory;
+#[doc(hidden)]
+pub mod planning;
 #[doc(hidden)]
 pub mod source;
-mod tables;
+#[doc(hidden)]
+pub mod spill;
+#[doc(hidden)]
+pub mod staging;
+#[doc(hidden)]
+pub mod star_scan;
+#[doc(hidden)]
+pub mod tables;

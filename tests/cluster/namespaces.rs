@@ -50,21 +50,9 @@ impl Machine {
     }
 }
 
-fn can_make_machines() -> bool {
-    let probe = Command::new("unshare").args("--net --mount ip link add name a type veth".split(' ')).output();
-    let can = probe.is_ok_and(|probe| probe.status.success());
-    if !can {
-        // Straight to stderr, as the harness hides what a passing test prints.
-        std::io::Write::write_all(&mut std::io::stderr(), b"skipped: namespaces need root, unshare and ip\n").unwrap();
-    }
-    can
-}
-
 #[test]
+#[ignore = "needs root, unshare and ip; tests/run includes it where they work"]
 fn machines_that_share_no_folder_train_over_tls_through_a_dropped_link() {
-    if !can_make_machines() {
-        return;
-    }
     let mut site = Site::new();
     site.address = "10.0.0.1:7050".to_owned();
     make_certificate(site.folder(), "10.0.0.1");
@@ -94,10 +82,8 @@ fn machines_that_share_no_folder_train_over_tls_through_a_dropped_link() {
 }
 
 #[test]
+#[ignore = "needs root, unshare and ip; tests/run includes it where they work"]
 fn a_full_disk_is_named_and_harms_no_published_run() {
-    if !can_make_machines() {
-        return;
-    }
     let site = Site::new();
     let machine = Machine::new(&site, &["job.toml", "model.adsl", "data/sales.csv"]);
     machine.enter(&site.embedded()).run().succeeds();

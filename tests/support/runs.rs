@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use adsl_coordinator::store::{Draft, FORMAT, Kind, LockedStore};
+use adsl_runs::store::{Draft, FORMAT, Kind, LockedStore};
 use arrow::array::{ArrayRef, Float32Array, Int64Array, RecordBatch, StringArray};
 use serde_json::json;
 

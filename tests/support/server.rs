@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use adsl_worker::net::{ClientFlags, Connection, Token};
+use adsl_cluster::net::{ClientFlags, Connection, Token};
 use arrow::array::RecordBatch;
 use arrow_flight::FlightDescriptor;
 use arrow_flight::decode::FlightRecordBatchStream;

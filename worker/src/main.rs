@@ -1,16 +1,14 @@
 //! `adsl-worker`: waits for a coordinator, runs its shards, and outlives it.
 
-use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use adsl_cluster::net::{ClientFlags, Token};
+use adsl_cluster::process::{LogFlags, ResourceFlags, stop_signal};
+use adsl_cluster::worker::Worker;
 use adsl_planner::error::{Context, Result};
-use adsl_worker::cluster::Worker;
-use adsl_worker::net::{ClientFlags, LogFlags, Token};
-use adsl_worker::resources::Resources;
-use adsl_worker::signal::stop_signal;
 use clap::Parser;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Builder;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -28,7 +26,7 @@ struct Cli {
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
-    resources: Resources,
+    resources: ResourceFlags,
     #[command(flatten)]
     tls: ClientFlags,
     #[command(flatten)]
@@ -37,17 +35,21 @@ struct Cli {
 
 impl Cli {
     fn run(&self) -> Result<()> {
-        let sources = Runtime::new().or_fault("cannot start")?;
-        let workshop = sources.block_on(async { self.resources.workshop() })?;
-        let threads = NonZeroUsize::new(rayon::current_num_threads()).unwrap_or(NonZeroUsize::MIN);
+        let executor = Arc::new(self.resources.executor()?);
         let name = self.name.clone().unwrap_or_else(default_name);
 
         // This thread does nothing but talk, so that no amount of work delays a heartbeat.
         let network = Builder::new_current_thread().enable_all().build().or_fault("cannot start")?;
         let outcome = network.block_on(async {
             let stop = stop_signal()?;
-            let worker =
-                Worker::new(name, &self.coordinator, &self.tls, Token::from_env()?, threads, Arc::new(workshop))?;
+            let worker = Worker::new(
+                name,
+                &self.coordinator,
+                &self.tls,
+                Token::from_env()?,
+                executor.threads(),
+                executor.clone(),
+            )?;
             tokio::select! {
                 Err(refusal) = worker.serve() => Err(refusal),
                 signal = stop => {
@@ -56,8 +58,8 @@ impl Cli {
                 }
             }
         });
-        // Shutting down would wait for a task that nobody wants any more.
-        std::mem::forget((sources, network));
+        // Shutting down would wait for a task that nobody wants any more, and free the tables one by one.
+        std::mem::forget((executor, network));
         outcome
     }
 }

@@ -19,17 +19,6 @@ pub(super) enum Aggregate {
     LogSumExp,
 }
 
-impl Aggregate {
-    pub const ALL: [(&'static str, Self); 6] = [
-        ("sum", Self::Sum),
-        ("avg", Self::Avg),
-        ("count", Self::Count),
-        ("min", Self::Min),
-        ("max", Self::Max),
-        ("logsumexp", Self::LogSumExp),
-    ];
-}
-
 #[derive(Clone, Copy)]
 pub(super) enum Grouping {
     /// Within each observation, to the elements of an axis.

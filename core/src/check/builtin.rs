@@ -1,54 +1,74 @@
-//! The built-in functions, in terms of primitives. None needs a derivative of its own.
+//! The built-in functions. To add one, give it a line in [`FUNCTIONS`] and spell it in primitives, which bring their
+//! own derivatives.
 
-use chrono::NaiveDate;
+use Builtin::{Derivative, Extremum, Formula, Literal, OfRows, Primitive, Quantile, Reduction};
 
 use super::aggregate::Aggregate;
-use super::expression::expect_arguments;
+use super::call::Argument;
 use super::value::Value;
 use super::{Checked, Checker};
-use crate::ir::Binary::{self, Add, Div, Max, Mul, Scale, Sub};
+use crate::ir::Binary::{self, Add, Div, Max, Min, Mul, Scale, Sub};
 use crate::ir::Unary::{self, Lgamma, Log};
 use crate::ir::{Domain, Graph, Node, Op, Ternary};
 use crate::suggest;
-use crate::syntax::ast::{Call, ExprKind};
+use crate::syntax::ast::Call;
 use crate::syntax::{Diagnostic, Span};
 
-const UNARY: [(&str, Unary); 15] = [
-    ("exp", Unary::Exp),
-    ("log", Unary::Log),
-    ("log1p", Unary::Log1p),
-    ("expm1", Unary::Expm1),
-    ("sqrt", Unary::Sqrt),
-    ("sin", Unary::Sin),
-    ("cos", Unary::Cos),
-    ("tanh", Unary::Tanh),
-    ("sigmoid", Unary::Sigmoid),
-    ("softplus", Unary::Softplus),
-    ("abs", Unary::Abs),
-    ("lgamma", Unary::Lgamma),
-    ("floor", Unary::Floor),
-    ("ceil", Unary::Ceil),
-    ("round", Unary::Round),
-];
+const X: Argument = ("x", None);
+const MEAN: Argument = ("mean", None);
+const SD: Argument = ("sd", Some(Domain::Positive));
+const MEAN_COUNT: Argument = ("mean", Some(Domain::NotNegative));
+const DISPERSION: Argument = ("dispersion", Some(Domain::AboveOne));
+const ANY_DISPERSION: Argument = ("dispersion", Some(Domain::AtLeastOne));
+const COUNT: Argument = ("k", Some(Domain::Count));
+const LEVEL: Argument = ("q", Some(Domain::Probability));
+const OUTCOME: Argument = ("y", Some(Domain::Probability));
 
-/// The functions that the `match` in [`Checker::builtin`] defines, for suggestions.
-const OTHERS: [&str; 16] = [
-    "derivative",
-    "at",
-    "svd",
-    "random.normal",
-    "random.uniform",
-    "relu",
-    "cumsum",
-    "date",
-    "pinball",
-    "loglik.normal",
-    "loglik.poisson",
-    "loglik.negbin",
-    "loglik.bernoulli",
-    "quantile.normal",
-    "quantile.poisson",
-    "quantile.negbin",
+/// Checks the arguments of a call against a signature, and gives `$spell` their nodes.
+macro_rules! formula {
+    ($spell:ident($($argument:expr),*)) => {
+        |checker, call, span| checker.apply(call, span, [$($argument),*], $spell)
+    };
+}
+
+const FUNCTIONS: &[(&str, Builtin)] = &[
+    ("exp", Primitive(Unary::Exp)),
+    ("log", Primitive(Unary::Log)),
+    ("log1p", Primitive(Unary::Log1p)),
+    ("expm1", Primitive(Unary::Expm1)),
+    ("sqrt", Primitive(Unary::Sqrt)),
+    ("sin", Primitive(Unary::Sin)),
+    ("cos", Primitive(Unary::Cos)),
+    ("tanh", Primitive(Unary::Tanh)),
+    ("sigmoid", Primitive(Unary::Sigmoid)),
+    ("softplus", Primitive(Unary::Softplus)),
+    ("abs", Primitive(Unary::Abs)),
+    ("lgamma", Primitive(Unary::Lgamma)),
+    ("floor", Primitive(Unary::Floor)),
+    ("ceil", Primitive(Unary::Ceil)),
+    ("round", Primitive(Unary::Round)),
+    ("sum", Reduction(Aggregate::Sum)),
+    ("avg", Reduction(Aggregate::Avg)),
+    ("count", Reduction(Aggregate::Count)),
+    ("min", Extremum(Aggregate::Min, Min)),
+    ("max", Extremum(Aggregate::Max, Max)),
+    ("logsumexp", Reduction(Aggregate::LogSumExp)),
+    ("derivative", Derivative),
+    ("at", OfRows(|checker, call, span| checker.at(call, span))),
+    ("svd", OfRows(|checker, call, span| checker.svd(call, span))),
+    ("random.normal", OfRows(|checker, call, span| checker.draw(call, span, ["mean", "sd"], normal_quantile))),
+    ("random.uniform", OfRows(|checker, call, span| checker.draw(call, span, ["low", "high"], uniform_quantile))),
+    ("relu", Formula(formula!(relu(X)))),
+    ("cumsum", OfRows(|checker, call, span| checker.cumsum(call, span))),
+    ("date", Literal(|checker, call, span| checker.date(call, span))),
+    ("pinball", Formula(formula!(pinball(LEVEL, ("forecast", None), ("actual", None))))),
+    ("loglik.normal", Formula(formula!(normal(MEAN, SD, X)))),
+    ("loglik.poisson", Formula(formula!(poisson(MEAN_COUNT, COUNT)))),
+    ("loglik.negbin", Formula(formula!(negative_binomial(MEAN_COUNT, DISPERSION, COUNT)))),
+    ("loglik.bernoulli", Formula(formula!(bernoulli(("logit", None), OUTCOME)))),
+    ("quantile.normal", Quantile(formula!(normal_quantile(MEAN, SD, LEVEL)))),
+    ("quantile.poisson", Quantile(formula!(poisson_quantile(MEAN_COUNT, LEVEL)))),
+    ("quantile.negbin", Quantile(formula!(count_quantile(MEAN_COUNT, ANY_DISPERSION, LEVEL)))),
 ];
 
 /// What other languages call a function, and how to write it here.
@@ -63,58 +83,56 @@ const FOREIGN: [(&str, &str); 8] = [
     ("least", "min(a, b)"),
 ];
 
-/// An argument's name, and the domain that it must lie in.
-type Argument = (&'static str, Option<Domain>);
+type Lower = for<'a> fn(&mut Checker<'a>, &'a Call, Span) -> Checked<Value>;
 
-const X: Argument = ("x", None);
-const MEAN: Argument = ("mean", None);
-const SD: Argument = ("sd", Some(Domain::Positive));
-const MEAN_COUNT: Argument = ("mean", Some(Domain::NotNegative));
-const DISPERSION: Argument = ("dispersion", Some(Domain::AboveOne));
-const COUNT: Argument = ("k", Some(Domain::Count));
-const LEVEL: Argument = ("q", Some(Domain::Probability));
+/// How a function is lowered, and all that the other passes need to know of it.
+#[derive(Clone, Copy)]
+pub(super) enum Builtin {
+    Primitive(Unary),
+    /// Its value in a row follows from its arguments in that row.
+    Formula(Lower),
+    /// A formula whose last argument is a level. A backtest scores it, and a loss must not read it.
+    Quantile(Lower),
+    Reduction(Aggregate),
+    /// An aggregate of one argument, or a choice between two.
+    Extremum(Aggregate, Binary),
+    /// It reads other rows, or the keys of its own.
+    OfRows(Lower),
+    Literal(Lower),
+    /// Its second argument names a variable.
+    Derivative,
+}
+
+impl Builtin {
+    pub fn of(call: &Call) -> Option<Self> {
+        let name = call.function.text.to_lowercase();
+        FUNCTIONS.iter().find(|(known, _)| *known == name).map(|&(_, builtin)| builtin)
+    }
+
+    /// Whether the call's value in a row follows from its arguments in that row alone.
+    pub fn is_pointwise(self, call: &Call) -> bool {
+        match self {
+            Primitive(_) | Formula(_) | Quantile(_) | Literal(_) | Derivative => true,
+            Extremum(..) => call.arguments.len() == 2,
+            Reduction(_) | OfRows(_) => false,
+        }
+    }
+}
+
+pub(super) fn is_quantile(call: &Call) -> bool {
+    matches!(Builtin::of(call), Some(Quantile(_)))
+}
 
 impl<'a> Checker<'a> {
     pub(super) fn builtin(&mut self, call: &'a Call, span: Span) -> Checked<Value> {
-        let name = call.function.text.to_lowercase();
-        if let Some(&(_, op)) = UNARY.iter().find(|(known, _)| *known == name) {
-            return self.apply(call, span, [X], |graph, [x]| graph.unary(op, x));
-        }
-        match name.as_str() {
-            "min" | "max" if call.arguments.len() != 1 => {
-                let op = if name == "min" { Binary::Min } else { Max };
+        match Builtin::of(call).ok_or_else(|| self.unknown_function(call))? {
+            Primitive(op) => self.apply(call, span, [X], |graph, [x]| graph.unary(op, x)),
+            Extremum(_, op) if call.arguments.len() != 1 => {
                 self.apply(call, span, [("a", None), ("b", None)], |graph, [a, b]| graph.binary(op, a, b))
             }
-            "relu" => self.apply(call, span, [X], |graph, [x]| {
-                let zero = graph.constant(0.0, graph.axis(x));
-                graph.binary(Max, zero, x)
-            }),
-            "cumsum" => self.cumsum(call, span),
-            "derivative" => self.derivative(call, span),
-            "at" => self.at(call, span),
-            "svd" => self.svd(call, span),
-            "random.normal" => self.random_normal(call, span),
-            "random.uniform" => self.random_uniform(call, span),
-            "date" => self.date(call, span),
-            "pinball" => self.apply(call, span, [LEVEL, ("forecast", None), ("actual", None)], pinball),
-            "loglik.normal" => self.apply(call, span, [MEAN, SD, X], normal),
-            "loglik.poisson" => self.apply(call, span, [MEAN_COUNT, COUNT], poisson),
-            "loglik.negbin" => self.apply(call, span, [MEAN_COUNT, DISPERSION, COUNT], negative_binomial),
-            "loglik.bernoulli" => {
-                self.apply(call, span, [("logit", None), ("y", Some(Domain::Probability))], bernoulli)
-            }
-            "quantile.normal" => self.apply(call, span, [MEAN, SD, LEVEL], normal_quantile),
-            "quantile.negbin" => {
-                self.apply(call, span, [MEAN_COUNT, ("dispersion", Some(Domain::AtLeastOne)), LEVEL], count_quantile)
-            }
-            "quantile.poisson" => self.apply(call, span, [MEAN_COUNT, LEVEL], |graph, [mean, level]| {
-                let dispersion = graph.constant(1.0, graph.axis(mean));
-                count_quantile(graph, [mean, dispersion, level])
-            }),
-            _ => match Aggregate::ALL.iter().find(|(known, _)| *known == name) {
-                Some(&(_, aggregate)) => self.aggregate(aggregate, call, span),
-                None => Err(self.unknown_function(call).into()),
-            },
+            Reduction(aggregate) | Extremum(aggregate, _) => self.aggregate(aggregate, call, span),
+            Formula(lower) | Quantile(lower) | OfRows(lower) | Literal(lower) => lower(self, call, span),
+            Derivative => self.derivative(call, span),
         }
     }
 
@@ -123,47 +141,19 @@ impl<'a> Checker<'a> {
         call: &'a Call,
         span: Span,
         signature: [Argument; N],
-        build: impl FnOnce(&mut Graph, [Node; N]) -> Node,
+        spell: impl FnOnce(&mut Graph, [Node; N]) -> Node,
     ) -> Checked<Value> {
-        expect_arguments(call, &signature.map(|(name, _)| name), span)?;
-        let mut arguments = Vec::new();
-        for (expr, (name, domain)) in call.arguments.iter().zip(signature) {
-            let mut value = self.number(expr)?;
-            if let Some(domain) = domain.filter(|_| !self.model.is_learned(value.node)) {
-                let outside = domain.excludes(self.graph(), value.node);
-                if self.graph().as_constant(outside) == Some(1.0) {
-                    return Err(Diagnostic::new(expr.span, format!("`{name}` must be {}", domain.describe())).into());
-                }
-                self.graph().current_span = Some(expr.span);
-                value.node = self.graph().unary(Unary::Require(domain), value.node);
-                self.graph().current_span = Some(span);
-            }
-            arguments.push(value);
-        }
-        let (arguments, result) = self.align(std::array::from_fn(|place| arguments[place].clone()), span)?;
-        let node = build(self.graph(), arguments.clone().map(|argument| argument.node));
+        let arguments = self.arguments(call, signature, span)?;
+        let (arguments, result) = self.align(arguments, span)?;
+        let node = spell(self.graph(), arguments.clone().map(|argument| argument.node));
         if is_quantile(call) && self.model.is_learned(node) && arguments.iter().all(|argument| argument.node != node) {
             self.quantiles.push(node);
         }
         Ok(Value { node, ..result })
     }
 
-    fn date(&mut self, call: &Call, span: Span) -> Checked<Value> {
-        expect_arguments(call, &["\"2025-01-31\""], span)?;
-        let date = match &call.arguments[0].kind {
-            ExprKind::Text(text) => text.parse::<NaiveDate>().ok(),
-            _ => None,
-        };
-        let error = || {
-            Diagnostic::new(call.arguments[0].span, "this is not a date")
-                .help("write year, month and day: date(\"2025-01-31\")")
-        };
-        Ok(self.integer((date.ok_or_else(error)? - NaiveDate::default()).num_days().into()))
-    }
-
     fn unknown_function(&self, call: &Call) -> Diagnostic {
-        let built_in = UNARY.iter().map(|(name, _)| *name).chain(Aggregate::ALL.map(|(name, _)| name)).chain(OTHERS);
-        let known = self.functions.keys().map(String::as_str).chain(built_in.map(|name| name as &str));
+        let known = self.functions.keys().map(String::as_str).chain(FUNCTIONS.iter().map(|(name, _)| *name));
         let name = &call.function.text;
         let help = match FOREIGN.iter().find(|(foreign, _)| foreign.eq_ignore_ascii_case(name)) {
             Some((_, ours)) => format!("write `{ours}`"),
@@ -173,8 +163,9 @@ impl<'a> Checker<'a> {
     }
 }
 
-pub(super) fn is_quantile(call: &Call) -> bool {
-    call.function.text.to_lowercase().starts_with("quantile.")
+fn relu(graph: &mut Graph, [x]: [Node; 1]) -> Node {
+    let zero = graph.constant(0.0, graph.axis(x));
+    graph.binary(Max, zero, x)
 }
 
 /// max(q d, (q − 1) d), with d = actual − forecast
@@ -233,10 +224,23 @@ fn bernoulli(graph: &mut Graph, [logit, y]: [Node; 2]) -> Node {
     graph.binary(Sub, gain, normalizer)
 }
 
+/// mean + sd Φ⁻¹(level)
 fn normal_quantile(graph: &mut Graph, [mean, sd, level]: [Node; 3]) -> Node {
     let standard = graph.unary(Unary::Probit, level);
     let offset = graph.binary(Mul, sd, standard);
     graph.binary(Add, mean, offset)
+}
+
+/// low + (high − low) level
+fn uniform_quantile(graph: &mut Graph, [low, high, level]: [Node; 3]) -> Node {
+    let width = graph.binary(Sub, high, low);
+    let offset = graph.binary(Mul, width, level);
+    graph.binary(Add, low, offset)
+}
+
+fn poisson_quantile(graph: &mut Graph, [mean, level]: [Node; 2]) -> Node {
+    let dispersion = graph.constant(1.0, graph.axis(mean));
+    count_quantile(graph, [mean, dispersion, level])
 }
 
 fn count_quantile(graph: &mut Graph, [mean, dispersion, level]: [Node; 3]) -> Node {

@@ -1,6 +1,6 @@
 //! `derivative(e, x)`: forward mode if x is the coarser of the two, and reverse mode if e is.
 
-use super::expression::expect_arguments;
+use super::call::expect_arguments;
 use super::value::Value;
 use super::{Checked, Checker};
 use crate::ir::{Axis, Definition, Node, Op, Unary};

@@ -2,6 +2,7 @@
 
 use chrono::NaiveDate;
 
+use super::call::expect_arguments;
 use super::value::{HALF_WORD, Kind, Value, text_digest};
 use super::{Checked, Checker};
 use crate::ir::{Binary, Input, Node, Unary};
@@ -211,20 +212,4 @@ impl<'a> Checker<'a> {
         let arguments = call.arguments.iter().map(|argument| self.expression(argument)).collect::<Checked<_>>()?;
         self.call_body(function, arguments, span)
     }
-}
-
-pub(super) fn expect_arguments(call: &Call, names: &[&str], span: Span) -> Checked<()> {
-    let function = &call.function.text;
-    let error = match &call.by {
-        Some(by) => Diagnostic::new(by.span, format!("`{function}` is no aggregate here, so it takes no `by`")),
-        None if call.arguments.len() == names.len() => return Ok(()),
-        None => {
-            let plural = if names.len() == 1 { "" } else { "s" };
-            Diagnostic::new(
-                span,
-                format!("`{function}` takes {} argument{plural}, not {}", names.len(), call.arguments.len()),
-            )
-        }
-    };
-    Err(error.help(format!("write `{function}({})`", names.join(", "))).into())
 }

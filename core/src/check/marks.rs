@@ -3,25 +3,14 @@
 //! A value is marked only where it must be found again: if the model differentiates in it, and everywhere while the
 //! model is checked to be explained.
 
-use super::names::Binding;
+use super::builtin::Builtin;
+use super::checker::Binding;
 use super::value::{Kind, Value};
-use super::{Checked, Checker, aggregate::Aggregate};
+use super::{Checked, Checker};
 use crate::ir::{Node, Unary};
-use crate::model::{Model, NamedCall};
-use crate::star::Catalog;
+use crate::model::NamedCall;
+use crate::syntax::Span;
 use crate::syntax::ast::{Expr, ExprKind, Function, Operator, Path, Statement, StatementKind};
-use crate::syntax::{self, Span, Text};
-
-/// Compiles a model with every name and call marked, and without the masks of padding.
-pub(crate) fn compile_outlined(path: &str, source: &str, catalog: &Catalog) -> Result<Model, String> {
-    let star = super::compile(path, source, catalog, None)?.star;
-    let mut text = Text::default();
-    let piece = text.add(path, source);
-    let statements = syntax::parse_model(&text, piece).expect("the model has compiled");
-    let mut checker = Checker::new(text, star, &statements, None);
-    checker.model.outline.is_complete = true;
-    checker.run().map_err(|_| "the model cannot be put as formulas; see `explain --adsl`".to_owned())
-}
 
 impl<'a> Checker<'a> {
     fn mark(&mut self, value: Value, name: Option<String>) -> Value {
@@ -89,11 +78,9 @@ impl<'a> Checker<'a> {
                     function.arguments.iter().any(|name| name.text.to_lowercase() == path.to_string().to_lowercase())
                 }
                 ExprKind::Chain(_, rest) => rest.iter().all(|(operator, _)| *operator != Operator::Otherwise),
-                ExprKind::Call(call) => match call.function.text.to_lowercase().as_str() {
-                    name if self.functions.contains_key(name) => self.is_pointwise(self.functions[name]),
-                    "min" | "max" => call.arguments.len() == 2,
-                    "cumsum" | "at" | "svd" | "random.normal" | "random.uniform" => false,
-                    name => Aggregate::ALL.iter().all(|(aggregate, _)| *aggregate != name),
+                ExprKind::Call(call) => match self.functions.get(&call.function.text.to_lowercase()) {
+                    Some(function) => self.is_pointwise(function),
+                    None => Builtin::of(call).is_none_or(|builtin| builtin.is_pointwise(call)),
                 },
                 _ => true,
             };
@@ -121,7 +108,7 @@ fn variables_in(expr: &Expr) -> Vec<String> {
     let mut variables = Vec::new();
     expr.walk(&mut |expr| {
         if let ExprKind::Call(call) = &expr.kind
-            && call.function.text.eq_ignore_ascii_case("derivative")
+            && let Some(Builtin::Derivative) = Builtin::of(call)
             && let [_, Expr { kind: ExprKind::Path(path), .. }] = call.arguments.as_slice()
         {
             variables.push(path.to_string().to_lowercase());

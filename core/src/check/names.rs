@@ -1,24 +1,14 @@
 //! Defines and resolves names.
 
-use super::target::TargetState;
+use super::checker::{Binding, Key, TargetState};
 use super::value::{Kind, Value};
 use super::{Checked, Checker, Context};
 use crate::ir::Axis;
-use crate::model::{Part, Source};
+use crate::model::{Component, Source};
 use crate::star::{Class, ColumnType, TableId};
 use crate::suggest;
 use crate::syntax::ast::{Path, Statement, StatementKind};
 use crate::syntax::{Diagnostic, Span};
-
-/// A table, unless the name is bare, and a name in lower case.
-pub(super) type Key = (Option<TableId>, String);
-
-pub(super) enum Binding {
-    Parameter(Value),
-    Value(Value),
-    /// A name that had one value per step of a scan that has ended.
-    Expired,
-}
 
 impl Checker<'_> {
     pub(super) fn key(&self, path: &Path) -> Checked<Key> {
@@ -75,12 +65,15 @@ impl Checker<'_> {
             return Err(self.unknown(path, Some(table)).into());
         };
         let (kind, axis) = (column.kind.clone(), self.star().axis(owner));
-        let mut part = |part| self.model.data(Source::Column { table: owner, name: name.clone(), part }, axis);
-        let node = part(Part::Value);
+        let mut component =
+            |component| self.model.data(Source::Column { table: owner, name: name.clone(), component }, axis);
+        let node = component(Component::Value);
         let halves = match &kind {
             ColumnType::Float => None,
             ColumnType::SmallInteger => Some([self.graph().constant(0.0, axis), node]),
-            ColumnType::LargeInteger | ColumnType::Text => Some([part(Part::High), part(Part::Low)]),
+            ColumnType::LargeInteger | ColumnType::Text => {
+                Some([component(Component::High), component(Component::Low)])
+            }
             ColumnType::Other(type_name) => {
                 return Err(Diagnostic::new(
                     path.span(),

@@ -1,6 +1,6 @@
 //! `at(values, position)`: a function of an integer, with a slope that lets its position be learned.
 
-use super::expression::expect_arguments;
+use super::call::expect_arguments;
 use super::value::Value;
 use super::{Checked, Checker};
 use crate::ir::Binary::{Add, Div, Equal, Less, Max, Min, Mul, Scale, Sub};
@@ -69,6 +69,6 @@ fn look_up(graph: &mut Graph, values: Node, present: Node, position: Node) -> No
     });
     // This is zero, and has the position's tangent.
     let moved = graph.binary(Sub, position, frozen);
-    let steered = graph.add(Op::Ternary(Ternary::Steer, moved, to_lower, to_raise), Axis::SCALAR);
-    graph.binary(Add, value, steered)
+    let sloped = graph.add(Op::Ternary(Ternary::OneSidedSlope, moved, to_lower, to_raise), Axis::SCALAR);
+    graph.binary(Add, value, sloped)
 }

@@ -1,4 +1,4 @@
-//! `random.normal` and `random.uniform`: a hash of seed, call site, key and epoch, scaled by the arguments.
+//! Random draws: a hash of seed, call site, key and epoch, passed through a quantile function.
 //!
 //! No generator has a state, so a draw cannot depend on the shard, the batch or the order of rows. The seed enters
 //! through the digests of the keys.
@@ -7,49 +7,23 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::expression::expect_arguments;
+use super::call::expect_arguments;
 use super::value::Value;
 use super::{Checked, Checker, Context};
-use crate::ir::Binary::{Add, Mul, Sub};
-use crate::ir::{Axis, Graph, Input, Node, Op, Ternary, Unary};
+use crate::ir::{Axis, Graph, Input, Node, Op, Ternary};
 use crate::model::{Derived, Source};
 use crate::star::TableId;
 use crate::syntax::Span;
 use crate::syntax::ast::{Call, Expr};
 
-#[derive(Default)]
-pub(super) struct Draws {
-    /// The calls so far. Each expansion of a `def` has its own.
-    sites: u32,
-    /// The tables whose rows the current statement assigns to.
-    pub assigned: Vec<TableId>,
-}
-
 impl<'a> Checker<'a> {
-    /// mean + sd Φ⁻¹(u)
-    pub(super) fn random_normal(&mut self, call: &'a Call, span: Span) -> Checked<Value> {
-        self.draw(call, span, ["mean", "sd"], |graph, [mean, sd, uniform]| {
-            let standard = graph.unary(Unary::Probit, uniform);
-            let offset = graph.binary(Mul, sd, standard);
-            graph.binary(Add, mean, offset)
-        })
-    }
-
-    /// low + (high − low) u
-    pub(super) fn random_uniform(&mut self, call: &'a Call, span: Span) -> Checked<Value> {
-        self.draw(call, span, ["low", "high"], |graph, [low, high, uniform]| {
-            let width = graph.binary(Sub, high, low);
-            let offset = graph.binary(Mul, width, uniform);
-            graph.binary(Add, low, offset)
-        })
-    }
-
-    fn draw(
+    /// A draw is the `quantile` of a distribution with two parameters, at a uniform level.
+    pub(super) fn draw(
         &mut self,
         call: &'a Call,
         span: Span,
         names: [&str; 2],
-        scale: impl FnOnce(&mut Graph, [Node; 3]) -> Node,
+        quantile: impl FnOnce(&mut Graph, [Node; 3]) -> Node,
     ) -> Checked<Value> {
         expect_arguments(call, &names, span)?;
         let (a, b) = (self.number(&call.arguments[0])?, self.number(&call.arguments[1])?);
@@ -63,7 +37,7 @@ impl<'a> Checker<'a> {
         }
         let uniform = self.uniform(tables, span)?;
         let (operands, result) = self.align([a, b, uniform], span)?;
-        Ok(Value { node: scale(self.graph(), operands.map(|operand| operand.node)), ..result })
+        Ok(Value { node: quantile(self.graph(), operands.map(|operand| operand.node)), ..result })
     }
 
     /// A number between 0 and 1 for each combination of rows of `tables`. The hash's state has two halves, as one

@@ -1,7 +1,7 @@
 //! Scans and running sums.
 
-use super::expression::expect_arguments;
-use super::names::{Binding, Key};
+use super::call::expect_arguments;
+use super::checker::{Binding, Key};
 use super::value::Value;
 use super::{Checked, Checker};
 use crate::ir::{Axis, Binary, Definition, Direction, Node, Recurrence};
@@ -26,7 +26,8 @@ struct OpenState {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn scan(&mut self, name: &Name, direction: Direction, body: &'a [Statement]) -> Checked<()> {
+    pub(super) fn scan(&mut self, name: &Name, is_descending: bool, body: &'a [Statement]) -> Checked<()> {
+        let direction = if is_descending { Direction::Descending } else { Direction::Ascending };
         let table = self.table(name)?;
         let axis = self.star().axis(table);
         if axis == Axis::SCALAR {

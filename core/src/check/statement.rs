@@ -1,7 +1,7 @@
 //! Dispatches statements, and checks parameters, assignments and outputs.
 
 use super::builtin::is_quantile;
-use super::names::Binding;
+use super::checker::Binding;
 use super::value::Value;
 use super::{Checked, Checker, Context};
 use crate::ir::{Input, ParameterId};
@@ -20,7 +20,7 @@ impl<'a> Checker<'a> {
             StatementKind::Assign { role, path, value } => self.assignment(*role, path, value),
             StatementKind::Minimize(expr) => self.minimize(expr),
             StatementKind::Penalize(expr) => self.penalize(expr),
-            StatementKind::Scan { table, direction, body } => self.scan(table, *direction, body),
+            StatementKind::Scan { table, is_descending, body } => self.scan(table, *is_descending, body),
             StatementKind::Keep { .. } => {
                 Err(Diagnostic::new(statement.span, "`keep` can stand only inside a scan").into())
             }

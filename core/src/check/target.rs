@@ -1,20 +1,13 @@
 //! The target: where it is known, and what a holdout hides of it.
 
-use super::names::Key;
+use super::checker::{Key, TargetState};
 use super::value::Value;
 use super::{Checked, Checker, Context};
 use crate::ir::{Aggregator, Axis, Binary};
-use crate::model::{Part, Partial, Source, Target};
+use crate::model::{Component, Partial, Source, Target};
 use crate::star::TableId;
 use crate::syntax::Diagnostic;
 use crate::syntax::ast::{Expr, Path, StatementKind};
-
-pub(super) enum TargetState {
-    Waiting,
-    /// Its own `where` and the holdout are being checked. They see the target wherever it is not null.
-    Checking(Value),
-    Checked(Value),
-}
 
 impl<'a> Checker<'a> {
     fn target_statement(&self) -> Checked<Option<(&'a Path, Option<&'a Expr>)>> {
@@ -67,7 +60,7 @@ impl<'a> Checker<'a> {
         let axis = self.axis(&raw);
         let mut known = match self.star().catalog().column(table, &column) {
             Some((owner, found)) if found.may_be_null && owner == table => {
-                self.model.data(Source::Column { table, name: column.clone(), part: Part::Known }, axis)
+                self.model.data(Source::Column { table, name: column.clone(), component: Component::Known }, axis)
             }
             _ => self.graph().constant(1.0, axis),
         };

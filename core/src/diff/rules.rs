@@ -19,8 +19,8 @@ impl Graph {
             Op::Constant(_) | Op::Input(_) | Op::Position | Op::Ternary(Ternary::CountQuantile | Ternary::Hash, ..) => {
                 None
             }
-            Op::Ternary(Ternary::Steer, x, to_lower, to_raise) => {
-                Some(self.add(Op::Ternary(Ternary::Steer, x.tangent?, to_lower.value, to_raise.value), axis))
+            Op::Ternary(Ternary::OneSidedSlope, x, to_lower, to_raise) => {
+                Some(self.add(Op::Ternary(Ternary::OneSidedSlope, x.tangent?, to_lower.value, to_raise.value), axis))
             }
             Op::Unary(op, x) => {
                 let dx = x.tangent?;

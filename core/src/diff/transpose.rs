@@ -56,7 +56,7 @@ impl Transposer<'_> {
                 self.accumulate(then, |graph| graph.conditional(condition, cotangent, zero));
                 self.accumulate(otherwise, |graph| graph.conditional(condition, zero, cotangent));
             }
-            Op::Ternary(Ternary::Steer, a, to_lower, to_raise) => self.accumulate(a, |graph| {
+            Op::Ternary(Ternary::OneSidedSlope, a, to_lower, to_raise) => self.accumulate(a, |graph| {
                 let should_rise = graph.binary_with(Less, cotangent, 0.0);
                 let slope = graph.conditional(should_rise, to_raise, to_lower);
                 graph.binary(Scale, cotangent, slope)

@@ -3,8 +3,9 @@
 mod stream;
 
 use self::stream::Stream;
+use crate::check;
 use crate::ir::{Axis, Input, Observation, ParameterId, Program};
-use crate::model::{self, Model, Part, Source};
+use crate::model::{Component, Model, Source};
 use crate::star::{Catalog, Column, ColumnType, Table};
 
 /// The table that holds a function's data.
@@ -72,7 +73,7 @@ impl Function {
             return Err(Error(format!("column `{name}` must have at least one row, and as many as the first")));
         }
         let model =
-            model::compile("model", &format!("{model}\nobserve {WHOLE}"), &catalog(columns), None).map_err(Error)?;
+            check::compile("model", &format!("{model}\nobserve {WHOLE}"), &catalog(columns), None).map_err(Error)?;
         let mut offsets = vec![0];
         for parameter in &model.parameters {
             offsets.push(offsets[offsets.len() - 1] + parameter.table.map_or(1, |_| rows));
@@ -161,7 +162,7 @@ fn data(model: &Model, columns: &[(&str, &[f64])], rows: usize) -> Result<Vec<Ve
     for (input, _) in model.graph.inputs(&[model.loss]) {
         let Input::Data(id) = input else { continue };
         data[id.index()] = match model.source(id) {
-            Source::Column { name, part: Part::Value, .. } => {
+            Source::Column { name, component: Component::Value, .. } => {
                 let given = columns.iter().find(|(given, _)| given.to_lowercase() == *name);
                 given.map_or_else(|| vec![0.0; rows], |(_, cells)| cells.to_vec())
             }

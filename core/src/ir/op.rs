@@ -225,7 +225,7 @@ pub enum Ternary {
     /// A number between 0 and 1 that looks random, and is exact in an `f32`.
     Hash,
     /// a (b + c) / 2. Its adjoint in a is not linear: the slope is b where the result should fall, and else c.
-    Steer,
+    OneSidedSlope,
 }
 
 impl Ternary {
@@ -236,7 +236,7 @@ impl Ternary {
             Self::If => c,
             Self::CountQuantile => special::count_quantile(a, b, c),
             Self::Hash => special::hash([a, b, c]),
-            Self::Steer => Binary::Scale.apply(a, (b + c) / 2.0),
+            Self::OneSidedSlope => Binary::Scale.apply(a, (b + c) / 2.0),
         }
     }
 }

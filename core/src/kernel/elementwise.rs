@@ -1,12 +1,9 @@
 //! The elementwise functions on vectors of any width, and their loops, each compiled for every instruction set.
 
 use super::math::{self, max, min, scale, select, truth};
-use super::walk::{Memory, Walk};
+use super::walk::{Memory, Routine, Walk};
 use super::{Function, LANES, Lanes, Product, Real, Simd};
 use crate::ir::{Binary, Ternary, Unary};
-
-/// Computes one inner loop of a walk.
-pub(super) type Routine<T> = Box<dyn Fn(&Memory<T>, &Walk, usize)>;
 
 /// Builds code around a function of three vectors of `N` lanes, which must be inlined into it.
 pub(super) trait Wrapper<T, const N: usize> {
@@ -112,7 +109,7 @@ pub(super) fn wrapped<T: Real, const N: usize, W: Wrapper<T, N>>(function: Funct
         Function::MinusProduct(Product::Scale) => each!(|a, b, c| c - scale(a, b)),
         Function::Unary(Unary::Sin | Unary::Cos | Unary::Atan | Unary::Polygamma(_) | Unary::Probit)
         | Function::Binary(Binary::Pow)
-        | Function::Ternary(Ternary::CountQuantile | Ternary::Hash | Ternary::Steer) => {
+        | Function::Ternary(Ternary::CountQuantile | Ternary::Hash | Ternary::OneSidedSlope) => {
             vectors!(|operands| patch(function, operands[0], &operands, |_| false))
         }
     }

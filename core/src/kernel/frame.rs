@@ -1,7 +1,7 @@
 //! The memory of a kernel's registers, and where each instruction finds its operands in it.
 
-use super::elementwise::{Routine, wrapped};
-use super::walk::{Track, Walk};
+use super::elementwise::wrapped;
+use super::walk::{Routine, Track, Walk};
 use super::{Elementwise, Instruction, Kernel, LANES, Lanes, Real, Register, Simd, Storage, Tile};
 use crate::ir::Axis;
 

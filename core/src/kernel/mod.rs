@@ -9,11 +9,12 @@
 
 #![allow(unsafe_code)]
 
+mod backend;
 mod compile;
 mod elementwise;
-mod engine;
 mod execute;
 mod frame;
+mod instruction;
 pub(crate) mod math;
 #[cfg(target_arch = "x86_64")]
 mod native;
@@ -21,36 +22,18 @@ mod real;
 mod simd;
 #[cfg(test)]
 mod tests;
+mod tile;
 mod walk;
 
-use crate::ir::{Aggregator, Axis, Binary, Direction, Input, Ternary, Unary};
-
-pub(crate) use engine::Engine;
+pub(crate) use backend::Backend;
 pub use frame::Frame;
+use instruction::{Elementwise, Function, Instruction, Product, Register, Storage};
 pub use real::Real;
 pub use simd::Simd;
 pub(crate) use simd::{SQUARE, prefetch};
+pub use tile::{LANES, Lanes, RowMap, Tile};
 
-pub const LANES: usize = 16;
-
-/// One element of each of [`LANES`] observations.
-pub type Lanes<T> = [T; LANES];
-
-/// Some groups of [`LANES`] observations. A value holds the rows of the first group, then those of the next.
-pub trait Tile<T> {
-    fn groups(&self) -> usize;
-    /// At least 1. Observations with fewer rows are padded.
-    fn rows(&self, axis: Axis) -> usize;
-    /// For each row of `fine`, the row of `coarse` that it refers to. Neither axis is scalar.
-    fn map(&self, coarse: Axis, fine: Axis) -> RowMap<'_>;
-    fn load(&self, input: Input, into: &mut [Lanes<T>]);
-}
-
-#[derive(Clone, Copy)]
-pub enum RowMap<'a> {
-    Shared(&'a [u32]),
-    PerLane(&'a [Lanes<u32>]),
-}
+use crate::ir::{Axis, Input};
 
 #[derive(Debug)]
 pub struct Kernel {
@@ -60,90 +43,6 @@ pub struct Kernel {
     results: Vec<Register>,
     #[cfg(target_arch = "x86_64")]
     native: native::Native,
-}
-
-type Register = usize;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Storage {
-    Constant(f64),
-    /// A scalar register serves as an operand on any axis, so broadcasting it costs nothing.
-    Vector(Axis),
-}
-
-#[derive(Clone, Debug)]
-enum Instruction {
-    Load {
-        to: Register,
-        input: Input,
-    },
-    Position {
-        to: Register,
-    },
-    Elementwise(Axis, Elementwise),
-    Broadcast {
-        to: Register,
-        from: Register,
-        coarse: Axis,
-        fine: Axis,
-    },
-    Aggregate {
-        to: Register,
-        from: Register,
-        coarse: Axis,
-        fine: Axis,
-        aggregator: Aggregator,
-    },
-    /// The sum of products over a whole axis.
-    Dot {
-        to: Register,
-        from: [Register; 2],
-        axis: Axis,
-        product: Product,
-    },
-    Scan {
-        axis: Axis,
-        direction: Direction,
-        body: Vec<Elementwise>,
-    },
-}
-
-/// Operands that the function does not read repeat the first.
-#[derive(Clone, Copy, Debug)]
-struct Elementwise {
-    function: Function,
-    to: Register,
-    from: [Register; 3],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Function {
-    Copy,
-    Unary(Unary),
-    Binary(Binary),
-    Ternary(Ternary),
-    /// a × b + c
-    ProductPlus(Product),
-    /// a × b − c
-    ProductMinus(Product),
-    /// c − a × b
-    MinusProduct(Product),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Product {
-    Mul,
-    Scale,
-}
-
-impl Instruction {
-    fn steps(&self) -> &[Elementwise] {
-        match self {
-            Self::Elementwise(_, step) => std::slice::from_ref(step),
-            Self::Scan { body, .. } => body,
-            _ => &[],
-        }
-    }
 }
 
 impl Kernel {

@@ -3,8 +3,7 @@
 use std::sync::LazyLock;
 
 use super::Real;
-use super::elementwise::Routine;
-use super::walk::{Memory, Walk};
+use super::walk::{Memory, Routine, Walk};
 
 /// The side of the squares that are transposed.
 pub(crate) const SQUARE: usize = 8;

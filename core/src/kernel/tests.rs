@@ -1,7 +1,7 @@
 //! Seeded property tests on random well-typed programs: derivatives against finite differences and each other, and
 //! every kernel path against the interpreter.
 
-mod engines;
+mod backends;
 
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -66,7 +66,8 @@ impl Generator {
     }
 
     fn operation(&mut self, [a, b, c]: [Node; 3]) -> Node {
-        use {Binary::*, Unary::*};
+        use Binary::*;
+        use Unary::*;
         let (graph, random) = (&mut self.graph, &mut self.random);
         let softplus = graph.unary(Softplus, a);
         let (positive, bounded) = (graph.binary_with(Add, softplus, 0.5), graph.unary(Tanh, b));

@@ -9,6 +9,9 @@ use super::Lanes;
 /// Cells let an operation write over its own operand.
 pub(super) type Memory<T> = [Cell<Lanes<T>>];
 
+/// Computes one inner loop of a walk.
+pub(super) type Routine<T> = Box<dyn Fn(&Memory<T>, &Walk, usize)>;
+
 /// Two nested loops over a result and three operands, in vectors.
 pub(super) struct Walk {
     tracks: [Track; 4],

@@ -2,22 +2,20 @@
 
 mod derived;
 mod domains;
-mod formulas;
 mod home;
-mod staging;
+mod outline;
+mod split;
 
 use std::collections::BTreeSet;
+
+pub use derived::{Derived, Matrix};
+pub use domains::DomainCheck;
+pub(crate) use outline::NamedCall;
+pub use split::{Home, Staged, StagedLoss};
 
 use crate::ir::{Aggregator, Axis, DataId, Graph, Input, Names, Node, Op, Unary};
 use crate::star::{PolyStar, TableId};
 use crate::syntax::{Diagnostic, Span, Text};
-
-pub use crate::check::{Holdout, compile, text_digest};
-pub use derived::{Derived, Matrix};
-pub use domains::DomainCheck;
-pub(crate) use formulas::NamedCall;
-pub use formulas::gradient_formulas;
-pub use staging::{Home, Staged, StagedLoss};
 
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -34,7 +32,7 @@ pub struct Model {
     pub loss: Node,
     /// 1 for an observation that is trained on.
     pub trains: Node,
-    pub(crate) outline: formulas::Outline,
+    pub(crate) outline: outline::Outline,
 }
 
 /// Where a data input comes from.
@@ -43,7 +41,7 @@ pub enum Source {
     Column {
         table: TableId,
         name: String,
-        part: Part,
+        component: Component,
     },
     /// 1 for the elements of a ragged axis that an observation really has, and 0 for padding.
     Present(Axis),
@@ -62,7 +60,7 @@ pub enum Source {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum Component {
     /// The number in the cell, or 0 for a null.
     Value,
     /// 1 unless the cell is null.
@@ -182,7 +180,7 @@ impl Model {
     /// The columns of the data that a value is computed from, as `Table.name`.
     pub fn columns_read(&self, node: Node) -> Vec<String> {
         let column = |(input, _)| match input {
-            Input::Data(id) if matches!(self.source(id), Source::Column { part: Part::Value, .. }) => {
+            Input::Data(id) if matches!(self.source(id), Source::Column { component: Component::Value, .. }) => {
                 Some(self.input(input))
             }
             _ => None,
@@ -215,9 +213,9 @@ impl Names for Model {
             Input::Data(id) => id,
         };
         match self.source(id) {
-            Source::Column { table, name, part: Part::Value } => self.qualified(Some(*table), name),
-            Source::Column { table, name, part } => {
-                format!("{}({})", format!("{part:?}").to_lowercase(), self.qualified(Some(*table), name))
+            Source::Column { table, name, component: Component::Value } => self.qualified(Some(*table), name),
+            Source::Column { table, name, component } => {
+                format!("{}({})", format!("{component:?}").to_lowercase(), self.qualified(Some(*table), name))
             }
             Source::Derived { table, column: Derived::KeyDigest(half) } => {
                 self.qualified(*table, &format!("key{half}"))

@@ -1,7 +1,6 @@
 //! The syntax tree of a model.
 
 use super::Span;
-use crate::ir::Direction;
 
 /// An identifier, without its backticks.
 #[derive(Clone, Debug)]
@@ -32,7 +31,7 @@ pub enum StatementKind {
     Assign { role: Role, path: Path, value: Expr },
     Minimize(Expr),
     Penalize(Expr),
-    Scan { table: Name, direction: Direction, body: Vec<Statement> },
+    Scan { table: Name, is_descending: bool, body: Vec<Statement> },
     Keep { name: Name, start: Expr },
 }
 

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Real, Simd, prefetch};
+use crate::numbers::{Number, NumberType, with_type};
 use crate::settings::Precision;
 
 /// The blocks of one lookup that a batch reaches, and how many observations reach each.
@@ -52,18 +53,9 @@ mod raw_words {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Array {
-    encoding: Encoding,
+    kind: NumberType,
     first_word: u32,
     len: u32,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-enum Encoding {
-    U8,
-    U16,
-    U32,
-    F32,
-    F64,
 }
 
 /// The arrays of one tile.
@@ -93,12 +85,13 @@ impl Batch {
                     batch.push_indexes(counts);
                 }
                 for tile in tiles {
-                    batch.push(Encoding::U32, &[&[tile.observations as u32], &tile.rows[..]].concat(), |x| x);
+                    // The header and the maps are read where they lie, so they keep their width.
+                    batch.push(&[&[tile.observations as u32], &tile.rows[..]].concat(), u32::cast_signed);
                     for slots in &tile.slots {
                         batch.push_indexes(slots);
                     }
                     for map in &tile.maps {
-                        batch.push(Encoding::U32, map, |row| row);
+                        batch.push(map, u32::cast_signed);
                     }
                     for column in &tile.columns {
                         batch.push_numbers(column, precision);
@@ -112,35 +105,19 @@ impl Batch {
 
     #[inline(always)]
     fn push_indexes(&mut self, indexes: &[u32]) {
-        match indexes.iter().fold(0, |bits, index| bits | index) {
-            ..=0xff => self.push(Encoding::U8, indexes, |index| index as u8),
-            0x100..=0xffff => self.push(Encoding::U16, indexes, |index| index as u16),
-            _ => self.push(Encoding::U32, indexes, |index| index),
-        }
+        with_type!(NumberType::of_integers(indexes), |N| self.push(indexes, |index| N::of_integer(index.into())));
     }
 
     #[inline(always)]
     fn push_numbers(&mut self, numbers: &[f64], precision: Precision) {
-        // The low bits of this sum are the number itself, if that is a small whole one.
-        let whole = |number: f64| (number + f64::ROUNDER).to_bits() as u16;
-        let (mut bits, mut is_whole, mut is_single) = (0, true, true);
-        for &number in numbers {
-            bits |= whole(number);
-            is_whole &= f64::from(whole(number)) == number;
-            is_single &= f64::from(number as f32) == number;
-        }
-        match () {
-            () if is_whole && bits <= 0xff => self.push(Encoding::U8, numbers, |number| whole(number) as u8),
-            () if is_whole => self.push(Encoding::U16, numbers, whole),
-            () if is_single || precision == Precision::F32 => self.push(Encoding::F32, numbers, |number| number as f32),
-            () => self.push(Encoding::F64, numbers, |number| number),
-        }
+        let widest = if precision == Precision::F32 { NumberType::F32 } else { NumberType::F64 };
+        with_type!(NumberType::of_floats(numbers).min(widest), |N| self.push(numbers, N::of_float));
     }
 
     #[inline(always)]
-    fn push<S: Copy, N: Pod>(&mut self, encoding: Encoding, values: &[S], narrow: impl Fn(S) -> N) {
+    fn push<S: Copy, N: Number>(&mut self, values: &[S], narrow: impl Fn(S) -> N) {
         let first_word = self.words.len();
-        self.arrays.push(Array { encoding, first_word: narrow_len(first_word), len: narrow_len(values.len()) });
+        self.arrays.push(Array { kind: N::TYPE, first_word: narrow_len(first_word), len: narrow_len(values.len()) });
         self.words.resize(first_word + (values.len() * size_of::<N>()).div_ceil(size_of::<u64>()), 0);
         convert(values, bytemuck::cast_slice_mut(&mut self.words[first_word..]), narrow);
     }
@@ -170,21 +147,12 @@ impl Batch {
     #[inline(always)]
     pub(super) fn indexes(&self, array: Array, into: &mut Vec<u32>) {
         into.resize(array.len as usize, 0);
-        match array.encoding {
-            Encoding::U8 => convert(self.elements::<u8>(array), into, u32::from),
-            Encoding::U16 => convert(self.elements::<u16>(array), into, u32::from),
-            _ => into.copy_from_slice(self.elements(array)),
-        }
+        with_type!(array.kind, |N| convert(self.elements::<N>(array), into, |index| index.integer() as u32));
     }
 
     #[inline(always)]
     pub(super) fn numbers<T: Real>(&self, array: Array, into: &mut [T]) {
-        match array.encoding {
-            Encoding::U8 => convert(self.elements::<u8>(array), into, |number| T::of(number.into())),
-            Encoding::U16 => convert(self.elements::<u16>(array), into, |number| T::of(number.into())),
-            Encoding::F32 => convert(self.elements::<f32>(array), into, |number| T::of(number.into())),
-            _ => convert(self.elements::<f64>(array), into, T::of),
-        }
+        with_type!(array.kind, |N| convert(self.elements::<N>(array), into, |number| T::of(number.float())));
     }
 
     /// Starts to fetch the list of arrays, and returns their contents, which are too long to fetch at once.

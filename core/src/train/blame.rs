@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::feed::ShardTile;
-use super::working::Working;
+use super::local::LocalParameters;
+use super::tile::ShardTile;
 use super::{Objective, Shard};
 use crate::ir::{Axis, Definition, Direction, Graph, Node, Op, ParameterId, Ternary};
 use crate::kernel::{Frame, Kernel, LANES, Real, RowMap, Simd, Tile};
@@ -48,7 +48,7 @@ impl<'a> Tracer<'a> {
         batch: usize,
         mut first: usize,
         epoch: u64,
-        working: &[Working<T>],
+        local: &[LocalParameters<T>],
     ) -> Option<Fault> {
         let (simd, batch, trained) = (Simd::chosen(), &shard.batches[batch], &self.objective.trained);
         let mut frame = Frame::new(&self.kernel, simd);
@@ -57,7 +57,7 @@ impl<'a> Tracer<'a> {
             let (observations, mut slots) = (arrays.observations, vec![Vec::new(); arrays.slots.len()]);
             arrays.slots.iter().zip(&mut slots).for_each(|(&array, slots)| batch.indexes(array, slots));
             let tile =
-                ShardTile { simd, shard, batch, arrays, slots: &slots, trained, working, first, epoch, gates: &[] };
+                ShardTile { simd, shard, batch, arrays, slots: &slots, trained, local, first, epoch, gates: &[] };
             frame.run(&tile);
             first += observations;
             (0..observations).find_map(|place| {

@@ -2,26 +2,29 @@
 
 mod batch;
 mod blame;
+mod descent;
 mod factor;
-mod feed;
 mod finish;
+mod local;
+mod merge;
 mod objective;
 mod optimizer;
 mod paths;
 mod plan;
-mod round;
 mod shard;
 mod state;
+mod task;
+mod tile;
 mod transfer;
-mod working;
 
 pub use batch::{Batch, Reached, TileData};
 pub use blame::Fault;
+pub use descent::Descent;
 pub use factor::rank_one;
 pub use finish::Finish;
-pub use objective::{Objective, Trained};
+pub use objective::Objective;
 pub use plan::{Plan, Workload};
-pub use round::{NotFinite, Task, Visit};
-pub use shard::{Feed, Lookup, Part, Placement, Shard};
-pub use state::{Cells, Change, Delta, State, Sums};
+pub use shard::{Lookup, RoundBatches, RowLayout, Shard, StagedColumn};
+pub use state::{Change, Delta, ParameterRows, State, Sums, Trained};
+pub use task::{NotFinite, ShardTask, Task};
 pub use transfer::block_stride;

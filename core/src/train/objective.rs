@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Walker};
 
-use super::Delta;
 use super::paths::Gated;
+use super::{Delta, Trained};
 use crate::ir::{Axis, Binary, Input, ParameterId, Program};
 use crate::kernel::Kernel;
 use crate::model::{Model, Staged, StagedLoss};
@@ -26,17 +26,9 @@ pub struct Objective {
     /// What steps run in place of `kernel`, if they follow only some paths.
     pub(super) gated: Option<Gated>,
     /// `kernel` with weak zeros, and whether that has given NaN where `kernel` does not.
-    hasty: Kernel,
+    speculative: Kernel,
     needs_strong_zeros: AtomicBool,
     curvature: OnceLock<Kernel>,
-}
-
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Trained {
-    pub id: ParameterId,
-    pub rate: f64,
-    pub low: f64,
-    pub high: f64,
 }
 
 impl Objective {
@@ -52,9 +44,9 @@ impl Objective {
         let gated = (train.paths != Paths::All).then(|| Gated::new(&loss));
         let (graph, results) = adjoint.graph();
         let kernel = Kernel::of_nodes(&graph, &results);
-        let hasty = Kernel::of_nodes(&graph.with_weak_zeros(&results), &results);
+        let speculative = Kernel::of_nodes(&graph.with_weak_zeros(&results), &results);
         let (needs_strong_zeros, curvature) = Default::default();
-        Self { loss, adjoint, kernel, trained, staged, gated, hasty, needs_strong_zeros, curvature }
+        Self { loss, adjoint, kernel, trained, staged, gated, speculative, needs_strong_zeros, curvature }
     }
 
     /// The `(coarse, fine)` maps that any of the kernels may ask for. Where `kernel` goes through an axis in between,
@@ -70,7 +62,7 @@ impl Objective {
         if self.needs_strong_zeros.load(Ordering::Relaxed) {
             return run(&self.kernel);
         }
-        Some(run(&self.hasty)).filter(Delta::is_finite).unwrap_or_else(|| {
+        Some(run(&self.speculative)).filter(Delta::is_finite).unwrap_or_else(|| {
             let delta = run(&self.kernel);
             self.needs_strong_zeros.fetch_or(delta.is_finite(), Ordering::Relaxed);
             delta

@@ -1,6 +1,6 @@
 //! The optimisers' steps, on a vector of rows.
 
-use super::{Cells, Trained};
+use super::{ParameterRows, Trained};
 use crate::kernel::math::{self, select};
 use crate::kernel::{LANES, Lanes, Real};
 use crate::settings::Optimizer;
@@ -11,7 +11,7 @@ const LOG_MOMENTUM_DECAY: f64 = -0.105_360_515_657_826_3;
 const LOG_VARIANCE_DECAY: f64 = -0.001_000_500_333_583_533_5;
 const EPSILON: f64 = 1e-8;
 
-/// The four columns of [`Cells`], and then the weights 1 − βᵗ of Adam's momentum and variance.
+/// The four columns of [`ParameterRows`], and then the weights 1 − βᵗ of Adam's momentum and variance.
 pub(super) const FIELDS: usize = 6;
 
 #[derive(Clone, Copy)]
@@ -23,8 +23,8 @@ pub(super) struct Step<T> {
 
 impl<T: Real> Step<T> {
     #[inline(always)]
-    pub fn apply(self, cells: [Lanes<T>; FIELDS], sums: Lanes<T>, counts: Lanes<T>) -> [Lanes<T>; FIELDS] {
-        let [mut value, mut m, mut v, mut t, mut m_weight, mut v_weight] = cells;
+    pub fn apply(self, fields: [Lanes<T>; FIELDS], sums: Lanes<T>, counts: Lanes<T>) -> [Lanes<T>; FIELDS] {
+        let [mut value, mut m, mut v, mut t, mut m_weight, mut v_weight] = fields;
         let g = math::zip(sums, counts, |sum, count| sum / count);
         let mut direction = g;
         match self.optimizer {
@@ -77,7 +77,7 @@ fn flush<T: Real>(momentum: T) -> T {
     select(momentum.abs() < T::MIN_POSITIVE * T::of(1024.0), T::ZERO, momentum)
 }
 
-impl Cells {
+impl ParameterRows {
     /// How many rows Adam was still moving at nearly its full speed, and how many it has moved at all.
     pub fn still_moving(&self, trained: &Trained) -> (usize, usize) {
         let stepped = (0..self.value.len()).filter(|&row| self.steps[row] > 0.0);

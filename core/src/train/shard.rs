@@ -1,4 +1,4 @@
-//! A fixed part of the observations, laid out for the kernel, with only the upstream rows that they reach.
+//! A fixed subset of the observations, laid out for the kernel, with only the upstream rows that they reach.
 
 use std::ops::Range;
 
@@ -14,22 +14,22 @@ pub struct Shard {
     pub observations: Vec<u32>,
     pub lookups: Vec<Lookup>,
     /// One for each trained parameter.
-    pub placements: Vec<Placement>,
-    pub feeds: Vec<(DataId, Feed)>,
+    pub layouts: Vec<RowLayout>,
+    pub columns: Vec<(DataId, StagedColumn)>,
     /// By `(coarse, fine)` axes: the maps that all observations share.
     pub shared_maps: Vec<((Axis, Axis), Vec<u32>)>,
     /// The maps that each tile has for itself.
     pub tile_maps: Vec<(Axis, Axis)>,
     pub batches: Vec<Batch>,
     /// One for each round of an epoch.
-    pub parts: Vec<Part>,
+    pub rounds: Vec<RoundBatches>,
     /// By lookup: what all the batches reach together.
     pub reached: Vec<Reached>,
 }
 
 /// The batches of one round, and what they reach of each lookup.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Part {
+pub struct RoundBatches {
     pub batches: Range<usize>,
     pub reached: Vec<Reached>,
 }
@@ -41,12 +41,12 @@ impl Shard {
         let reach = |batches: &Range<usize>| {
             (0..self.lookups.len()).map(|lookup| self.reach(lookup, batches.clone())).collect()
         };
-        let first = |part: usize| (part * self.batches.len()).div_ceil(rounds);
-        let parts = (0..rounds)
-            .map(|part| first(part)..first(part + 1))
-            .map(|batches| Part { reached: reach(&batches), batches })
+        let first = |round: usize| (round * self.batches.len()).div_ceil(rounds);
+        let rounds = (0..rounds)
+            .map(|round| first(round)..first(round + 1))
+            .map(|batches| RoundBatches { reached: reach(&batches), batches })
             .collect();
-        Self { parts, reached: reach(&(0..self.batches.len())), ..self }
+        Self { rounds, reached: reach(&(0..self.batches.len())), ..self }
     }
 
     fn reach(&self, lookup: usize, batches: Range<usize>) -> Reached {
@@ -72,7 +72,7 @@ pub struct Lookup {
 
 /// Where the shard's rows of a parameter lie in the whole table: row j of block b is `starts[b] + offsets[j]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Placement {
+pub struct RowLayout {
     pub lookup: usize,
     pub starts: Vec<u32>,
     pub offsets: Vec<u32>,
@@ -80,7 +80,7 @@ pub struct Placement {
 
 /// Where a staged column is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Feed {
+pub enum StagedColumn {
     /// In each tile, at this place among its columns.
     Tile(usize),
     /// Once for each block, [`super::block_stride`] apart, the spare block included.

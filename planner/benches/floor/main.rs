@@ -12,9 +12,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use adsl_core::kernel::Simd;
-use adsl_core::train::{Shard, State, Task, Visit};
-use adsl_planner::fit::{Dataset, Fit};
+use adsl_core::train::{Shard, ShardTask, State, Task};
+use adsl_planner::dataset::Dataset;
 use adsl_planner::job::Job;
+use adsl_planner::memory::MemoryBudget;
+use adsl_planner::planning::PlannedFit;
+use adsl_planner::staging::stage;
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 
 /// A model with its data, its parameters and their optimiser state.
@@ -27,7 +30,7 @@ trait Fused {
 }
 
 struct Compiled {
-    fit: Fit,
+    fit: PlannedFit,
     shards: Vec<Shard>,
     state: State,
 }
@@ -36,21 +39,24 @@ impl Compiled {
     fn load(workload: &str, folder: &Path) -> Self {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench").join(workload).join("job.toml");
         let job = Job::load(&path, &[format!("vars.data={}", folder.display())]).unwrap();
-        let model = std::fs::read_to_string(&job.model).unwrap();
-        let dataset = tokio::runtime::Runtime::new().unwrap().block_on(Dataset::load(job, model, 1, None)).unwrap();
-        let fit = Fit::new(Arc::new(dataset), None).unwrap();
-        let shards = (0..fit.plan.shards).map(|index| fit.stage(index)).collect();
-        Self { state: fit.problem.start.clone(), fit, shards }
+        let model = job.read_model().unwrap();
+        let dataset = tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(Dataset::load(job, model, 1, &MemoryBudget::unlimited()))
+            .unwrap();
+        let fit = PlannedFit::new(Arc::new(dataset), None).unwrap();
+        let shards = (0..fit.plan.shards).map(|index| stage(&fit, index)).collect();
+        Self { state: fit.start.clone(), fit, shards }
     }
 
     fn epoch(&mut self) -> f64 {
-        let (Fit { objective, plan, .. }, mut loss) = (&self.fit, 0.0);
+        let (PlannedFit { objective, plan, .. }, mut loss) = (&self.fit, 0.0);
         for round in 0..plan.rounds {
             let run = |shard| {
-                let visit = Visit::new(shard, objective, plan, Task::Round(round.into()));
-                let rows = objective.trained.iter().zip(visit.rows());
+                let task = ShardTask::new(shard, objective, plan, Task::Round(round.into()));
+                let rows = objective.trained.iter().zip(task.rows());
                 let start = rows.map(|(trained, rows)| self.state.parameters[trained.id.index()].select(&rows));
-                visit.run(&Vec::from_iter(start), Simd::chosen()).unwrap()
+                task.run(&Vec::from_iter(start), Simd::chosen()).unwrap()
             };
             let deltas = Vec::from_iter(self.shards.iter().map(run));
             loss += deltas.iter().map(|delta| delta.loss).sum::<f64>();

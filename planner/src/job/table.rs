@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use arrow::array::RecordBatch;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,9 @@ pub struct TableSpec {
     pub postgres: Option<Connection>,
     /// The query to run on `postgres`.
     pub query: Option<String>,
+    /// Rows that a program gives, in place of any source.
+    #[serde(skip)]
+    pub batches: Option<Vec<RecordBatch>>,
     /// Makes one row for each distinct `key` in this other table.
     pub by: Option<String>,
     /// Makes one row for each pair of rows of two tables. `path` or `sql` may give values for the pairs.
@@ -27,7 +31,7 @@ pub struct TableSpec {
     pub key: Vec<String>,
     /// For each other table, the columns here that hold its key.
     pub references: BTreeMap<String, Vec<String>>,
-    /// Values for empty cells, and for the pairs of a cross that have no row.
+    /// Values for empty cells, NaNs and infinities, and for the pairs of a cross that have no row.
     pub fill: BTreeMap<String, Scalar>,
     /// Types that do not follow the data.
     pub types: BTreeMap<String, ColumnType>,
@@ -108,7 +112,7 @@ pub enum DecimalMark {
 impl TableSpec {
     /// Whether the table has rows of its own to read, unlike a `by` table or a bare cross.
     pub fn has_source(&self) -> bool {
-        self.path.is_some() || self.sql.is_some() || self.postgres.is_some()
+        self.path.is_some() || self.sql.is_some() || self.postgres.is_some() || self.batches.is_some()
     }
 
     /// The tables whose keys give this one its rows.

@@ -1,4 +1,7 @@
+use std::path::Path;
+
 use super::*;
+use crate::error::Result;
 
 const JOB: &str = r#"
 model = "model.adsl"
@@ -10,7 +13,7 @@ tables.Sales = { cross = ["ITEMS", "week"], path = "/sales.csv", fill = { Units 
 
 fn load(overrides: &[&str]) -> Result<Job> {
     let overrides: Vec<String> = overrides.iter().map(|&text| text.to_owned()).collect();
-    Job::parse(JOB, Path::new("/jobs/demand.toml"), &overrides)
+    Job::parse(JOB, Path::new("/jobs/demand.toml"), Overrides { keys: overrides, ..Overrides::default() })
 }
 
 #[test]

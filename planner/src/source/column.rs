@@ -8,13 +8,6 @@ use crate::job::ColumnType;
 
 pub(super) const TEXT: DataType = DataType::Utf8View;
 
-pub(super) fn is_text(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::Dictionary(_, values) => values.is_string(),
-        other => other.is_string(),
-    }
-}
-
 /// The type that stands for all of a family, so that later stages meet only a few.
 pub(super) fn normal(data_type: &DataType) -> DataType {
     use DataType::*;

@@ -9,7 +9,8 @@ use arrow::datatypes::*;
 use arrow::util::display::array_value_to_string;
 
 use super::cells::{Spelling, is_marker, parse_moment, parse_number, parse_whole};
-use super::column::{TEXT, is_text};
+use super::column::TEXT;
+use super::format::is_text;
 use crate::error::{Context, Error, Result};
 
 pub(super) fn convert(array: &ArrayRef, to: &DataType, spelling: &Spelling) -> Result<ArrayRef> {

@@ -6,13 +6,19 @@ use datafusion::error::DataFusionError;
 
 use crate::error::{Error, Result};
 
-/// The error for a failure in one of the streams of [`super::Sources::scan`].
-pub fn scan_error(table: &str, error: DataFusionError) -> Error {
+/// The error for a failure in one of the streams of [`super::Sources::read`].
+pub fn read_error(table: &str, error: DataFusionError) -> Error {
     match ours(&error) {
         // It names the table that it arose in, which may be one that `table` is made from.
         Some(error) => error.clone(),
         None => named(table, blame(&error)),
     }
+}
+
+const OUT_OF_MEMORY: &str = "SQL needs more `--memory`";
+
+pub(crate) fn is_out_of_memory(error: &Error) -> bool {
+    matches!(error, Error::Fault(message) if message.contains(OUT_OF_MEMORY))
 }
 
 fn ours(error: &DataFusionError) -> Option<&Error> {
@@ -23,7 +29,7 @@ fn ours(error: &DataFusionError) -> Option<&Error> {
 pub(super) fn blame(error: &DataFusionError) -> Error {
     let root = error.find_root();
     match root {
-        DataFusionError::ResourcesExhausted(cause) => Error::Fault(format!("SQL needs more `--memory`: {cause}")),
+        DataFusionError::ResourcesExhausted(cause) => Error::Fault(format!("{OUT_OF_MEMORY}: {cause}")),
         DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) | DataFusionError::ExecutionJoin(_) => {
             Error::Fault(root.strip_backtrace())
         }
@@ -43,7 +49,7 @@ fn named(table: &str, error: Error) -> Error {
     within(format_args!("table {table}"), error)
 }
 
-/// Wraps an error for its way through DataFusion; [`scan_error`] unwraps it.
+/// Wraps an error for its way through DataFusion; [`read_error`] unwraps it.
 pub(super) fn carry(table: &str, error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(named(table, error)))
 }
@@ -60,7 +66,7 @@ impl<T> InTable<T> for Result<T> {
 
 impl<T> InTable<T> for Result<T, DataFusionError> {
     fn in_table(self, table: &str) -> Result<T> {
-        self.map_err(|error| scan_error(table, error))
+        self.map_err(|error| read_error(table, error))
     }
 }
 

@@ -1,4 +1,4 @@
-//! A table whose rows are kept in files: their columns matched by name, and scanned as one.
+//! A table whose rows are kept in files: their columns matched by name, and read as one.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,17 +11,17 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::cells::{Profile, Spelling, Surroundings};
-use super::column::{Evidence, TEXT, is_text};
+use super::column::{Evidence, TEXT};
 use super::convert::convert;
 use super::failure::{carry, within};
-use super::format::{Found, Part};
+use super::format::{Found, Fragment, is_text};
 use crate::error::{Context, Result};
 use crate::job::TableSpec;
 
 pub(super) struct Stored {
     pub name: String,
     spec: TableSpec,
-    parts: Vec<Part>,
+    fragments: Vec<Fragment>,
     /// Every file's columns, in order of first appearance.
     pub columns: Vec<Column>,
 }
@@ -29,14 +29,14 @@ pub(super) struct Stored {
 pub(super) struct Column {
     pub name: String,
     pub evidence: Evidence,
-    /// Where it stands in each part that has it.
+    /// Where it stands in each fragment that has it.
     positions: Vec<Option<usize>>,
     around: Surroundings,
 }
 
-/// Where one part's values for a column come from.
+/// Where one fragment's values for a column come from.
 enum Supply {
-    /// The column at this position in the part.
+    /// The column at this position in the fragment.
     Read(usize, Spelling),
     /// One value for all rows.
     Constant(ArrayRef),
@@ -50,35 +50,36 @@ fn profile(found: &Found) -> Option<&Profile> {
 }
 
 impl Stored {
-    pub fn new(name: &str, spec: &TableSpec, parts: Vec<Part>) -> Self {
+    pub fn new(name: &str, spec: &TableSpec, fragments: Vec<Fragment>) -> Self {
         let mut names = Vec::new();
         let mut positions: HashMap<&String, Vec<Option<usize>>> = HashMap::new();
         let mut proven = Vec::new();
-        for (index, part) in parts.iter().enumerate() {
-            for (position, (name, found)) in part.columns.iter().enumerate() {
-                let in_parts = positions.entry(name).or_insert_with(|| {
+        for (index, fragment) in fragments.iter().enumerate() {
+            for (position, (name, found)) in fragment.columns.iter().enumerate() {
+                let in_fragments = positions.entry(name).or_insert_with(|| {
                     names.push(name);
-                    vec![None; parts.len()]
+                    vec![None; fragments.len()]
                 });
-                in_parts[index] = Some(position);
+                in_fragments[index] = Some(position);
                 proven.extend(profile(found).and_then(Profile::proven_mark).filter(|mark| !proven.contains(mark)));
             }
         }
         let column = |name: &String| {
             let positions = positions[name].clone();
-            let found = || parts.iter().zip(&positions).filter_map(|(part, at)| Some(&part.columns[(*at)?].1));
+            let found =
+                || fragments.iter().zip(&positions).filter_map(|(fragment, at)| Some(&fragment.columns[(*at)?].1));
             let mut common = Profile::default().open;
             common.retain(|notation| found().filter_map(profile).all(|profile| profile.open.contains(notation)));
             let evidence = Evidence::of_files(found());
             Column { name: name.clone(), evidence, positions, around: Surroundings { common, proven: proven.clone() } }
         };
         let columns = names.into_iter().map(column).collect();
-        Self { name: name.to_owned(), spec: spec.clone(), parts, columns }
+        Self { name: name.to_owned(), spec: spec.clone(), fragments, columns }
     }
 
-    fn found<'a>(&'a self, column: &'a str) -> impl Iterator<Item = (&'a Part, &'a Found)> {
+    fn found<'a>(&'a self, column: &'a str) -> impl Iterator<Item = (&'a Fragment, &'a Found)> {
         let positions = self.columns.iter().filter(move |own| own.name == column).flat_map(|own| &own.positions);
-        self.parts.iter().zip(positions).filter_map(|(part, at)| Some((part, &part.columns[(*at)?].1)))
+        self.fragments.iter().zip(positions).filter_map(|(fragment, at)| Some((fragment, &fragment.columns[(*at)?].1)))
     }
 
     /// `schema` with the text keys that files hold as such made dictionaries, which is how Parquet keeps them.
@@ -93,12 +94,13 @@ impl Stored {
     }
 
     pub fn row_count(&self) -> usize {
-        self.parts.iter().flat_map(|part| part.rows.chunks()).sum()
+        self.fragments.iter().flat_map(|fragment| fragment.rows.chunks()).sum()
     }
 
     /// Spaces are part of a text key, which surprises those who cannot see them.
     pub fn warn_if_padded(&self, key: &str) {
-        let padded = self.found(key).find_map(|(part, found)| Some((&part.name, profile(found)?.padded.as_ref()?)));
+        let padded =
+            self.found(key).find_map(|(fragment, found)| Some((&fragment.name, profile(found)?.padded.as_ref()?)));
         if let (Some((file, cell)), None) = (padded, self.spec.trim) {
             tracing::warn!(
                 "table {}: in {file}, the key `{key}` has spaces around {cell}; \
@@ -109,19 +111,20 @@ impl Stored {
     }
 
     pub fn why_text(&self, column: &str) -> Option<String> {
-        let (part, cell) =
-            self.found(column).find_map(|(part, found)| Some((part, profile(found)?.stranger.as_ref()?)))?;
+        let (fragment, cell) =
+            self.found(column).find_map(|(fragment, found)| Some((fragment, profile(found)?.stranger.as_ref()?)))?;
         Some(format!(
             "`{column}` is text because {} has {cell}; correct that cell, or set the table's `missing`, `decimal`, \
              `date_format` or `types`",
-            part.name
+            fragment.name
         ))
     }
 
     /// One of `count` streams that between them give every row, with the columns and types of `schema`.
     pub fn stream(self: &Arc<Self>, schema: SchemaRef, index: usize, count: usize) -> SendableRecordBatchStream {
-        let chunks = self.parts.iter().enumerate().flat_map(|(number, part)| {
-            part.rows
+        let chunks = self.fragments.iter().enumerate().flat_map(|(number, fragment)| {
+            fragment
+                .rows
                 .chunks()
                 .into_iter()
                 .enumerate()
@@ -130,16 +133,21 @@ impl Stored {
         });
         let chunks: Vec<_> = chunks.skip(index).step_by(count).collect();
         let (table, wanted) = (self.clone(), schema.clone());
-        let batches = stream::iter(chunks).flat_map(move |(part, chunk)| {
-            let (batches, table) = (table.read(part, chunk, wanted.clone()), table.clone());
+        let batches = stream::iter(chunks).flat_map(move |(fragment, chunk)| {
+            let (batches, table) = (table.read(fragment, chunk, wanted.clone()), table.clone());
             let batches = stream::iter([batches]).try_flatten();
-            batches.map_err(move |error| carry(&table.name, within(&table.parts[part].name, error)))
+            batches.map_err(move |error| carry(&table.name, within(&table.fragments[fragment].name, error)))
         });
         Box::pin(RecordBatchStreamAdapter::new(schema, batches))
     }
 
-    fn read(&self, part: usize, chunk: usize, schema: SchemaRef) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let supplies = schema.fields().iter().map(|field| self.supply(part, field).map_err(in_column(field)));
+    fn read(
+        &self,
+        fragment: usize,
+        chunk: usize,
+        schema: SchemaRef,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let supplies = schema.fields().iter().map(|field| self.supply(fragment, field).map_err(in_column(field)));
         let supplies = supplies.collect::<Result<Vec<_>>>()?;
         let mut wanted = Vec::new();
         for (supply, field) in supplies.iter().zip(schema.fields()) {
@@ -149,7 +157,7 @@ impl Stored {
         }
         wanted.sort();
         wanted.dedup();
-        let batches = self.parts[part].rows.read(chunk, &wanted)?.map(move |batch| {
+        let batches = self.fragments[fragment].rows.read(chunk, &wanted)?.map(move |batch| {
             let batch = batch?;
             let arrays = supplies.iter().zip(schema.fields()).map(|(supply, field)| match supply {
                 Supply::Read(position, spelling) => {
@@ -168,13 +176,13 @@ impl Stored {
         Ok(batches.boxed())
     }
 
-    fn supply(&self, part: usize, field: &Field) -> Result<Supply> {
+    fn supply(&self, fragment: usize, field: &Field) -> Result<Supply> {
         let to = field.data_type();
         let column = self.columns.iter().find(|column| column.name == *field.name());
-        let Some((column, position)) = column.and_then(|column| Some((column, column.positions[part]?))) else {
+        let Some((column, position)) = column.and_then(|column| Some((column, column.positions[fragment]?))) else {
             return Ok(Supply::Constant(new_null_array(to, 1)));
         };
-        let Part { columns, constants, .. } = &self.parts[part];
+        let Fragment { columns, constants, .. } = &self.fragments[fragment];
         let spelling = match &columns[position].1 {
             Found::Cells(profile) => Spelling::settle(profile, to, &column.around, &self.spec)?,
             Found::Typed(_) => Spelling::stated(&self.spec),

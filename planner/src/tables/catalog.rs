@@ -5,16 +5,15 @@ use arrow::datatypes::{DataType, Field};
 
 use super::Tables;
 use super::chunks::is_text;
-use crate::job::{Job, Scalar, TableSpec};
-use crate::source::Sources;
+use crate::job::{Job, TableSpec};
+use crate::source::{Fill, Sources};
 
 pub(crate) fn catalog(job: &Job, sources: &Sources) -> Catalog {
     let id = |name: &String| TableId::new(job.tables.keys().take_while(|other| *other != name).count());
     let table = |(name, spec): (&String, &TableSpec)| {
         let column = |field: &Field| {
-            let is_fractional =
-                field.data_type().is_integer() && matches!(spec.fill.get(field.name()), Some(Scalar::Number(_)));
-            let kind = if is_fractional { ColumnType::Float } else { column_type(field.data_type()) };
+            let filled = Fill::of(spec, field).ok().flatten().map(|fill| fill.data_type());
+            let kind = column_type(filled.as_ref().unwrap_or(field.data_type()));
             Column {
                 name: field.name().clone(),
                 kind,

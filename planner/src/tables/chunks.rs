@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, Scalar, StringArray};
-use arrow::compute::kernels::zip::zip;
-use arrow::compute::{CastOptions, cast, cast_with_options, is_not_null};
-use arrow::datatypes::{DataType, Float64Type, Int32Type};
-use arrow::error::ArrowError;
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Int32Type, Schema};
 use arrow::util::display::array_value_to_string;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::StreamExt;
 
-use crate::error::{Context, Result};
-use crate::job;
-use crate::source::scan_error;
+use crate::error::Result;
+use crate::job::TableSpec;
+use crate::source::{Fill, read_error};
 
 /// Drains the streams side by side, and gathers what `digest` makes of each batch.
 pub(super) async fn drain<T: Send + 'static>(
@@ -28,7 +25,7 @@ pub(super) async fn drain<T: Send + 'static>(
         tasks.spawn(async move {
             let mut digests = Vec::new();
             while let Some(batch) = stream.next().await {
-                let batch = batch.map_err(|error| scan_error(&table, error))?;
+                let batch = batch.map_err(|error| read_error(&table, error))?;
                 digests.extend((batch.num_rows() > 0).then(|| digest(batch)).transpose()?);
             }
             Ok(digests)
@@ -38,46 +35,25 @@ pub(super) async fn drain<T: Send + 'static>(
     Ok(digests.into_iter().flatten().collect())
 }
 
-/// The values that stand in for a table's empty cells.
-#[derive(Clone)]
-pub(super) struct Fill {
+/// The `fill` of each of some columns of a table.
+pub(super) struct Fills {
     table: String,
-    values: Vec<Option<job::Scalar>>,
+    columns: Vec<Option<Fill>>,
 }
 
-impl Fill {
-    pub fn new(table: &str, spec: &job::TableSpec, columns: &[String]) -> Self {
-        Self { table: table.to_owned(), values: columns.iter().map(|column| spec.fill.get(column).cloned()).collect() }
+impl Fills {
+    pub fn new(table: &str, spec: &TableSpec, schema: &Schema, names: &[String]) -> Result<Self> {
+        let fill = |name: &String| Fill::of(spec, schema.field_with_name(name)?);
+        let columns = names.iter().map(fill).collect::<Result<_, _>>().map_err(|error| read_error(table, error))?;
+        Ok(Self { table: table.to_owned(), columns })
     }
 
-    /// Replaces nulls, NaNs and infinities in the column at `place`.
-    pub fn apply(&self, place: usize, column: &ArrayRef) -> Result<ArrayRef> {
-        let Some(value) = &self.values[place] else { return Ok(column.clone()) };
-        let filled = || -> Result<ArrayRef, ArrowError> {
-            let column = match (column.data_type(), value) {
-                (DataType::Dictionary(_, text), _) => cast(column, text)?,
-                (kind, job::Scalar::Number(_)) if kind.is_integer() => cast(column, &DataType::Float64)?,
-                _ => column.clone(),
-            };
-            let is_usable = if column.data_type().is_floating() {
-                let numbers = cast(&column, &DataType::Float64)?;
-                numbers
-                    .as_primitive::<Float64Type>()
-                    .iter()
-                    .map(|x| Some(x.is_some_and(f64::is_finite)))
-                    .collect::<BooleanArray>()
-            } else {
-                is_not_null(&column)?
-            };
-            let strict = CastOptions { safe: false, ..CastOptions::default() };
-            let value = cast_with_options(&StringArray::from(vec![value.to_string()]), column.data_type(), &strict)?;
-            zip(&is_usable, &column, &Scalar::new(value))
+    pub fn apply(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        let apply = |(column, fill): (&ArrayRef, &Option<Fill>)| match fill {
+            Some(fill) => fill.apply(column).map_err(|error| read_error(&self.table, error)),
+            None => Ok(column.clone()),
         };
-        filled().or_invalid(format_args!("table {}: `fill` cannot put {value} in its column", self.table))
-    }
-
-    pub fn apply_all(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        batch.columns().iter().enumerate().map(|(place, column)| self.apply(place, column)).collect()
+        columns.iter().zip(&self.columns).map(apply).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A hash of the loaded rows, by which two processes, or two runs, can tell that they have the same data.
 
-use adsl_core::model::Part;
+use adsl_core::model::Component;
 use adsl_core::star::TableId;
 use arrow::row::{RowConverter, SortField};
 use blake3::{Hash, Hasher};
@@ -19,8 +19,8 @@ impl Tables {
         let mut parts: Vec<(String, Hash)> = Vec::new();
         for (&id, table) in &self.tables {
             parts.push((format!("{} rows of {:?}", table.rows, name(id)), self.hash_keys(id)?));
-            for (column, cells) in &table.columns {
-                parts.push((format!("column {column:?} of {:?}", name(id)), hash_column(cells, table.rows)));
+            for (column, values) in &table.columns {
+                parts.push((format!("column {column:?} of {:?}", name(id)), hash_column(values, table.rows)));
             }
         }
         for (&(coarse, fine), rows) in &self.links {
@@ -49,9 +49,9 @@ impl Tables {
 
 /// Of the values, and not of how they are kept, which depends on the memory that a process has.
 fn hash_column(column: &Column, rows: usize) -> Hash {
-    let mut parts = vec![Part::Value];
-    parts.extend((!column.nulls.is_empty()).then_some(Part::Known));
-    parts.extend(column.has_large_integers.then_some(Part::Low));
+    let mut parts = vec![Component::Value];
+    parts.extend((!column.nulls.is_empty()).then_some(Component::Known));
+    parts.extend(column.has_large_integers.then_some(Component::Low));
     let hash_chunk = |first: usize| {
         let values = parts.iter().map(|&part| column.run(part, first as u32..rows.min(first + CHUNK) as u32));
         combine(values.map(|values| blake3::hash(bytemuck::cast_slice(&values))))

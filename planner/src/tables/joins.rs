@@ -2,14 +2,15 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use adsl_core::numbers::{NumberType, Numbers};
 use adsl_core::star::{Origin, Relation, Route, TableId};
 use arrow::array::ArrayRef;
 use rayon::prelude::*;
 
-use super::cells::{Cells, Places};
 use super::chunks::show_cells;
 use super::load::Loader;
-use super::{Identity, KeyIndex, MISSING, Numbers, Offenders};
+use super::values::{RowSet, Values};
+use super::{Identity, KeyIndex, MISSING, Offenders};
 use crate::error::{Error, Result};
 
 /// The keys among `found` that matched no row.
@@ -30,22 +31,23 @@ impl Loader<'_> {
         }
     }
 
-    /// Matches chunks of `keys`, whose rows in the fine table are `places`.
-    pub fn link(&self, relation: &Relation, keys: &[Vec<ArrayRef>], places: &[Places]) -> Result<Numbers> {
+    /// Matches chunks of `keys`, whose rows in the fine table are `row_sets`.
+    pub fn link(&self, relation: &Relation, keys: &[Vec<ArrayRef>], row_sets: &[RowSet]) -> Result<Numbers> {
         let index = self.index(relation.coarse);
-        let link = Cells::from(Numbers::narrowest(&[index.len() as u32 - 1]).like(self.tables.rows(relation.fine)));
+        let link =
+            Values::from(NumberType::of_integers(&[index.len() as u32 - 1]).zeros(self.tables.rows(relation.fine)));
         let progress = Mutex::new((link, Offenders::of(None)));
-        keys.par_iter().zip(places).for_each(|(keys, places)| {
+        keys.par_iter().zip(row_sets).for_each(|(keys, rows)| {
             let found = index.find(keys);
-            let cells = Numbers::narrowest(&found).into();
-            let (link, strays) = &mut *progress.lock().unwrap_or_else(PoisonError::into_inner);
-            strays.extend(unmatched(&relation.columns, keys, &found));
-            if strays.is_empty() {
-                link.write(places, &cells);
+            let values = Numbers::narrowest(&found).into();
+            let (link, unmatched_keys) = &mut *progress.lock().unwrap_or_else(PoisonError::into_inner);
+            unmatched_keys.extend(unmatched(&relation.columns, keys, &found));
+            if unmatched_keys.is_empty() {
+                link.write(rows, &values);
             }
         });
-        let (link, strays) = progress.into_inner().unwrap_or_else(PoisonError::into_inner);
-        self.check_matched(relation.coarse, relation.fine, &relation.columns, &strays).map(|()| link.numbers)
+        let (link, unmatched_keys) = progress.into_inner().unwrap_or_else(PoisonError::into_inner);
+        self.check_matched(relation.coarse, relation.fine, &relation.columns, &unmatched_keys).map(|()| link.numbers)
     }
 
     pub fn check_matched(
@@ -53,9 +55,9 @@ impl Loader<'_> {
         coarse: TableId,
         fine: TableId,
         columns: &[String],
-        strays: &Offenders<String>,
+        unmatched_keys: &Offenders<String>,
     ) -> Result<()> {
-        let Some(rows) = strays.describe("row", String::clone) else { return Ok(()) };
+        let Some(rows) = unmatched_keys.describe("row", String::clone) else { return Ok(()) };
         let [coarse, fine] = [coarse, fine].map(|table| self.name(table));
         Err(Error::Invalid(format!(
             "table {fine}: ({}) has no match in {coarse} for {rows}; add those keys to {coarse}, make {coarse} `by = \"{fine}\"`, or filter them out with `sql`",

@@ -13,12 +13,13 @@ use arrow::row::{RowConverter, SortField};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::cells::{Cells, Places};
-use super::chunks::{Fill, drain, is_text, show_cells};
+use super::chunks::{Fills, drain, is_text, show_cells};
 use super::grid::Grid;
+use super::values::{RowSet, Values};
 use super::{Column, Identity, KeyIndex, MISSING, Offenders, Table, Tables};
 use crate::error::{Context, Error, Result};
 use crate::job::Job;
+use crate::memory::MemoryBudget;
 use crate::source::Sources;
 
 pub(super) struct Loader<'a> {
@@ -26,13 +27,12 @@ pub(super) struct Loader<'a> {
     pub sources: &'a Sources,
     pub model: &'a Model,
     pub used: BTreeSet<TableId>,
-    /// The bytes that the tables may take. A cross that would take more stays on disk.
-    pub memory: usize,
+    pub budget: &'a MemoryBudget,
     pub tables: Tables,
 }
 
 /// Some columns of a source, in the order in which they were read.
-struct Scanned {
+struct SourceColumns {
     names: Vec<String>,
     chunks: Vec<Vec<ArrayRef>>,
 }
@@ -40,54 +40,56 @@ struct Scanned {
 /// A table that is not a cross.
 struct Built {
     table: Table,
-    /// For each chunk of the scan, the rows that it holds.
-    places: Vec<Places>,
+    /// For each chunk that was read, the rows that it holds.
+    row_sets: Vec<RowSet>,
     repeated: Offenders<u32>,
 }
 
-impl Scanned {
+impl SourceColumns {
     fn select(&self, names: &[String]) -> Vec<Vec<ArrayRef>> {
-        let places: Vec<usize> =
+        let positions: Vec<usize> =
             names.iter().filter_map(|name| self.names.iter().position(|known| known == name)).collect();
-        self.chunks.iter().map(|chunk| places.iter().map(|&place| chunk[place].clone()).collect()).collect()
+        self.chunks.iter().map(|chunk| positions.iter().map(|&position| chunk[position].clone()).collect()).collect()
     }
 }
 
 impl Tables {
-    pub async fn load(job: &Job, sources: &Sources, model: &Model, memory: usize) -> Result<Self> {
-        let tables =
-            Self { relations: model.star.relations.clone(), tables: HashMap::default(), links: HashMap::default() };
-        let mut loader = Loader { job, sources, model, used: model.used_tables(), memory, tables };
+    pub async fn load(job: &Job, sources: &Sources, model: &Model, budget: &MemoryBudget) -> Result<Self> {
+        let (relations, (tables, links)) = (model.star.relations.clone(), Default::default());
+        let tables = Self { relations, tables, links, reservation: budget.reserve("tables") };
+        let mut loader = Loader { job, sources, model, used: model.used_tables(), budget, tables };
         let (crosses, plain): (Vec<_>, Vec<_>) =
             loader.used.iter().partition(|&&table| model.star.catalog()[table].cross.is_some());
 
-        let mut scans = HashMap::default();
+        let mut reads = HashMap::default();
         for origin in plain.iter().map(|&table| loader.origin(table)).collect::<BTreeSet<_>>() {
             let sharers = plain.iter().filter(|&&table| loader.origin(table) == origin);
-            let names = sharers.flat_map(|&table| loader.columns_to_scan(table)).collect::<BTreeSet<_>>();
-            scans.insert(origin, loader.scan(origin, names.into_iter().collect()).await?);
+            let names = sharers.flat_map(|&table| loader.columns_to_read(table)).collect::<BTreeSet<_>>();
+            reads.insert(origin, loader.read(origin, names.into_iter().collect()).await?);
         }
-        let built: Vec<_> = plain.par_iter().map(|&table| loader.build(table, &scans[&loader.origin(table)])).collect();
-        let mut places = HashMap::default();
+        let built: Vec<_> = plain.par_iter().map(|&table| loader.build(table, &reads[&loader.origin(table)])).collect();
+        let mut row_sets = HashMap::default();
         for (&id, built) in plain.iter().zip(built) {
-            let Built { table, places: own_places, repeated } = built?;
+            let Built { table, row_sets: own_row_sets, repeated } = built?;
             loader.tables.tables.insert(id, table);
             if model.star.catalog()[id].by.is_none() {
                 loader.check_unique(id, &repeated)?;
             }
-            places.insert(id, own_places);
+            row_sets.insert(id, own_row_sets);
         }
         for relation in loader.relations().filter(|relation| plain.contains(&relation.fine)) {
-            let keys = scans[&loader.origin(relation.fine)].select(&relation.columns);
-            let link = loader.link(relation, &keys, &places[&relation.fine])?;
+            let keys = reads[&loader.origin(relation.fine)].select(&relation.columns);
+            let link = loader.link(relation, &keys, &row_sets[&relation.fine])?;
             loader.tables.links.insert((relation.coarse, relation.fine), link);
         }
-        drop((scans, places));
+        drop((reads, row_sets));
         let mut crosses = crosses;
         crosses.sort_by_key(|&cross| model.star.catalog().leaves(cross).len());
         for cross in crosses {
+            loader.tables.count_memory();
             loader.add_cross(cross).await?;
         }
+        loader.tables.count_memory();
         loader.check_paths()?;
         loader.check_columns()?;
         Ok(loader.tables)
@@ -126,7 +128,12 @@ impl<'a> Loader<'a> {
         self.value_columns(table).into_iter().zip(columns).map(name).collect()
     }
 
-    /// The table whose scan has this one's rows. A `by` table shares its parent's, so that the file is read once.
+    pub fn fills(&self, table: TableId, columns: &[String]) -> Result<Fills> {
+        let name = self.name(table);
+        Fills::new(name, &self.job.tables[name], &self.sources.schema(name), columns)
+    }
+
+    /// The table whose source has this one's rows. A `by` table shares its parent's, so that the file is read once.
     fn origin(&self, table: TableId) -> TableId {
         let (catalog, is_plain) =
             (self.model.star.catalog(), |table| self.job.tables[self.name(table)].fill.is_empty());
@@ -136,7 +143,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn columns_to_scan(&self, table: TableId) -> Vec<String> {
+    fn columns_to_read(&self, table: TableId) -> Vec<String> {
         let described = &self.model.star.catalog()[table];
         if described.key.is_empty() {
             return described.columns.iter().map(|column| column.name.clone()).collect();
@@ -146,43 +153,44 @@ impl<'a> Loader<'a> {
         related.chain(described.key.clone()).chain(self.value_columns(table)).collect()
     }
 
-    async fn scan(&self, table: TableId, names: Vec<String>) -> Result<Scanned> {
+    async fn read(&self, table: TableId, names: Vec<String>) -> Result<SourceColumns> {
         let name = self.name(table);
-        let fill = Fill::new(name, &self.job.tables[name], &names);
-        let chunks = drain(name, self.sources.scan(name, &names).await?, move |batch| fill.apply_all(&batch)).await?;
+        let fills = self.fills(table, &names)?;
+        let chunks =
+            drain(name, self.sources.read(name, &names).await?, move |batch| fills.apply(batch.columns())).await?;
         let rows: usize = chunks.iter().map(|chunk| chunk[0].len()).sum();
         match rows {
             0 => Err(Error::Invalid(format!("table {name} has no rows; check its source, and any filter in its SQL"))),
-            rows => check_size(name, rows).map(|()| Scanned { names, chunks }),
+            rows => check_size(name, rows).map(|()| SourceColumns { names, chunks }),
         }
     }
 
-    fn build(&self, table: TableId, scanned: &Scanned) -> Result<Built> {
+    fn build(&self, table: TableId, read: &SourceColumns) -> Result<Built> {
         let (described, names) = (&self.model.star.catalog()[table], self.value_columns(table));
-        let (identity, rows, places) = if described.key.is_empty() {
-            order_by_all_columns(&self.columns_to_scan(table), scanned)
+        let (identity, rows, row_sets) = if described.key.is_empty() {
+            order_by_all_columns(&self.columns_to_read(table), read)
                 .or_invalid(format_args!("table {} needs a `key`", described.name))?
         } else {
-            let mut keys = scanned.select(&described.key);
+            let mut keys = read.select(&described.key);
             self.check_no_null_key(table, &keys)?;
             let index = Arc::new(KeyIndex::new(&keys));
             if described.by.is_some() && names.is_empty() && self.relations().all(|relation| relation.fine != table) {
                 // It is nothing but its keys, so nothing has to be put in place.
                 keys.clear();
             }
-            let places = keys.par_iter().map(|chunk| Places::new(index.find(chunk))).collect();
-            (Identity::Key(index.clone()), index.len(), places)
+            let row_sets = keys.par_iter().map(|chunk| RowSet::new(index.find(chunk))).collect();
+            (Identity::Key(index.clone()), index.len(), row_sets)
         };
         let grid = Mutex::new(Grid::new(rows, names.len()));
-        scanned.select(&names).par_iter().zip(&places).try_for_each(|(chunk, places)| {
-            let cells = chunk.iter().map(Cells::of).collect::<Result<Vec<_>>>()?;
-            grid.lock().unwrap_or_else(PoisonError::into_inner).put(places, &cells);
+        read.select(&names).par_iter().zip(&row_sets).try_for_each(|(chunk, rows)| {
+            let values = chunk.iter().map(Values::of).collect::<Result<Vec<_>>>()?;
+            grid.lock().unwrap_or_else(PoisonError::into_inner).put(rows, &values);
             Ok(())
         })?;
         let Grid { columns, repeated, .. } = grid.into_inner().unwrap_or_else(PoisonError::into_inner);
         let columns = self.named(table, columns.into_iter().map(Column::in_memory));
         let repeated = Offenders::of(repeated.ones().map(|row| row as u32));
-        Ok(Built { table: Table { rows, identity, columns }, places, repeated })
+        Ok(Built { table: Table { rows, identity, columns }, row_sets, repeated })
     }
 
     fn check_no_null_key(&self, table: TableId, keys: &[Vec<ArrayRef>]) -> Result<()> {
@@ -242,8 +250,8 @@ pub(super) fn check_size(table: &str, rows: usize) -> Result<()> {
     )))
 }
 
-fn order_by_all_columns(names: &[String], scanned: &Scanned) -> Result<(Identity, usize, Vec<Places>), ArrowError> {
-    let chunks = scanned.select(names);
+fn order_by_all_columns(names: &[String], read: &SourceColumns) -> Result<(Identity, usize, Vec<RowSet>), ArrowError> {
+    let chunks = read.select(names);
     let whole = |place: usize| {
         let plain = |chunk: &Vec<ArrayRef>| {
             if is_text(chunk[place].data_type()) {
@@ -261,10 +269,10 @@ fn order_by_all_columns(names: &[String], scanned: &Scanned) -> Result<(Identity
     order.par_sort_unstable_by_key(|&row| comparable.row(row as usize));
 
     let mut ranks = vec![0; order.len()];
-    order.iter().zip(0..).for_each(|(&read, rank)| ranks[read as usize] = rank);
+    order.iter().zip(0..).for_each(|(&row, rank)| ranks[row as usize] = rank);
     let mut ranks = ranks.into_iter();
-    let places = chunks.iter().map(|chunk| Places::new(ranks.by_ref().take(chunk[0].len()).collect())).collect();
+    let row_sets = chunks.iter().map(|chunk| RowSet::new(ranks.by_ref().take(chunk[0].len()).collect())).collect();
     let order = UInt32Array::from(order);
     let sorted = names.iter().zip(&columns).map(|(name, column)| Ok((name.clone(), take(column, &order, None)?)));
-    Ok((Identity::Columns(sorted.collect::<Result<_, ArrowError>>()?), order.len(), places))
+    Ok((Identity::Columns(sorted.collect::<Result<_, ArrowError>>()?), order.len(), row_sets))
 }

@@ -5,44 +5,47 @@
 //! - Every loaded relation is a total join, and all paths between two loaded tables agree.
 //! - No loaded table is empty, and every loaded number is finite.
 
-mod bands;
 mod catalog;
-mod cells;
 mod chunks;
 mod column;
 mod cross;
 mod digest;
+mod external;
 mod grid;
-mod hands;
 mod integers;
 mod joins;
 mod key;
 mod load;
-mod numbers;
 mod offenders;
-mod scratch;
+mod partition;
+mod spilled;
+mod values;
 
 use std::sync::Arc;
 
+use adsl_core::numbers::{Number, Numbers};
 use adsl_core::star::{Catalog, Relations, Route, Routes, TableId};
+use adsl_core::with_numbers;
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take;
 use arrow::util::display::array_value_to_string;
 use foldhash::HashMap;
 
 pub(crate) use self::catalog::catalog;
-pub(crate) use self::cells::gather;
-pub(crate) use self::column::Column;
+pub use self::column::Column;
 pub(crate) use self::integers::{IntegerIndex, MISSING};
 use self::key::KeyIndex;
-use self::numbers::{Number, Numbers, with_numbers};
-pub(crate) use self::offenders::{Offenders, plural};
+pub(crate) use self::offenders::Offenders;
+pub use self::offenders::plural;
+pub(crate) use self::values::gather;
+use crate::memory::Reservation;
 
-pub(crate) struct Tables {
+pub struct Tables {
     relations: Relations,
     tables: HashMap<TableId, Table>,
     /// By `(coarse, fine)`: the row of `coarse` that each row of `fine` refers to.
     links: HashMap<(TableId, TableId), Numbers>,
+    reservation: Reservation,
 }
 
 struct Table {
@@ -81,10 +84,16 @@ impl Tables {
         self.tables.get(&table)?.columns.get(name)
     }
 
-    /// What the columns and the relations take. The keys take little beside them.
-    pub fn bytes_in_memory(&self) -> usize {
+    /// Charges the columns and the relations to the budget.
+    fn count_memory(&self) {
         let columns = self.tables.values().flat_map(|table| table.columns.values()).map(Column::bytes_in_memory);
-        columns.chain(self.links.values().map(|link| link.bytes().len())).sum()
+        self.reservation.resize(columns.chain(self.links.values().map(|link| link.bytes().len())).sum());
+    }
+
+    /// Leaves the whole budget to SQL that has no other way to run. The tables cannot give way, so counting them would
+    /// only make it fail.
+    fn yield_memory(&self) {
+        self.reservation.resize(0);
     }
 
     /// Each table's rows in some `combinations` of them, where the last table varies fastest.

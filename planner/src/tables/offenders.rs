@@ -41,6 +41,6 @@ impl<T: Ord> Offenders<T> {
     }
 }
 
-pub(crate) fn plural(count: usize, noun: &str) -> String {
+pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

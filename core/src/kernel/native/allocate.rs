@@ -2,9 +2,8 @@
 
 use foldhash::HashSet;
 
-use super::block::{Block, Call, Statement, Value};
+use super::block::{Block, Call, Primitive, Statement, Value};
 use super::layout::{Layout, Place};
-use super::primitives::Primitive;
 use crate::ir::{Axis, Direction};
 
 /// Each is a pair of the CPU's.

@@ -3,7 +3,7 @@
 use iced_x86::Code::{self, *};
 use iced_x86::{Encoder, IcedError, Instruction, MemoryOperand, OpKind, Register};
 
-use super::primitives::Primitive;
+use super::block::Primitive;
 
 pub(super) struct Assembler {
     encoder: Encoder,

@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 
 use super::layout::Place;
-use super::primitives::Primitive;
 use crate::ir::{Axis, Direction};
 use crate::kernel::Function;
 
@@ -29,6 +28,28 @@ pub(super) enum Statement {
     Write(Place, Value),
     Apply(Primitive, Vec<Value>),
     Call(Call),
+}
+
+/// A comparison gives a mask, which has all bits set where it holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Primitive {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Sqrt,
+    Floor,
+    And,
+    /// ¬a ∧ b
+    AndNot,
+    Or,
+    Xor,
+    Less,
+    LessEqual,
+    Equal,
+    NotEqual,
+    /// b where the mask c holds, and else a.
+    Blend,
 }
 
 /// Applies a function to cells, or to all rows of temporaries on `axis`. Its result may be read afterwards.

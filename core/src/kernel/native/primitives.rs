@@ -1,30 +1,8 @@
 //! Spells the cheap elementwise operations in those of the CPU. Each must give the bits of its twin in `elementwise`.
 
-use super::block::{Block, Statement, Value};
+use super::block::{Block, Primitive, Statement, Value};
 use crate::ir::{Binary, Op, Ternary, Unary};
 use crate::kernel::Function;
-
-/// A comparison gives a mask, which has all bits set where it holds.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Primitive {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Sqrt,
-    Floor,
-    And,
-    /// ¬a ∧ b
-    AndNot,
-    Or,
-    Xor,
-    Less,
-    LessEqual,
-    Equal,
-    NotEqual,
-    /// b where the mask c holds, and else a.
-    Blend,
-}
 
 /// The function to call for an operation that is not spelled here.
 pub(super) fn callee<V>(op: Op<V>) -> Option<Function> {

@@ -1,7 +1,6 @@
 //! Statements.
 
 use super::{Parsed, Parser};
-use crate::ir::Direction;
 use crate::suggest;
 use crate::syntax::Diagnostic;
 use crate::syntax::ast::{Expr, Function, Parameter, Role, Statement, StatementKind};
@@ -106,11 +105,11 @@ impl Parser<'_> {
 
     fn scan(&mut self) -> Parsed<StatementKind> {
         let table = self.name("a table")?;
-        let direction = if self.eat("desc") { Direction::Descending } else { Direction::Ascending };
+        let is_descending = self.eat("desc");
         let open = self.peek();
         self.expect("{")?;
         let body = self.statements(true);
         self.close(open, "}")?;
-        Ok(StatementKind::Scan { table, direction, body })
+        Ok(StatementKind::Scan { table, is_descending, body })
     }
 }

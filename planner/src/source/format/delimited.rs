@@ -5,7 +5,7 @@ use std::io::{BufRead, Read};
 
 use csv::StringRecord as Row;
 
-use super::{Part, grid};
+use super::{Fragment, grid};
 use crate::error::{Context, Error, Result};
 use crate::job::TableSpec;
 use crate::source::cells::Profile;
@@ -15,7 +15,7 @@ const SAMPLE_BYTES: usize = 1 << 18;
 /// A last line of our own, a non-character. It ends up inside a cell only if a quote is never closed.
 const END: &str = "\n\u{10ffff}";
 
-pub(super) fn open(name: String, mut text: impl BufRead, spec: &TableSpec) -> Result<Part> {
+pub(super) fn open(name: String, mut text: impl BufRead, spec: &TableSpec) -> Result<Fragment> {
     let mut sample = Vec::new();
     while sample.len() < SAMPLE_BYTES && text.read_until(b'\n', &mut sample).or_invalid("cannot read it")? > 0 {}
     let delimiter = spec.delimiter.map_or_else(|| choose_delimiter(&sample, spec), |stated| stated as u8);

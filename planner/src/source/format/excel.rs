@@ -7,14 +7,14 @@ use calamine::{Data, Range, Reader, SheetType, SheetVisible};
 use chrono::NaiveTime;
 use csv::{Position, StringRecord as Row};
 
-use super::{Part, grid};
+use super::{Fragment, grid};
 use crate::error::{Context, Error, Result};
 use crate::job::{DecimalMark, TableSpec, fold};
 use crate::source::cells::Profile;
 
 const DAMAGED: &str = "it cannot be read as a workbook";
 
-pub(super) fn open(name: String, mut file: std::fs::File, spec: &TableSpec) -> Result<Part> {
+pub(super) fn open(name: String, mut file: std::fs::File, spec: &TableSpec) -> Result<Fragment> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).or_invalid("cannot read it")?;
     let sheet = choose_sheet(&bytes, spec)?;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use csv::StringRecord as Row;
 
-use super::Part;
+use super::Fragment;
 use super::spool::CellWriter;
 use crate::error::{Error, Result};
 use crate::job::{TableSpec, fold};
@@ -50,7 +50,7 @@ pub(super) fn read(
     rows: impl Iterator<Item = Result<Row>>,
     blank: &Profile,
     spec: &TableSpec,
-) -> Result<Part> {
+) -> Result<Fragment> {
     let mut rows = rows.filter(|row| row.as_ref().map_or(true, |row| counts(row, spec)));
     let sample = rows.by_ref().take(SAMPLE_ROWS).collect::<Result<Vec<_>>>()?;
     let titles = header(&sample, spec);

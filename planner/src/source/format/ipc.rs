@@ -6,13 +6,13 @@ use arrow::array::RecordBatchReader;
 use arrow::ipc::reader::{FileReader, StreamReader};
 
 use super::spool::Spool;
-use super::{Found, Part};
+use super::{Found, Fragment};
 use crate::error::{Context, Error, Result};
 use crate::job::fold;
 
 const DAMAGED: &str = "it cannot be read as Arrow IPC";
 
-pub(super) fn open(name: String, file: std::fs::File) -> Result<Part> {
+pub(super) fn open(name: String, file: std::fs::File) -> Result<Fragment> {
     let mut bytes = BufReader::new(file);
     let batches: Box<dyn RecordBatchReader> = match bytes.fill_buf().or_invalid(DAMAGED)? {
         start if start.starts_with(b"ARROW1") => Box::new(FileReader::try_new(bytes, None).or_invalid(DAMAGED)?),
@@ -27,5 +27,5 @@ pub(super) fn open(name: String, file: std::fs::File) -> Result<Part> {
         spool.push(batch.num_rows(), batch.columns())?;
     }
     let columns = schema.fields().iter().map(|field| (fold(field.name()), Found::Typed(field.data_type().clone())));
-    Ok(Part { name, columns: columns.collect(), constants: Vec::new(), rows: Box::new(spool) })
+    Ok(Fragment { name, columns: columns.collect(), constants: Vec::new(), rows: Box::new(spool) })
 }

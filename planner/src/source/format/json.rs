@@ -8,13 +8,13 @@ use std::io::BufRead;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Part;
+use super::Fragment;
 use super::spool::CellWriter;
 use crate::error::{Context, Error, Result};
 use crate::job::{DecimalMark, TableSpec, fold};
 use crate::source::cells::Profile;
 
-pub(super) fn open(name: String, text: impl BufRead, spec: &TableSpec) -> Result<Part> {
+pub(super) fn open(name: String, text: impl BufRead, spec: &TableSpec) -> Result<Fragment> {
     let mut writer = CellWriter::new(spec);
     let mut positions: HashMap<String, usize> = HashMap::new();
     for (line, text) in (1..).zip(text.lines()) {

@@ -1,7 +1,9 @@
 //! Opens files of each format as they are, with no thought yet for the other files of their table.
 
+pub(super) mod batches;
 mod delimited;
 mod excel;
+mod fragment;
 mod grid;
 mod ipc;
 mod json;
@@ -12,85 +14,54 @@ mod text;
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
+pub(super) use self::fragment::{BATCH_ROWS, Found, Fragment, Rows, is_text};
 use super::cells::Profile;
 use super::failure::{distinct_names, within};
 use super::files::{self, File};
 use crate::error::{Context, Error, Result};
 use crate::job::{Format, TableSpec};
 
-/// One file of a table.
-pub(super) struct Part {
-    /// Its path or URL.
-    pub name: String,
-    /// The columns that `rows` has, under their folded names, and then one for each of `constants`.
-    pub columns: Vec<(String, Found)>,
-    /// The values of its Hive folders.
-    pub constants: Vec<String>,
-    pub rows: Box<dyn Rows>,
-}
-
-/// What a file holds in a column.
-pub(super) enum Found {
-    Typed(DataType),
-    /// Text, which may spell numbers or dates.
-    Cells(Box<Profile>),
-}
-
-/// A file's rows, in chunks that can be read side by side.
-pub(super) trait Rows: Send + Sync {
-    /// The number of rows in each chunk.
-    fn chunks(&self) -> Vec<usize>;
-
-    /// Reads `columns`, given by rising position. Each comes with the type that it is bound for, as a hint.
-    fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>>;
-}
-
-pub(super) async fn open_all(path: &str, spec: &TableSpec, threads: usize) -> Result<Vec<Part>> {
+pub(super) async fn open_all(path: &str, spec: &TableSpec, threads: usize) -> Result<Vec<Fragment>> {
     let spec = Arc::new(spec.clone());
     let opening = files::list(path).await?.into_iter().map(|file| {
         let spec = spec.clone();
         async move { open(&file, spec).await.map_err(|error| within(&file.name, error)) }
     });
     let opening: Vec<_> = opening.collect();
-    let mut parts: Vec<Part> = futures::stream::iter(opening).buffered(threads).try_collect().await?;
-    parts.retain(|part| part.columns.len() > part.constants.len());
-    if parts.is_empty() {
+    let mut fragments: Vec<Fragment> = futures::stream::iter(opening).buffered(threads).try_collect().await?;
+    fragments.retain(|fragment| fragment.columns.len() > fragment.constants.len());
+    if fragments.is_empty() {
         return Err(Error::Invalid(format!("there is no data at {path}: no file is there, or each is empty")));
     }
-    check_alike(&parts, &spec)?;
-    Ok(parts)
-}
-
-impl Part {
-    fn has(&self, column: &str) -> bool {
-        self.columns.iter().any(|(name, _)| name == column)
-    }
+    check_alike(&fragments, &spec)?;
+    Ok(fragments)
 }
 
 /// A column that a file lacks is read as empty, so a stray file would otherwise pass for rows of nothing.
-fn check_alike(parts: &[Part], spec: &TableSpec) -> Result<()> {
-    let parts: Vec<&Part> = parts.iter().filter(|part| part.rows.chunks().iter().any(|&rows| rows > 0)).collect();
-    let key: Vec<&String> = spec.key.iter().filter(|column| parts.iter().any(|part| part.has(column))).collect();
-    for part in &parts {
-        let own = &part.columns[..part.columns.len() - part.constants.len()];
-        let lack = match key.iter().find(|column| !part.has(column)) {
+fn check_alike(fragments: &[Fragment], spec: &TableSpec) -> Result<()> {
+    let fragments: Vec<&Fragment> =
+        fragments.iter().filter(|fragment| fragment.rows.chunks().iter().any(|&rows| rows > 0)).collect();
+    let key: Vec<&String> =
+        spec.key.iter().filter(|column| fragments.iter().any(|fragment| fragment.has(column))).collect();
+    for fragment in &fragments {
+        let own = &fragment.columns[..fragment.columns.len() - fragment.constants.len()];
+        let lack = match key.iter().find(|column| !fragment.has(column)) {
             Some(column) => format!("the key column `{column}`"),
-            None if !own.iter().any(|(name, _)| parts[0].has(name)) => format!("every column of {}", parts[0].name),
+            None if !own.iter().any(|(name, _)| fragments[0].has(name)) => {
+                format!("every column of {}", fragments[0].name)
+            }
             None => continue,
         };
         let advice = "correct its header, or leave the file out with a glob in `path`";
-        return Err(Error::Invalid(format!("{} lacks {lack}; {advice}", part.name)));
+        return Err(Error::Invalid(format!("{} lacks {lack}; {advice}", fragment.name)));
     }
     Ok(())
 }
 
-async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Part> {
+async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Fragment> {
     let name = file.name.to_lowercase();
     let (stem, compression) = match name.rsplit_once('.') {
         Some((stem, "gz" | "gzip")) => (stem, FileCompressionType::GZIP),
@@ -103,7 +74,7 @@ async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Part> {
     if compression.is_compressed() && !matches!(format, Format::Csv | Format::Jsonl) {
         return Err(Error::Invalid("only text files can be read compressed; unpack it first".to_owned()));
     }
-    let mut part = match format {
+    let mut fragment = match format {
         Format::Parquet => parquet::open(file).await?,
         Format::Arrow => read_whole(file, &spec, |name, bytes, _| ipc::open(name, bytes)).await?,
         Format::Excel => read_whole(file, &spec, excel::open).await?,
@@ -115,24 +86,24 @@ async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Part> {
             read_whole(file, &spec, read).await?
         }
     };
-    distinct_names(part.columns.iter().map(|(name, _)| name))?;
+    distinct_names(fragment.columns.iter().map(|(name, _)| name))?;
     for (name, value) in file.partitions() {
-        if !part.has(&name) {
+        if !fragment.has(&name) {
             let mut profile = Profile::default();
             profile.observe(&value, 0, &spec);
-            part.columns.push((name, Found::Cells(Box::new(profile))));
-            part.constants.push(value);
+            fragment.columns.push((name, Found::Cells(Box::new(profile))));
+            fragment.constants.push(value);
         }
     }
-    Ok(part)
+    Ok(fragment)
 }
 
 /// Runs a reader that blocks on a thread of its own.
 async fn read_whole(
     file: &File,
     spec: &Arc<TableSpec>,
-    read: impl FnOnce(String, std::fs::File, &TableSpec) -> Result<Part> + Send + 'static,
-) -> Result<Part> {
+    read: impl FnOnce(String, std::fs::File, &TableSpec) -> Result<Fragment> + Send + 'static,
+) -> Result<Fragment> {
     let (name, bytes, spec) = (file.name.clone(), file.fetch().await?, spec.clone());
     tokio::task::spawn_blocking(move || read(name, bytes, &spec)).await.or_invalid("cannot read it")?
 }

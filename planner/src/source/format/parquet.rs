@@ -17,11 +17,9 @@ use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 
-use super::{Found, Part, Rows};
+use super::{BATCH_ROWS, Found, Fragment, Rows, is_text};
 use crate::error::{Context, Error, Result};
 use crate::job::fold;
-use crate::source::BATCH_ROWS;
-use crate::source::column::is_text;
 use crate::source::files::File;
 
 const DAMAGED: &str = "it cannot be read as Parquet";
@@ -31,7 +29,7 @@ struct RowGroups {
     footer: ArrowReaderMetadata,
 }
 
-pub(super) async fn open(file: &File) -> Result<Part> {
+pub(super) async fn open(file: &File) -> Result<Fragment> {
     // The file ends with its footer, and then a tail that gives the footer's length.
     let end = file.size.saturating_sub(FOOTER_SIZE as u64);
     let tail = file.read(from_ref(&(end..file.size))).await?;
@@ -43,7 +41,7 @@ pub(super) async fn open(file: &File) -> Result<Part> {
     let fields = footer.schema().fields().iter();
     let columns = fields.map(|field| (fold(field.name()), Found::Typed(field.data_type().clone()))).collect();
     let rows = Box::new(RowGroups { file: Arc::new(file.clone()), footer });
-    Ok(Part { name: file.name.clone(), columns, constants: Vec::new(), rows })
+    Ok(Fragment { name: file.name.clone(), columns, constants: Vec::new(), rows })
 }
 
 impl Rows for RowGroups {

@@ -20,22 +20,25 @@ use tokio_postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::spool::Spool;
-use super::{Found, Part};
+use super::{BATCH_ROWS, Found, Fragment};
 use crate::error::{Context, Error, Result};
 use crate::job::{Connection, Scalar, TableSpec, fold, variable};
-use crate::source::BATCH_ROWS;
 use crate::source::cells::{Profile, TIMESTAMP};
 use crate::source::failure::{distinct_names, within};
 
 const SESSION: &str = "set datestyle = iso; set extra_float_digits = 3; start transaction read only";
 
-pub(in crate::source) async fn open(server: &Connection, query: &str, vars: &BTreeMap<String, Scalar>) -> Result<Part> {
+pub(in crate::source) async fn open(
+    server: &Connection,
+    query: &str,
+    vars: &BTreeMap<String, Scalar>,
+) -> Result<Fragment> {
     let (query, values) = number_variables(query, vars)?;
     let reading = async { read(server.to_string(), &connect(server).await?, &query, values).await };
     reading.await.map_err(|error| within(server, error))
 }
 
-async fn read(name: String, client: &Client, query: &str, values: Vec<AsText>) -> Result<Part> {
+async fn read(name: String, client: &Client, query: &str, values: Vec<AsText>) -> Result<Fragment> {
     client.batch_execute(SESSION).await.map_err(blame)?;
     let described = client.prepare(query).await.map_err(blame)?;
     let mut columns: Vec<_> = described.columns().iter().map(|it| (fold(it.name()), found(it.type_()))).collect();
@@ -61,7 +64,7 @@ async fn read(name: String, client: &Client, query: &str, values: Vec<AsText>) -
         }
         spool.push(rows.len(), &arrays)?;
     }
-    Ok(Part { name, columns, constants: Vec::new(), rows: Box::new(spool) })
+    Ok(Fragment { name, columns, constants: Vec::new(), rows: Box::new(spool) })
 }
 
 fn found(own: &Type) -> Found {

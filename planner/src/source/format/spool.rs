@@ -1,72 +1,87 @@
-//! Keeps the rows of a source that can only be read from end to end, so that it is parsed once and scanned at will.
+//! Keeps the rows of a source that can only be read from end to end, so that it is parsed once and read at will.
 
-use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema};
+use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use tempfile::SpooledTempFile;
 
-use super::{Found, Part, Rows};
+use super::{BATCH_ROWS, Found, Fragment, Rows};
 use crate::error::{Context, Result};
 use crate::job::{TableSpec, fold};
-use crate::source::BATCH_ROWS;
 use crate::source::cells::Profile;
+use crate::spill::SpillFile;
 
-/// Beyond this many bytes a spool moves from memory to a temporary file.
+/// Beyond this many bytes a spool moves to a spill file, whole, as a table may have any number of spools.
 const IN_MEMORY: usize = 16 << 20;
 /// A chunk of cells ends early at this size, so that wide rows do not fill the memory.
 const CHUNK_BYTES: usize = 64 << 20;
-const WRITING: &str = "cannot write a temporary file";
 
-/// Each column of each chunk is an Arrow stream of its own, so a scan reads only what it needs.
+/// Each column of each chunk is an Arrow stream of its own, so that only the wanted ones are read.
 pub(super) struct Spool {
-    bytes: Mutex<SpooledTempFile>,
-    length: u64,
     chunks: Vec<Chunk>,
+    bytes: usize,
+    file: SpillFile,
 }
 
 struct Chunk {
     rows: usize,
-    columns: Vec<Range<u64>>,
+    columns: Vec<Encoded>,
+}
+
+enum Encoded {
+    InMemory(Vec<u8>),
+    Spilled(Range<u64>),
 }
 
 impl Spool {
     pub fn new() -> Self {
-        Self { bytes: Mutex::new(SpooledTempFile::new(IN_MEMORY)), length: 0, chunks: Vec::new() }
+        Self { chunks: Vec::new(), bytes: 0, file: SpillFile::new("its rows") }
     }
 
     pub fn push(&mut self, rows: usize, arrays: &[ArrayRef]) -> Result<()> {
-        let mut columns = Vec::new();
-        for array in arrays {
-            let batch = RecordBatch::try_from_iter([("", array.clone())]).or_fault(WRITING)?;
-            let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref()).or_fault(WRITING)?;
-            writer.write(&batch).or_fault(WRITING)?;
-            let encoded = writer.into_inner().or_fault(WRITING)?;
-            self.bytes.get_mut().unwrap_or_else(PoisonError::into_inner).write_all(&encoded).or_fault(WRITING)?;
-            columns.push(self.length..self.length + encoded.len() as u64);
-            self.length += encoded.len() as u64;
+        let encoded = arrays.iter().map(encode).collect::<Result<Vec<_>, _>>().or_fault("cannot encode a column")?;
+        let spilled_chunks = if self.bytes > IN_MEMORY { self.chunks.len() } else { 0 };
+        self.bytes += encoded.iter().map(Vec::len).sum::<usize>();
+        self.chunks.push(Chunk { rows, columns: encoded.into_iter().map(Encoded::InMemory).collect() });
+        if self.bytes > IN_MEMORY {
+            for column in self.chunks[spilled_chunks..].iter_mut().flat_map(|chunk| &mut chunk.columns) {
+                if let Encoded::InMemory(encoded) = column {
+                    *column = Encoded::Spilled(self.file.append(encoded)?);
+                }
+            }
         }
-        self.chunks.push(Chunk { rows, columns });
         Ok(())
     }
 
-    fn array(&self, chunk: &Chunk, column: usize) -> Result<ArrayRef, arrow::error::ArrowError> {
-        // A column of JSON Lines may first appear after this chunk.
-        let Some(range) = chunk.columns.get(column) else { return Ok(new_null_array(&DataType::Null, chunk.rows)) };
-        let mut encoded = vec![0; (range.end - range.start) as usize];
-        let mut bytes = self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
-        bytes.seek(SeekFrom::Start(range.start))?;
-        bytes.read_exact(&mut encoded)?;
-        drop(bytes);
-        let batch = StreamReader::try_new(&encoded[..], None)?.next().expect("each stream was given one batch")?;
-        Ok(batch.column(0).clone())
+    fn array(&self, chunk: &Chunk, column: usize) -> Result<ArrayRef> {
+        let array = match chunk.columns.get(column) {
+            Some(Encoded::InMemory(encoded)) => decode(encoded),
+            Some(Encoded::Spilled(extent)) => decode(&self.file.read(extent.clone())?),
+            // A column of JSON Lines may first appear after this chunk.
+            None => Ok(new_null_array(&DataType::Null, chunk.rows)),
+        };
+        array.or_fault("cannot decode a column")
     }
+}
+
+fn encode(array: &ArrayRef) -> Result<Vec<u8>, ArrowError> {
+    let batch = RecordBatch::try_from_iter([("", array.clone())])?;
+    let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+    writer.write(&batch)?;
+    let mut encoded = writer.into_inner()?;
+    encoded.shrink_to_fit();
+    Ok(encoded)
+}
+
+fn decode(encoded: &[u8]) -> Result<ArrayRef, ArrowError> {
+    let batch = StreamReader::try_new(encoded, None)?.next().expect("each stream was given one batch")?;
+    Ok(batch.column(0).clone())
 }
 
 impl Rows for Spool {
@@ -76,13 +91,11 @@ impl Rows for Spool {
 
     fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let chunk = &self.chunks[chunk];
-        let arrays: Result<Vec<_>, _> = columns.iter().map(|(column, _)| self.array(chunk, *column)).collect();
-        let batch = arrays.and_then(|arrays| {
-            let fields: Vec<_> = arrays.iter().map(|array| Field::new("", array.data_type().clone(), true)).collect();
-            let options = RecordBatchOptions::new().with_row_count(Some(chunk.rows));
-            RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)
-        });
-        Ok(futures::stream::iter([batch.or_fault("cannot read a temporary file")]).boxed())
+        let arrays = columns.iter().map(|(column, _)| self.array(chunk, *column)).collect::<Result<Vec<_>>>()?;
+        let fields: Vec<_> = arrays.iter().map(|array| Field::new("", array.data_type().clone(), true)).collect();
+        let options = RecordBatchOptions::new().with_row_count(Some(chunk.rows));
+        let batch = RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options);
+        Ok(futures::stream::iter([batch.or_fault("cannot assemble its rows")]).boxed())
     }
 }
 
@@ -137,9 +150,30 @@ impl<'a> CellWriter<'a> {
         self.spool.push(std::mem::take(&mut self.rows), &arrays)
     }
 
-    pub fn finish(mut self, name: String) -> Result<Part> {
+    pub fn finish(mut self, name: String) -> Result<Fragment> {
         self.flush()?;
         let columns = self.columns.into_iter().map(|(name, profile, _)| (name, Found::Cells(Box::new(profile))));
-        Ok(Part { name, columns: columns.collect(), constants: Vec::new(), rows: Box::new(self.spool) })
+        Ok(Fragment { name, columns: columns.collect(), constants: Vec::new(), rows: Box::new(self.spool) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::Int64Array;
+
+    use super::*;
+
+    #[test]
+    fn a_large_spool_keeps_nothing_in_memory_and_reads_back() {
+        const ROWS: i64 = 1 << 19;
+        let column = |chunk: i64| Arc::new(Int64Array::from_iter_values(chunk..chunk + ROWS)) as ArrayRef;
+        let mut spool = Spool::new();
+        (0..6).for_each(|chunk| spool.push(ROWS as usize, &[column(chunk)]).unwrap());
+        for (number, chunk) in (0..).zip(&spool.chunks) {
+            assert!(matches!(chunk.columns[..], [Encoded::Spilled(_)]));
+            assert!(*spool.array(chunk, 0).unwrap() == *column(number));
+        }
     }
 }

@@ -26,7 +26,7 @@ pub(in crate::source) struct Provider {
 }
 
 #[derive(Debug)]
-struct Scan {
+struct StoredSource {
     of: Provider,
     partitions: usize,
 }
@@ -55,11 +55,11 @@ impl TableProvider for Provider {
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let of = Self { table: self.table.clone(), schema: project_schema(&self.schema, projection)? };
-        Ok(DataSourceExec::from_data_source(Scan { of, partitions: session.config().target_partitions() }))
+        Ok(DataSourceExec::from_data_source(StoredSource { of, partitions: session.config().target_partitions() }))
     }
 }
 
-impl DataSource for Scan {
+impl DataSource for StoredSource {
     fn open(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         Ok(self.of.table.stream(self.of.schema.clone(), partition, self.partitions))
     }

@@ -31,7 +31,7 @@ async fn new_rows_are_filled_and_later_queries_see_them() {
     let job = "Days = { path = 'c.csv', key = ['day'], extend = { days = 1 }, fill = { holiday = 0 } }
         T.sql = \"select date_part('year', day) as year, holiday, name from Days\"";
     assert_eq!(folder.show(job).await, "year:Int32 holiday:Int64 name:Text | 2025 1 Eve | 2026 0 ∅");
-    let days = scan(&folder.open(job).await.unwrap(), "Days").await.unwrap();
+    let days = read(&folder.open(job).await.unwrap(), "Days").await.unwrap();
     assert_eq!(days, "day:Date32 holiday:Int64 name:Text | 2025-12-31 1 Eve | 2026-01-01 ∅ ∅");
 }
 

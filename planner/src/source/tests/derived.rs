@@ -21,9 +21,9 @@ const SHOP: &str = "Items = { path = 'items.csv', key = ['item'] }
 #[tokio::test]
 async fn a_scan_is_raw_and_sql_sees_the_finished_table() {
     let sources = shop().open(SHOP).await.unwrap();
-    assert_eq!(scan(&sources, "store").await.unwrap(), "store:Text | north | north");
-    assert_eq!(scan(&sources, "Sales").await.unwrap(), "week:Int64 item:Int64 units:Int64 | 1 1 3 | 2 2 ∅");
-    assert_eq!(scan(&sources, "Pairs").await.unwrap(), "");
+    assert_eq!(read(&sources, "store").await.unwrap(), "store:Text | north | north");
+    assert_eq!(read(&sources, "Sales").await.unwrap(), "week:Int64 item:Int64 units:Int64 | 1 1 3 | 2 2 ∅");
+    assert_eq!(read(&sources, "Pairs").await.unwrap(), "");
     assert_eq!(query(&sources, "select * from Pairs").await, "store:Text week:Int64 | north 1 | north 2");
     let sales = "item:Int64 week:Int64 units:Int64 | 1 1 3 | 1 2 0 | 2 1 0 | 2 2 0";
     assert_eq!(query(&sources, "select * from SALES").await, sales);

@@ -3,6 +3,7 @@
 use arrow::array::{Decimal128Array, Int32Array, Int64Array};
 
 use super::*;
+use crate::source::format::BATCH_ROWS;
 
 #[tokio::test]
 async fn daily_files_are_matched_by_name() {

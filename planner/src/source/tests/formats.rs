@@ -3,6 +3,7 @@
 use arrow::array::{Date32Array, Float64Array, Int64Array};
 use arrow::ipc::writer::{FileWriter, StreamWriter};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use futures::StreamExt;
 
 use super::*;
 

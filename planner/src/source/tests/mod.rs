@@ -13,11 +13,15 @@ mod untidy;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Schema;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
 
 use super::*;
+use crate::error::Result;
+use crate::job::Job;
+use crate::memory::MemoryBudget;
 
 struct Folder(tempfile::TempDir);
 
@@ -46,12 +50,12 @@ impl Folder {
         self.write("job.toml", format!("model = 'model.adsl'\n[tables]\n{tables}"));
         let job = Job::load(&self.0.path().join("job.toml"), &[])?;
         // Spawned, since callers count on the future being `Send`.
-        tokio::spawn(async move { Sources::open(&job, 2, None).await }).await.unwrap()
+        tokio::spawn(async move { Sources::open(&job, 2, &MemoryBudget::unlimited()).await }).await.unwrap()
     }
 
-    /// All that a scan of table `T` gives, or the message of its failure.
+    /// All that reading table `T` gives, or the message of its failure.
     async fn show(&self, tables: &str) -> String {
-        let shown = async { scan(&self.open(tables).await?, "T").await };
+        let shown = async { read(&self.open(tables).await?, "T").await };
         shown.await.unwrap_or_else(|error| {
             assert_eq!(error.exit_code(), 2, "{error}");
             error.to_string().replace(&format!("{}/", self.0.path().display()), "")
@@ -80,11 +84,11 @@ fn render(schema: &Schema, batches: &[RecordBatch]) -> String {
     lines.join(" | ")
 }
 
-async fn scan(sources: &Sources, table: &str) -> Result<String> {
+async fn read(sources: &Sources, table: &str) -> Result<String> {
     let schema = sources.schema(table);
     let columns: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
-    let streams = futures::stream::select_all(sources.scan(table, &columns).await?);
-    let batches: Vec<_> = streams.try_collect().await.map_err(|error| scan_error(table, error))?;
+    let streams = futures::stream::select_all(sources.read(table, &columns).await?);
+    let batches: Vec<_> = streams.try_collect().await.map_err(|error| read_error(table, error))?;
     assert!(batches.iter().all(|batch| batch.schema() == schema));
     Ok(render(&schema, &batches))
 }

@@ -1,0 +1,13 @@
+//! What every Adsl process shares on the network: the token, TLS and metrics.
+
+mod causes;
+mod client;
+mod metrics;
+mod opaque;
+mod server;
+mod token;
+
+pub use client::{ClientFlags, Connection};
+pub use opaque::{Opaque, opaque};
+pub use server::{Listener, ServerFlags};
+pub use token::Token;

@@ -1,0 +1,33 @@
+//! How much of the machine a process may use.
+
+use std::num::NonZeroUsize;
+
+use adsl_engine::Builder;
+use adsl_engine::executor::Executor;
+use adsl_planner::error::Result;
+use bytesize::ByteSize;
+
+#[derive(clap::Args, Clone, Copy, Debug)]
+pub struct ResourceFlags {
+    /// How many threads compute [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// How much memory the job's SQL, tables and shards may use before SQL, crosses and shards spill to TMPDIR, as in
+    /// 2GiB [default: three quarters of the machine's, or of the container's]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
+}
+
+impl ResourceFlags {
+    pub fn executor(&self) -> Result<Executor> {
+        Executor::new(self.threads, self.memory.map(|size| size.as_u64() as usize))
+    }
+
+    pub fn apply(&self, engine: Builder) -> Builder {
+        let engine = engine.threads(self.threads.map_or(0, NonZeroUsize::get));
+        match self.memory {
+            Some(size) => engine.memory(size.as_u64() as usize),
+            None => engine,
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! `predict`, which computes outputs on today's tables with a stored run's parameters.
+
+use std::path::PathBuf;
+
+use adsl_cluster::process::ResourceFlags;
+use adsl_engine::{Error, Result};
+use adsl_runs::export::write_outputs;
+use adsl_runs::manifest::model_hash;
+use adsl_runs::store::Store;
+use tracing::{info, warn};
+
+use crate::job::JobFlags;
+
+#[derive(clap::Args)]
+pub struct Predict {
+    #[command(flatten)]
+    job: JobFlags,
+    #[command(flatten)]
+    resources: ResourceFlags,
+    /// The run whose parameters to use [default: the latest]
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// The folder for the outputs, each as TABLE.parquet
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl Predict {
+    pub async fn run(self) -> Result<()> {
+        let job = self.job.required_job()?;
+        let (store, model) = (Store::open(&job.store).await?, job.read_model()?);
+        let run = match self.run {
+            Some(run) => run,
+            None => store.latest().await?.ok_or_else(|| {
+                Error::Invalid(format!("the store {} has no published run; train one first", store.location()))
+            })?,
+        };
+        if store.manifest(&run).await?["model"].as_str().is_some_and(|hash| hash != model_hash(&model)) {
+            warn!("the model has changed since run {run} was trained");
+        }
+        let outputs = self.job.engine(&self.resources)?.predict(&store.parameters(&run, true).await?)?;
+        for file in write_outputs(&outputs, &self.out)? {
+            info!("wrote {} with the parameters of run {run}", file.display());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! `runs` and `promote`.
+
+use adsl_planner::error::{Context, Result};
+use adsl_query::print::{Format, Printer};
+use adsl_query::sql::runs_table;
+
+use crate::job::JobFlags;
+use crate::stdout::print;
+
+#[derive(clap::Args)]
+pub struct Runs {
+    #[command(flatten)]
+    job: JobFlags,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Runs {
+    pub async fn run(self) -> Result<()> {
+        const SHOWN: [&str; 9] =
+            ["run", "latest", "refused", "observations", "loss", "objective", "wape", "naive_wape", "seconds"];
+        let store = self.job.open_store().await?;
+        let manifests = store.manifests(&store.runs().await?).await?;
+        if manifests.is_empty() {
+            tracing::info!("the store {} has no run yet", store.location());
+        }
+        let runs = runs_table(&manifests, store.latest().await?.as_deref());
+        let shown = SHOWN.iter().filter_map(|name| runs.schema().index_of(name).ok()).collect::<Vec<_>>();
+        let runs = runs.project(&shown).or_fault("cannot list the runs")?;
+        let mut printer = Printer::new(self.format, runs.schema());
+        print([printer.batch(&runs)?, printer.end()?].concat())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Promote {
+    #[command(flatten)]
+    job: JobFlags,
+    /// An id from `runs`
+    run: String,
+}
+
+impl Promote {
+    pub async fn run(self) -> Result<()> {
+        let store = self.job.open_store().await?;
+        // Before the lock, which would create a store at a mistyped path.
+        store.manifest(&self.run).await?;
+        store.lock().await?.promote(&self.run).await?;
+        tracing::info!("published run {}", self.run);
+        Ok(())
+    }
+}

@@ -1,0 +1,148 @@
+//! What is known while a model is checked.
+
+use foldhash::{HashMap, HashSet};
+
+use super::value::Value;
+use crate::ir::{Axis, Graph, Node};
+use crate::model::Model;
+use crate::star::{Catalog, PolyStar, TableId};
+use crate::suggest;
+use crate::syntax::ast::{Expr, Function, Name, Statement};
+use crate::syntax::{Diagnostic, Text};
+
+/// The targets that a fit must not see.
+#[derive(Clone, Copy, Debug)]
+pub struct Holdout<'a> {
+    /// A time, or a condition, which counts as 0 or 1.
+    pub clock: &'a str,
+    pub is_condition: bool,
+    /// Targets whose clock is at least this are hidden. With `None`, none is.
+    pub origin: Option<f64>,
+}
+
+pub(super) fn find_table(catalog: &Catalog, name: &Name) -> Result<TableId, Diagnostic> {
+    catalog.find(&name.text).ok_or_else(|| {
+        Diagnostic::new(name.span, format!("the job has no table `{}`", name.text))
+            .help(suggest::advice(&name.text, catalog.tables.iter().map(|table| table.name.as_str())))
+    })
+}
+
+pub(super) enum Stop {
+    Error(Diagnostic),
+    /// A table that was taken for a lookup is read directly, and so is full.
+    ReadsWhole(TableId),
+    /// Operands meet in a downstream table that the model does not name, whose rows may refer to further lookup rows.
+    Reads(TableId),
+}
+
+impl From<Diagnostic> for Stop {
+    fn from(error: Diagnostic) -> Self {
+        Self::Error(error)
+    }
+}
+
+pub(super) type Checked<T> = Result<T, Stop>;
+
+/// The kind of statement that an expression stands in, where that changes its meaning.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Context {
+    Plain,
+    /// The start value of a parameter of this table. Aggregates span all observations.
+    Start(Option<TableId>),
+    Penalty,
+}
+
+pub(super) enum TargetState {
+    Waiting,
+    /// Its own `where` and the holdout are being checked. They see the target wherever it is not null.
+    Checking(Value),
+    Checked(Value),
+}
+
+/// A table, unless the name is bare, and a name in lower case.
+pub(super) type Key = (Option<TableId>, String);
+
+pub(super) enum Binding {
+    Parameter(Value),
+    Value(Value),
+    /// A name that had one value per step of a scan that has ended.
+    Expired,
+}
+
+#[derive(Default)]
+pub(super) struct Draws {
+    /// The calls so far. Each expansion of a `def` has its own.
+    pub sites: u32,
+    /// The tables whose rows the current statement assigns to.
+    pub assigned: Vec<TableId>,
+}
+
+pub(super) struct Checker<'a> {
+    pub model: Model,
+    pub statements: &'a [Statement],
+    /// The names in which the model differentiates.
+    pub variables: HashSet<String>,
+    pub holdout: Option<(Holdout<'a>, &'a Expr)>,
+    pub target: TargetState,
+    pub names: HashMap<Key, Binding>,
+    pub functions: HashMap<String, &'a Function>,
+    /// The `def`s being expanded, with their arguments.
+    pub calls: Vec<(&'a Function, Vec<Value>)>,
+    /// The results of `quantile.*`, which a loss must not read.
+    pub quantiles: Vec<Node>,
+    pub draws: Draws,
+    pub context: Context,
+    pub depth: usize,
+    pub expressions: usize,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(
+        text: Text,
+        star: PolyStar,
+        statements: &'a [Statement],
+        holdout: Option<(Holdout<'a>, &'a Expr)>,
+    ) -> Self {
+        let mut graph = Graph::default();
+        let [loss, trains] = [0.0, 1.0].map(|value| graph.constant(value, Axis::SCALAR));
+        let (sources, parameters, outputs, outline) = Default::default();
+        Self {
+            model: Model { text, star, graph, sources, parameters, target: None, outputs, loss, trains, outline },
+            statements,
+            variables: HashSet::default(),
+            holdout,
+            target: TargetState::Waiting,
+            names: HashMap::default(),
+            functions: HashMap::default(),
+            calls: Vec::new(),
+            quantiles: Vec::new(),
+            draws: Draws::default(),
+            context: Context::Plain,
+            depth: 0,
+            expressions: 0,
+        }
+    }
+
+    pub fn graph(&mut self) -> &mut Graph {
+        &mut self.model.graph
+    }
+
+    pub fn star(&self) -> &PolyStar {
+        &self.model.star
+    }
+
+    pub fn table(&self, name: &Name) -> Checked<TableId> {
+        Ok(find_table(self.star().catalog(), name)?)
+    }
+
+    pub fn table_name(&self, table: TableId) -> &str {
+        &self.star().catalog()[table].name
+    }
+
+    pub fn within<T>(&mut self, context: Context, check: impl FnOnce(&mut Self) -> Checked<T>) -> Checked<T> {
+        let outer = std::mem::replace(&mut self.context, context);
+        let checked = check(self);
+        self.context = outer;
+        checked
+    }
+}

@@ -1,0 +1,73 @@
+//! What the nodes of a graph are called in formulas.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use crate::ir::{Axis, Definition, Names, Node, Op};
+use crate::model::Model;
+
+/// A node that is written as a name, or as a call if it has operands.
+pub(super) type Symbols = HashMap<Node, (String, Vec<Node>)>;
+
+pub(super) struct Formulas {
+    pub model: Model,
+    pub symbols: Symbols,
+    /// By function and argument, a call from which to derive that pullback.
+    pub pullbacks: BTreeMap<(String, usize), Node>,
+}
+
+impl Formulas {
+    pub fn new(model: Model) -> Self {
+        let (graph, outline) = (&model.graph, &model.outline);
+        let mut symbols: Symbols =
+            outline.names.iter().map(|(&node, name)| (node, (name.clone(), Vec::new()))).collect();
+        for (&node, call) in &outline.calls {
+            symbols.insert(node, (call.function.clone(), call.arguments.iter().map(|&(_, mark)| mark).collect()));
+        }
+        // A state has the name of its mark, which the scan then sets aside.
+        for (&mark, name) in outline.names.iter().filter(|(mark, _)| graph.name(**mark).is_some()) {
+            let marked = graph.operands(mark)[0];
+            if graph.recurrence(marked).is_some() && graph.span(marked) == graph.span(mark) {
+                symbols.insert(marked, (name.clone(), Vec::new()));
+            }
+        }
+        if let Some(target) = &model.target {
+            let name = model.qualified(Some(target.table), &target.column);
+            let masked = |node: &Node| {
+                graph.op(*node).is_some_and(|op| op.operands().starts_with(&[target.actual.known, target.actual.value]))
+            };
+            let is_conditional = |node: &Node| matches!(graph.op(*node), Some(Op::Ternary(..)));
+            let visible = graph.needed(&[model.loss]).into_iter().filter(is_conditional).find(masked);
+            symbols.extend(visible.map(|node| (node, (name.clone(), Vec::new()))));
+            if graph.as_constant(target.actual.known).is_none() {
+                symbols.insert(target.actual.known, (format!("known({name})"), Vec::new()));
+            }
+        }
+        Self { model, symbols, pullbacks: BTreeMap::new() }
+    }
+
+    pub fn symbol(&mut self, name: String, operands: Vec<Node>, axis: Axis) -> Node {
+        let node = self.model.graph.placeholder(axis);
+        self.symbols.insert(node, (name, operands));
+        node
+    }
+
+    /// What a parameter, a named value or a state is called.
+    pub fn name(&self, node: Node) -> String {
+        name(&self.model, &self.symbols, node)
+    }
+}
+
+pub(super) fn name(model: &Model, symbols: &Symbols, node: Node) -> String {
+    match (symbols.get(&node), model.graph.definition(node)) {
+        (Some((name, _)), _) => name.clone(),
+        (_, Definition::Op(Op::Input(input))) => model.input(input),
+        (_, Definition::Last(state)) => format!("last({})", name(model, symbols, state)),
+        _ => {
+            let graph = &model.graph;
+            let earlier = |other: &Node| graph.recurrence(*other).is_some() && !symbols.contains_key(other);
+            format!("s{}", (0..=node.index()).map(Node::new).filter(earlier).count())
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Chooses between generated code and precompiled operations. Both give the same bits.
+
+use super::{Frame, Kernel, Lanes, Real, Simd, Tile};
+
+pub(crate) enum Backend<'k, T> {
+    Interpreted(Frame<'k, T>),
+    #[cfg(target_arch = "x86_64")]
+    Native(super::native::Frame<'k, T>),
+}
+
+impl<'k, T: Real> Backend<'k, T> {
+    /// `maps_are_shared` promises that no tile will give a [`super::RowMap::PerLane`].
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub fn new(kernel: &'k Kernel, simd: Simd, maps_are_shared: bool) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if maps_are_shared && let Some(frame) = kernel.native.frame(simd) {
+            return Self::Native(frame);
+        }
+        Self::Interpreted(Frame::new(kernel, simd))
+    }
+
+    #[inline(always)]
+    pub fn run(&mut self, tile: &impl Tile<T>) {
+        match self {
+            Self::Interpreted(frame) => frame.run(tile),
+            #[cfg(target_arch = "x86_64")]
+            Self::Native(frame) => frame.run(tile),
+        }
+    }
+
+    /// A result of the last run.
+    #[inline(always)]
+    pub fn result(&self, index: usize) -> &[Lanes<T>] {
+        match self {
+            Self::Interpreted(frame) => frame.result(index),
+            #[cfg(target_arch = "x86_64")]
+            Self::Native(frame) => frame.result(index),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The vector operations that a kernel is made of.
+
+use crate::ir::{Aggregator, Axis, Binary, Direction, Input, Ternary, Unary};
+
+pub(super) type Register = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Storage {
+    Constant(f64),
+    /// A scalar register serves as an operand on any axis, so broadcasting it costs nothing.
+    Vector(Axis),
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Instruction {
+    Load {
+        to: Register,
+        input: Input,
+    },
+    Position {
+        to: Register,
+    },
+    Elementwise(Axis, Elementwise),
+    Broadcast {
+        to: Register,
+        from: Register,
+        coarse: Axis,
+        fine: Axis,
+    },
+    Aggregate {
+        to: Register,
+        from: Register,
+        coarse: Axis,
+        fine: Axis,
+        aggregator: Aggregator,
+    },
+    /// The sum of products over a whole axis.
+    Dot {
+        to: Register,
+        from: [Register; 2],
+        axis: Axis,
+        product: Product,
+    },
+    Scan {
+        axis: Axis,
+        direction: Direction,
+        body: Vec<Elementwise>,
+    },
+}
+
+/// Operands that the function does not read repeat the first.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Elementwise {
+    pub function: Function,
+    pub to: Register,
+    pub from: [Register; 3],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Function {
+    Copy,
+    Unary(Unary),
+    Binary(Binary),
+    Ternary(Ternary),
+    /// a × b + c
+    ProductPlus(Product),
+    /// a × b − c
+    ProductMinus(Product),
+    /// c − a × b
+    MinusProduct(Product),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Product {
+    Mul,
+    Scale,
+}
+
+impl Instruction {
+    pub fn steps(&self) -> &[Elementwise] {
+        match self {
+            Self::Elementwise(_, step) => std::slice::from_ref(step),
+            Self::Scan { body, .. } => body,
+            _ => &[],
+        }
+    }
+}

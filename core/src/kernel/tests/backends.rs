@@ -1,0 +1,101 @@
+//! The quicker ways to run a kernel, against the portable interpreter, bit for bit.
+
+use super::{AXES, PROGRAMS, Worlds, random_program};
+use crate::ir::{Aggregator, Axis, Binary, DataId, Graph, Input, Op, Ternary, Unary};
+use crate::kernel::{Backend, Kernel, LANES, Lanes, Real, RowMap, Simd, Tile};
+
+/// The bits of each result. A NaN may have any sign and payload.
+fn bits<T: Real>(kernel: &Kernel, simd: Simd, may_generate: bool, tile: &impl Tile<T>) -> Vec<Vec<Option<u64>>> {
+    let mut backend = Backend::<T>::new(kernel, simd, may_generate);
+    let should_generate = may_generate && simd.name() != "scalar";
+    assert_eq!(matches!(backend, Backend::Interpreted(_)), !should_generate);
+    // The second run finds what the first left in memory.
+    (0..2).for_each(|_| backend.run(tile));
+    let bits = |number: &T| (!number.is_nan()).then(|| number.widen().to_bits());
+    (0..kernel.result_count()).map(|result| backend.result(result).as_flattened().iter().map(bits).collect()).collect()
+}
+
+#[track_caller]
+fn assert_backends_agree<W: Tile<f32> + Tile<f64>>(kernel: &Kernel, tile: &W, what: impl std::fmt::Debug) {
+    let portable = Simd::available()[0];
+    assert!(Simd::available().len() > 1, "this CPU lacks AVX2, so generated code cannot be tested on it");
+    for simd in Simd::available() {
+        assert!(bits::<f32>(kernel, simd, true, tile) == bits::<f32>(kernel, portable, false, tile), "{what:?}");
+        assert!(bits::<f64>(kernel, simd, true, tile) == bits::<f64>(kernel, portable, false, tile), "{what:?}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "code is generated only on x86-64")]
+fn generated_code_gives_the_interpreters_bits() {
+    for seed in 0..PROGRAMS {
+        let (adjoint, _) = random_program(seed).adjoint();
+        // Second derivatives have more states than there are registers.
+        for kernel in [Kernel::new(&adjoint), Kernel::new(&adjoint.tangent())] {
+            assert_backends_agree(&kernel, &Worlds::new(&kernel, false), seed);
+        }
+    }
+}
+
+/// Three columns that hold every combination of some awkward numbers.
+struct Edges;
+
+const EDGES: [f64; 12] =
+    [0.0, -0.0, 1.0, -1.0, 2.5, -2.5, 1e-40, 1e-310, 3e38, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+const EDGE_ROWS: usize = 9;
+
+impl<T: Real> Tile<T> for Edges {
+    fn groups(&self) -> usize {
+        EDGES.len().pow(3) / EDGE_ROWS / LANES
+    }
+
+    fn rows(&self, axis: Axis) -> usize {
+        if axis == Axis::SCALAR { 1 } else { EDGE_ROWS }
+    }
+
+    fn map(&self, _: Axis, _: Axis) -> RowMap<'_> {
+        unreachable!("there is one axis")
+    }
+
+    fn load(&self, input: Input, into: &mut [Lanes<T>]) {
+        let Input::Data(column) = input else { unreachable!("there are only columns") };
+        for (place, to) in into.as_flattened_mut().iter_mut().enumerate() {
+            *to = T::of(EDGES[place / EDGES.len().pow(column.index() as u32) % EDGES.len()]);
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "code is generated only on x86-64")]
+fn generated_code_gives_the_interpreters_bits_for_zeros_infinities_and_nans() {
+    use Binary::*;
+    use Unary::*;
+    let mut graph = Graph::default();
+    let [a, b, c] = [0, 1, 2].map(|column| graph.input(Input::Data(DataId::new(column)), AXES[1]));
+    let unary = [Neg, Recip, Sqrt, Abs, Sign, Floor, Ceil, Round, Detach, Exp, Log, Lgamma].map(|op| Op::Unary(op, a));
+    let binary = [Add, Sub, Mul, Scale, Div, Pow, Min, Max, Less, LessEqual, Equal, NotEqual];
+    let ternary = [Ternary::If, Ternary::OneSidedSlope].map(|op| Op::Ternary(op, a, b, c));
+    for op in [&unary[..], &binary.map(|op| Op::Binary(op, a, b)), &ternary, &[Op::Position]].concat() {
+        let value = graph.add(op, AXES[1]);
+        let [sum, most] = [Aggregator::Sum, Aggregator::Max].map(|how| graph.aggregate(how, value, Axis::SCALAR));
+        assert_backends_agree(&Kernel::of_nodes(&graph, &[value, sum, most]), &Edges, op);
+    }
+}
+
+#[test]
+fn weak_zeros_give_the_same_number_or_nan() {
+    let (mut equal, mut spoiled) = (0, 0);
+    for seed in 0..PROGRAMS {
+        let (graph, results) = random_program(seed).adjoint().0.graph();
+        let numbers = |graph: &Graph| {
+            let kernel = Kernel::of_nodes(graph, &results);
+            let bits = bits::<f32>(&kernel, Simd::chosen(), false, &Worlds::new(&kernel, true));
+            Vec::from_iter(bits.into_iter().flatten().map(|bits| bits.map(f64::from_bits)))
+        };
+        for (exact, weak) in numbers(&graph).into_iter().zip(numbers(&graph.clone().with_weak_zeros(&results))) {
+            assert!(weak.is_none() || weak == exact, "seed {seed}: {weak:?}, not {exact:?}");
+            *(if weak == exact { &mut equal } else { &mut spoiled }) += 1;
+        }
+    }
+    assert!(equal > spoiled && spoiled > 0);
+}

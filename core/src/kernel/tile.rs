@@ -1,0 +1,24 @@
+//! What a kernel reads: some observations, side by side in lanes.
+
+use crate::ir::{Axis, Input};
+
+pub const LANES: usize = 16;
+
+/// One element of each of [`LANES`] observations.
+pub type Lanes<T> = [T; LANES];
+
+/// Some groups of [`LANES`] observations. A value holds the rows of the first group, then those of the next.
+pub trait Tile<T> {
+    fn groups(&self) -> usize;
+    /// At least 1. Observations with fewer rows are padded.
+    fn rows(&self, axis: Axis) -> usize;
+    /// For each row of `fine`, the row of `coarse` that it refers to. Neither axis is scalar.
+    fn map(&self, coarse: Axis, fine: Axis) -> RowMap<'_>;
+    fn load(&self, input: Input, into: &mut [Lanes<T>]);
+}
+
+#[derive(Clone, Copy)]
+pub enum RowMap<'a> {
+    Shared(&'a [u32]),
+    PerLane(&'a [Lanes<u32>]),
+}

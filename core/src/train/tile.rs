@@ -1,0 +1,82 @@
+//! Shows a kernel one tile of a shard.
+
+use rand::{RngCore, SeedableRng};
+use rand_xoshiro::SplitMix64;
+
+use super::batch::TileArrays;
+use super::local::LocalParameters;
+use super::transfer::gather;
+use super::{Batch, Shard, StagedColumn, Trained};
+use crate::ir::{Axis, Input};
+use crate::kernel::{LANES, Lanes, Real, RowMap, Simd, Tile};
+
+pub(super) struct ShardTile<'a, T> {
+    pub simd: Simd,
+    pub shard: &'a Shard,
+    pub batch: &'a Batch,
+    pub arrays: TileArrays<'a>,
+    /// The tile's slots in each lookup, unpacked.
+    pub slots: &'a [Vec<u32>],
+    pub trained: &'a [Trained],
+    pub local: &'a [LocalParameters<T>],
+    /// The tile's first observation, as a place in the shard.
+    pub first: usize,
+    pub epoch: u64,
+    pub gates: &'a [f64],
+}
+
+impl<T: Real> Tile<T> for ShardTile<'_, T> {
+    fn groups(&self) -> usize {
+        self.arrays.observations.div_ceil(LANES)
+    }
+
+    fn rows(&self, axis: Axis) -> usize {
+        self.arrays.rows[axis.index()] as usize
+    }
+
+    fn map(&self, coarse: Axis, fine: Axis) -> RowMap<'_> {
+        match self.shard.tile_maps.iter().position(|&axes| axes == (coarse, fine)) {
+            Some(place) => RowMap::PerLane(self.batch.elements(self.arrays.maps[place]).as_chunks().0),
+            None => RowMap::Shared(find(&self.shard.shared_maps, (coarse, fine)).as_slice()),
+        }
+    }
+
+    fn load(&self, input: Input, into: &mut [Lanes<T>]) {
+        let slots = |lookup: usize| self.slots[lookup].as_chunks().0;
+        self.simd.run(
+            #[inline(always)]
+            || match input {
+                Input::Parameter(id) => {
+                    let place = self.trained.partition_point(|trained| trained.id < id);
+                    let local = &self.local[place];
+                    gather(self.simd, local.values(), local.width, slots(self.shard.layouts[place].lookup), into);
+                }
+                Input::Data(id) => match find(&self.shard.columns, id) {
+                    StagedColumn::Tile(column) => {
+                        self.batch.numbers(self.arrays.columns[*column], into.as_flattened_mut())
+                    }
+                    StagedColumn::Blocks { lookup, width, values } => {
+                        gather(self.simd, values, *width, slots(*lookup), into)
+                    }
+                },
+                Input::Epoch => into.fill([T::of(self.epoch as f64); LANES]),
+                Input::Gate(gate) => into.fill([T::of(self.gates[gate as usize]); LANES]),
+                Input::Tangent(id) => {
+                    random_signs(u64::from(self.shard.observations[self.first]) << 24 ^ id.index() as u64, into)
+                }
+            },
+        );
+    }
+}
+
+fn find<K: PartialEq, V>(pairs: &[(K, V)], key: K) -> &V {
+    &pairs.iter().find(|(known, _)| *known == key).expect("the shard was staged for this kernel").1
+}
+
+fn random_signs<T: Real>(seed: u64, into: &mut [Lanes<T>]) {
+    let mut random = SplitMix64::seed_from_u64(seed);
+    for signs in into {
+        let bits = random.next_u32();
+        *signs = std::array::from_fn(|lane| if bits >> lane & 1 == 0 { T::ONE } else { -T::ONE });
+    }
+}

@@ -1,0 +1,79 @@
+//! Reads the target's rows, each beside its forecast.
+
+use adsl_core::ir::Node;
+use adsl_core::model::{Model, Output};
+use adsl_core::star::TableId;
+use adsl_core::train::State;
+use adsl_planner::bound::BoundModel;
+use adsl_planner::star_scan::{Evaluated, Evaluator, Inputs};
+
+pub(super) struct Forecasts<'a> {
+    bound: &'a BoundModel,
+    /// A copy, in which the quantiles are broadcast to the target's rows.
+    model: Model,
+    pub table: TableId,
+    pub prediction: Node,
+    /// Absent unless the job has `evaluate.time`.
+    pub time: Option<Node>,
+    /// The names and levels of the target's quantiles, lowest first.
+    pub quantiles: Vec<(String, f64)>,
+    nodes: Vec<Node>,
+}
+
+/// One row of the target's table.
+pub(super) struct Forecast<'a> {
+    pub row: u32,
+    pub clock: f64,
+    /// Held out or not.
+    pub actual: Option<f64>,
+    pub prediction: f64,
+    quantile_columns: &'a [Vec<f64>],
+    place: usize,
+}
+
+impl Forecast<'_> {
+    pub fn quantiles(&self) -> impl Iterator<Item = Option<f64>> {
+        self.quantile_columns.chunks(2).map(|pair| (pair[1][self.place] != 0.0).then_some(pair[0][self.place]))
+    }
+}
+
+impl<'a> Forecasts<'a> {
+    /// `None` unless the model has a `target` and a `predict`.
+    pub fn new(bound: &'a BoundModel) -> Option<Self> {
+        let (target, mut model) = (bound.model.target.as_ref()?, bound.model.clone());
+        let (prediction, outputs) = (target.prediction?, &bound.model.outputs);
+        let predicted = outputs.iter().find(|output| output.is_prediction)?.table;
+        // A quantile on any other table is one of something else, such as a total.
+        let of_target = outputs.iter().filter(|output| [target.table, predicted].contains(&output.table));
+        let mut quantiles: Vec<(&Output, f64)> =
+            of_target.filter_map(|output| Some((output, output.quantile?))).collect();
+        quantiles.sort_by(|a, b| a.1.total_cmp(&b.1));
+
+        let axis = model.graph.axis(prediction);
+        let clock = target.clock.unwrap_or_else(|| model.graph.constant(0.0, axis));
+        let mut nodes = vec![clock, target.actual.value, target.actual.known, prediction];
+        let columns = quantiles.iter().flat_map(|(output, _)| [output.column.value, output.column.known]);
+        nodes.extend(columns.map(|node| model.graph.broadcast(node, axis)));
+        let has_time = bound.dataset.job.evaluate.as_ref().is_some_and(|evaluate| evaluate.time.is_some());
+        let quantiles = quantiles.into_iter().map(|(output, level)| (output.name.clone(), level)).collect();
+        let time = has_time.then_some(clock);
+        Some(Self { bound, model, table: target.table, prediction, time, quantiles, nodes })
+    }
+
+    /// Visits the rows of some observations, or of all, in an order that no thread count changes.
+    pub fn for_each(&self, observations: Option<&[u32]>, state: &State, mut take: impl FnMut(Forecast)) {
+        let mut take_piece = |Evaluated { rows, columns }| {
+            for (place, row) in rows.into_iter().enumerate() {
+                let [clock, actual, known, prediction] = [0, 1, 2, 3].map(|column| columns[column][place]);
+                let actual = (known != 0.0).then_some(actual);
+                take(Forecast { row, clock: clock + 0.0, actual, prediction, quantile_columns: &columns[4..], place });
+            }
+        };
+        let scan = self.bound.observations();
+        let evaluator = Evaluator::new(&scan, Inputs { model: &self.model, ..self.bound.inputs(state) }, &self.nodes);
+        match observations {
+            Some(observations) => take_piece(evaluator.evaluate(Some(self.table), observations)),
+            None => evaluator.for_each_piece(Some(self.table), take_piece),
+        }
+    }
+}

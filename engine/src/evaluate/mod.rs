@@ -1,0 +1,23 @@
+//! What is computed from a model and its parameters other than a gradient: tables, scores and a report's data.
+
+mod backtest;
+mod data_summary;
+mod forecasts;
+mod metrics;
+mod report_data;
+mod score;
+mod series;
+mod tables;
+mod time;
+
+pub use self::backtest::Backtest;
+pub(crate) use self::data_summary::summarize_data;
+pub use self::data_summary::{DataSummary, Feed, Fold};
+pub use self::metrics::{FoldScores, Metrics, Scores, StepScores};
+pub(crate) use self::report_data::report_data;
+pub use self::report_data::{Breakdown, Point, ReportData};
+pub use self::score::Score;
+pub(crate) use self::score::score;
+pub use self::tables::{OutputTable, ParameterTable};
+pub(crate) use self::tables::{output_piece, output_tables, parameter_tables, start_table};
+pub use self::time::Time;

@@ -1,0 +1,113 @@
+//! Answers requests on threads of its own: in the process that asks, or in a cluster's worker.
+
+mod fit_cache;
+mod operations;
+mod shard_cache;
+
+use std::any::Any;
+use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use adsl_planner::error::{Context, Error, Result};
+use adsl_planner::memory::MemoryBudget;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::{Mutex, oneshot};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::fit_cache::{FitCache, LoadedJob};
+pub(crate) use self::operations::map_in_parallel;
+use crate::protocol::{ParameterSource, Reply, Request};
+
+/// As much as a main thread has. The compiler recurses over a model's expressions.
+const STACK_BYTES: usize = 8 << 20;
+
+#[derive(Clone)]
+pub struct Executor {
+    threads: Arc<ThreadPool>,
+    /// Whoever holds it has all the threads, so new work waits for any that was abandoned.
+    cache: Arc<Mutex<FitCache>>,
+}
+
+impl Executor {
+    /// By default there is a thread for each core, and three quarters of the memory. What does not fit goes to disk.
+    pub fn new(threads: Option<NonZeroUsize>, memory: Option<usize>) -> Result<Self> {
+        let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
+        let pool = pool.build().or_fault("cannot start the threads")?;
+        let cache = FitCache::new(memory.map_or_else(MemoryBudget::of_machine, MemoryBudget::new));
+        Ok(Self { threads: Arc::new(pool), cache: Arc::new(Mutex::new(cache)) })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads.current_num_threads()
+    }
+
+    /// Gives one reply for each of `numbers`, which depends on the request and the parameters alone.
+    pub async fn execute(
+        &self,
+        request: Request,
+        numbers: Vec<u32>,
+        parameters: Arc<dyn ParameterSource>,
+    ) -> Result<Vec<Reply>> {
+        self.compute(move |cache, abandoned| operations::execute(cache, &request, &numbers, &*parameters, abandoned))
+            .await
+    }
+
+    /// Frees the tables and the shards, as no further request is expected.
+    pub async fn clear(&self) -> Result<()> {
+        self.compute(|cache, _| {
+            cache.clear();
+            Ok(())
+        })
+        .await
+    }
+
+    /// Does `work` on the threads, when its turn comes. Its token is cancelled if the future is dropped.
+    pub(crate) async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut FitCache, &CancellationToken) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut cache = self.cache.clone().lock_owned().await;
+        let (abandoned, (sender, outcome)) = (CancellationToken::new(), oneshot::channel());
+        let _cancel_on_drop = abandoned.clone().drop_guard();
+        self.threads.spawn(move || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut cache, &abandoned))).unwrap_or_else(bug);
+            drop(cache);
+            drop(sender.send(outcome));
+        });
+        outcome.await.or_fault("the threads have stopped")?
+    }
+}
+
+fn bug<T>(panic: Box<dyn Any + Send>) -> Result<T> {
+    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+    Err(Error::Fault(format!("a bug in Adsl: {}", message.unwrap_or("a thread panicked"))))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_is_an_error_and_the_executor_goes_on() {
+        let executor = Executor::new(NonZeroUsize::new(3), None).unwrap();
+        let outcome = executor.compute::<()>(|_, _| panic!("on purpose")).await;
+        assert_eq!(outcome, Err(Error::Fault("a bug in Adsl: on purpose".to_owned())));
+        assert_eq!(executor.compute(|_, _| Ok(rayon::current_num_threads())).await, Ok(3));
+    }
+
+    #[tokio::test]
+    async fn abandoned_work_is_told_so_and_ends_before_the_next_begins() {
+        let executor = Executor::new(NonZeroUsize::new(2), None).unwrap();
+        let (ended, ending) = std::sync::mpsc::channel();
+        let endless = executor.compute(move |_, abandoned| {
+            pollster::block_on(abandoned.cancelled());
+            ended.send(()).or_fault("nobody listens")
+        });
+        assert!(endless.now_or_never().is_none());
+        assert_eq!(executor.compute(move |_, _| Ok(ending.try_recv().is_ok())).await, Ok(true));
+    }
+}

@@ -1,0 +1,145 @@
+//! Compares the adjoint with finite differences, on the kernel that trains and the observations of one shard.
+
+use std::time::Instant;
+
+use adsl_core::ir::{Input, Names};
+use adsl_core::kernel::{Kernel, Simd};
+use adsl_core::train::{Delta, ParameterRows, Shard, ShardTask, Task, Trained};
+use adsl_planner::error::{Error, Result};
+use adsl_planner::planning::{PlannedFit, explain_failure};
+use adsl_planner::staging::stage;
+
+use super::grid::grid;
+
+/// Start values often lie on a kink or make a gradient zero, so the check moves up to this share away from them.
+const NUDGE: f64 = 0.01;
+/// A long step may cross a kink and a short one drowns in rounding, so the best of these counts.
+const STEPS: [f64; 4] = [1e-4, 1e-5, 1e-6, 1e-8];
+const TOLERANCE: f64 = 1e-4;
+
+/// The slope of the loss along one direction of a parameter, found both ways.
+struct Comparison {
+    adjoint: f64,
+    differences: f64,
+    error: f64,
+}
+
+struct Probe<'a> {
+    fit: &'a PlannedFit,
+    shard: &'a Shard,
+    /// The reached rows of each trained parameter.
+    point: Vec<ParameterRows>,
+}
+
+/// A table with a line for each parameter. A gradient that is wrong is an error.
+pub fn check_gradient(fit: &PlannedFit) -> Result<String> {
+    let (model, shard) = (&fit.bound.model, stage(fit, 0));
+    let probe = Probe::new(fit, &shard);
+    let at_point = probe.run(&probe.point)?;
+    let heading = ["parameter", "rows", "adjoint", "differences", "error", ""].map(str::to_owned);
+    let (mut lines, mut agrees) = (vec![heading], true);
+    for (place, trained) in fit.objective.trained.iter().enumerate() {
+        let Comparison { adjoint, differences, error } = probe.compare(place, &at_point)?;
+        agrees &= error <= TOLERANCE;
+        lines.push([
+            model.input(Input::Parameter(trained.id)),
+            probe.point[place].value.len().to_string(),
+            format!("{adjoint:.6e}"),
+            format!("{differences:.6e}"),
+            format!("{error:.0e}"),
+            if error <= TOLERANCE { "agrees" } else { "differs" }.to_owned(),
+        ]);
+    }
+    let report = format!(
+        "Gradient on {} observations, in {:.2} times the time of the loss\n{}",
+        shard.observations.len(),
+        probe.cost(),
+        grid(lines.into_iter())
+    );
+    match (agrees, model.rounds_parameters()) {
+        (true, _) => Ok(report),
+        (false, true) => {
+            Ok(report + "`floor`, `ceil`, `round` and `at` pass on a slope that differences do not see.\n")
+        }
+        (false, false) => Err(Error::Invalid(format!(
+            "the gradient differs from finite differences; look for an `if` or a comparison that makes the loss jump as a parameter moves\n{report}"
+        ))),
+    }
+}
+
+impl<'a> Probe<'a> {
+    fn new(fit: &'a PlannedFit, shard: &'a Shard) -> Self {
+        let rows = ShardTask::new(shard, &fit.objective, &fit.plan, Task::Gradient { is_trial: false }).rows();
+        let nudged = |(trained, rows): (&Trained, Vec<u32>)| {
+            let start = &fit.start.parameters[trained.id.index()].value;
+            let nudge = |row: u32| {
+                let value = start[row as usize];
+                let reach = (NUDGE * size(value)).min((trained.high - trained.low) / 4.0);
+                let offset = reach * scatter(trained.id.index(), row as usize);
+                if (trained.low..=trained.high).contains(&(value + offset)) { value + offset } else { value - offset }
+            };
+            ParameterRows::fresh(rows.into_iter().map(nudge).collect())
+        };
+        Self { fit, shard, point: fit.objective.trained.iter().zip(rows).map(nudged).collect() }
+    }
+
+    fn run(&self, point: &[ParameterRows]) -> Result<Delta> {
+        let PlannedFit { objective, plan, bound, .. } = self.fit;
+        let task = ShardTask::new(self.shard, objective, plan, Task::Gradient { is_trial: false });
+        task.run(point, Simd::chosen()).map_err(|failure| explain_failure(bound, failure))
+    }
+
+    /// The time of a pass with the gradient over that of one without, at their best.
+    fn cost(&self) -> f64 {
+        let PlannedFit { objective, plan, .. } = self.fit;
+        let (task, loss) = (
+            ShardTask::new(self.shard, objective, plan, Task::Gradient { is_trial: false }),
+            Kernel::new(&objective.loss),
+        );
+        let mut best = [f64::INFINITY; 2];
+        for _ in 0..7 {
+            for (kernel, best) in [&objective.kernel, &loss].into_iter().zip(&mut best) {
+                let started = Instant::now();
+                std::hint::black_box(task.loss(kernel, &self.point));
+                *best = best.min(started.elapsed().as_secs_f64());
+            }
+        }
+        best[0] / best[1]
+    }
+
+    /// All rows of the parameter move at once, each by its own amount, so that no two errors cancel.
+    fn compare(&self, place: usize, at_point: &Delta) -> Result<Comparison> {
+        let values = &self.point[place].value;
+        let direction: Vec<f64> = (0..values.len()).map(|row| size(values[row]) * scatter(row, place)).collect();
+        let terms =
+            at_point.changes[place].values.value.iter().zip(&direction).map(|(gradient, along)| gradient * along);
+        let (adjoint, scale) = (terms.clone().sum::<f64>(), terms.map(|term| term * term).sum::<f64>().sqrt());
+        let loss_at = |step: f64| {
+            let mut point = self.point.clone();
+            point[place].value.iter_mut().zip(&direction).for_each(|(value, along)| *value += step * along);
+            self.run(&point).map(|delta| delta.loss)
+        };
+        // A slope below this is lost in the rounding of the loss.
+        let faintest = 1e-6 * at_point.loss.abs() + f64::MIN_POSITIVE;
+        let mut best = Comparison { adjoint, differences: f64::NAN, error: f64::INFINITY };
+        for step in STEPS {
+            let differences = (loss_at(step)? - loss_at(-step)?) / (2.0 * step);
+            let error = (adjoint - differences).abs() / scale.max(differences.abs()).max(faintest);
+            if error < best.error {
+                best = Comparison { adjoint, differences, error };
+            }
+        }
+        Ok(best)
+    }
+}
+
+fn size(value: f64) -> f64 {
+    if value == 0.0 { 1.0 } else { value.abs() }
+}
+
+/// A number that looks random, with either sign and a size between ½ and 1.
+fn scatter(a: usize, b: usize) -> f64 {
+    let digest = blake3::hash([a as u64, b as u64].map(u64::to_le_bytes).as_flattened());
+    let [sign, high, low, ..] = *digest.as_bytes();
+    (0.5 + f64::from(u16::from_le_bytes([low, high])) / 131_072.0) * if sign % 2 == 0 { 1.0 } else { -1.0 }
+}

@@ -1,0 +1,73 @@
+//! Describes a fit for people: the PolyStar, the staged columns and the scan plan.
+
+use std::collections::BTreeSet;
+
+use adsl_core::ir::{Axis, Input, Names};
+use adsl_core::model::{Home, Source};
+use adsl_core::star::{Route, TableId};
+use adsl_planner::planning::{PlannedFit, placement};
+use adsl_planner::staging::{ShardSize, stage};
+use adsl_planner::tables::plural;
+use rayon::prelude::*;
+
+use super::grid::grid;
+
+pub fn plan(fit: &PlannedFit) -> String {
+    let (model, plan) = (&fit.bound.model, &fit.plan);
+    let catalog = model.star.catalog();
+    let mut tables: Vec<TableId> = model.used_tables().into_iter().collect();
+    tables.sort_by_key(|&table| model.star.class(table) as u8);
+    let heading = ["table", "class", "rows", "an observation loads", "joined", "columns read"].map(str::to_owned);
+    let star = grid([heading].into_iter().chain(tables.iter().map(|&table| describe_table(fit, table))));
+
+    let staged = fit.objective.staged.iter().map(|staged| {
+        let home = match &staged.home {
+            Home::Observation => "with each observation".to_owned(),
+            Home::Upstream(owners) if owners.is_empty() => "once".to_owned(),
+            Home::Upstream(owners) => format!("for each reached row of {}", catalog.names(owners, " × ")),
+        };
+        [model.input(Input::Data(staged.id)), home]
+    });
+    let key = match placement::key(&fit.bound, &fit.objective) {
+        key if key.is_empty() || plan.shards == 1 => String::new(),
+        key => format!(", placed by {}", catalog.names(&key, " × ")),
+    };
+    let heading = ["shard", "observations", "upstream rows", "bytes"].map(str::to_owned);
+    let shards: Vec<_> = (0..plan.shards).into_par_iter().map(|index| ShardSize::of(&stage(fit, index))).collect();
+    let sizes = shards
+        .iter()
+        .enumerate()
+        .map(|(index, size)| [index, size.observations, size.upstream_rows, size.bytes].map(|n| n.to_string()));
+    format!(
+        "PolyStar\n{star}\nStaged columns\n{}\nScan plan\n  {} in {}{key}\n  {} of {} in batches of {}, then a finish of up to {} passes\n{}",
+        grid(staged),
+        plural(fit.observations(), "training observation"),
+        plural(plan.shards as usize, "shard"),
+        plural(plan.epochs as usize, "epoch"),
+        plural(plan.rounds as usize, "round"),
+        plan.batch,
+        plan.finish,
+        grid([heading].into_iter().chain(sizes)),
+    )
+}
+
+fn describe_table(fit: &PlannedFit, table: TableId) -> [String; 6] {
+    let (model, star) = (&fit.bound.model, &fit.bound.model.star);
+    let (catalog, (class, loads)) = (star.catalog(), star.class(table).describe());
+    let axis = star.axis(table);
+    let is_vector = axis != Axis::SCALAR && star.factors(axis) != [table];
+    let loads = if is_vector { format!("{loads} over {}", star.axis_name(axis)) } else { loads.to_owned() };
+    let joined = match (catalog[table].cross, star.upstream.get(table)) {
+        (Some(sides), _) => catalog.names(&sides, " × "),
+        (_, Some(Route::Follow(id))) => {
+            format!("from {} ({})", catalog[star.relations[id].fine].name, star.relations[id].columns.join(", "))
+        }
+        _ => String::new(),
+    };
+    let columns = model.sources.iter().filter_map(|source| match source {
+        Source::Column { table: owner, name, .. } if *owner == table => Some(name.as_str()),
+        _ => None,
+    });
+    let columns = Vec::from_iter(columns.collect::<BTreeSet<_>>()).join(", ");
+    [catalog[table].name.clone(), class.to_owned(), fit.bound.rows(Some(table)).to_string(), loads, joined, columns]
+}

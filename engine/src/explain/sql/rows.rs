@@ -1,0 +1,287 @@
+//! The first relation of each axis: the PolyStar's joins, with the keys and the inputs of every element.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use adsl_core::ir::{Axis, Input, Names, Node, Op};
+use adsl_core::model::{Component, Model, Source};
+use adsl_core::star::{Catalog, Class, ColumnType, Route, Routes, TableId};
+use adsl_planner::error::Result;
+use adsl_planner::job::fold;
+use adsl_planner::tables::Tables;
+
+use super::nodes::group;
+use super::refusal::refusal;
+
+/// The column that numbers the rows of a table without a key.
+const ROW: &str = "#";
+
+pub(super) struct Rows<'a> {
+    model: &'a Model,
+    catalog: &'a Catalog,
+    tables: &'a Tables,
+    needs: BTreeMap<Axis, Needs>,
+}
+
+#[derive(Default)]
+struct Needs {
+    inputs: Vec<Input>,
+    /// The tables whose keys later steps join or group on.
+    keyed: BTreeSet<TableId>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(model: &'a Model, tables: &'a Tables, nodes: &[Node], parameters: &[Node]) -> Result<Self> {
+        let (graph, star) = (&model.graph, &model.star);
+        let mut needs: BTreeMap<Axis, Needs> = BTreeMap::new();
+        for node in nodes.iter().chain(parameters).copied().collect::<BTreeSet<Node>>() {
+            let axis = graph.axis(node);
+            let (coarse, fine) = match graph.op(node) {
+                Some(Op::Broadcast(coarse)) => (graph.axis(coarse), axis),
+                Some(Op::Aggregate(_, fine)) => (axis, graph.axis(fine)),
+                _ => (axis, axis),
+            };
+            for (holder, keyed) in [(coarse, coarse), (fine, fine), (fine, coarse)] {
+                needs.entry(holder).or_default().keyed.extend(star.factors(keyed).iter().chain([&star.observed]));
+            }
+            if let Some(Op::Input(input)) = graph.op(node) {
+                let (own, table) = (needs.entry(axis).or_default(), model.table_of(input));
+                let is_group = group(model, node).is_some();
+                own.inputs.extend((!is_group).then_some(input));
+                own.keyed.extend(table.filter(|_| is_group || matches!(input, Input::Parameter(_))));
+                if let (Input::Parameter(_), Some(table)) = (input, table.filter(|&t| star.catalog().key(t).is_empty()))
+                {
+                    return Err(refusal(format!("{} has parameters but no key", star.catalog()[table].name)));
+                }
+            }
+        }
+        Ok(Self { model, catalog: star.catalog(), tables, needs })
+    }
+
+    pub fn axes(&self) -> Vec<Axis> {
+        self.needs.keys().copied().collect()
+    }
+
+    /// The columns that hold the key of a table.
+    pub fn keys(&self, table: Option<TableId>) -> Vec<String> {
+        self.key_cells(table).into_iter().map(|(leaf, column)| self.key_name(leaf, &column)).collect()
+    }
+
+    /// The columns that tell an axis's elements apart.
+    pub fn identity(&self, axis: Axis) -> Vec<String> {
+        let star = &self.model.star;
+        [star.observed].iter().chain(star.factors(axis)).flat_map(|&table| self.keys(Some(table))).collect()
+    }
+
+    pub fn position(&self, axis: Axis) -> String {
+        let [observation, element] = [Axis::SCALAR, axis].map(|axis| self.identity(axis).join(", "));
+        format!("cast(row_number() over (partition by {observation} order by {element}) - 1 as double)")
+    }
+
+    pub fn query(&self, axis: Axis) -> Result<String> {
+        let Needs { inputs, keyed } = &self.needs[&axis];
+        let cells: BTreeSet<_> = self.key_cells(keyed.iter().copied()).into_iter().collect();
+        let mut columns: Vec<String> = cells.iter().map(|(leaf, column)| self.key_column(*leaf, column)).collect();
+        let (mut wanted, mut stored) = (Vec::from_iter(cells.iter().map(|(leaf, _)| *leaf)), BTreeSet::new());
+        for &input in inputs {
+            let table = self.model.table_of(input);
+            let value = match input {
+                Input::Parameter(id) => {
+                    stored.insert(table);
+                    format!("{}.{}", self.stored_alias(table), quote(&self.model.parameters[id.index()].name))
+                }
+                Input::Data(id) => {
+                    wanted.extend(table);
+                    self.data(self.model.source(id))?
+                }
+                _ => return Err(refusal("SQL has no `random`")),
+            };
+            columns.push(format!("cast({value} as double) as {}", quote(&self.model.input(input))));
+        }
+
+        let mut from = self.elements(axis, &wanted);
+        for table in stored {
+            let (name, alias) =
+                (table.map_or("scalar".to_owned(), |t| fold(&self.catalog[t].name)), self.stored_alias(table));
+            let same = |(leaf, key): &(TableId, String)| format!("{alias}.{} = {}", quote(key), self.cell(*leaf, key));
+            from += &format!(
+                "\n  join parameters.{} {alias} on {}",
+                quote(&name),
+                all(self.key_cells(table).iter().map(same))
+            );
+        }
+        Ok(format!("select {}\n  from {from}", columns.join(",\n    ")))
+    }
+
+    /// A `FROM` clause with a row for each element of `axis`, in which the `wanted` tables are joined.
+    fn elements(&self, axis: Axis, wanted: &[TableId]) -> String {
+        let star = &self.model.star;
+        let leaves = star.factors(axis).iter().flat_map(|&factor| self.catalog.leaves(factor));
+        let (lookups, others): (Vec<_>, Vec<_>) = leaves.partition(|&leaf| star.class(leaf) == Class::Lookup);
+        let is_anchored = star.relations.routes(&others).reaches(star.observed);
+        let observed = if is_anchored { Vec::new() } else { self.catalog.leaves(star.observed) };
+        let given = [observed.clone(), others.clone(), lookups.clone()].concat();
+        let mut joins =
+            Joins { rows: self, routes: star.relations.routes(&given), joined: Vec::new(), text: String::new() };
+
+        // An observation has the rows of a lookup table that its downstream rows refer to.
+        let looked_up = star.factors(axis).iter().filter(|&&factor| star.class(factor) == Class::Lookup);
+        for (number, &lookup) in looked_up.enumerate() {
+            let (cells, alias) = (self.key_cells([star.observed, lookup]), quote(&format!("loaded {number}")));
+            let columns: Vec<String> = cells.iter().map(|(leaf, column)| self.key_column(*leaf, column)).collect();
+            let leaves: Vec<TableId> = cells.iter().map(|(leaf, _)| *leaf).collect();
+            let referred = |carrier| {
+                format!("select distinct {} from {}", columns.join(", "), self.elements(star.axis(carrier), &leaves))
+            };
+            let pairs: Vec<String> = star.carriers(lookup).into_iter().map(referred).collect();
+            let same = |(leaf, key): &(TableId, String)| {
+                format!("{} = {alias}.{}", self.cell(*leaf, key), self.key_name(*leaf, key))
+            };
+            given.iter().filter(|leaf| others.contains(leaf)).for_each(|&leaf| joins.reach(leaf));
+            star.catalog().leaves(star.observed).into_iter().for_each(|leaf| joins.reach(leaf));
+            let (known, new): (Vec<_>, Vec<_>) =
+                cells.iter().cloned().partition(|(leaf, _)| joins.joined.contains(leaf));
+            joins.push(&format!("({}) {alias}", pairs.join(" union ")), known.iter().map(same));
+            for leaf in self.catalog.leaves(lookup) {
+                joins.add(leaf, new.iter().filter(|(owner, _)| *owner == leaf).map(same));
+            }
+        }
+        given.iter().chain(wanted).for_each(|&table| joins.reach(table));
+        joins.text
+    }
+
+    fn data(&self, source: &Source) -> Result<String> {
+        let Source::Column { table, name, component } = source else {
+            // Relations have no padding.
+            return if matches!(source, Source::Present(_)) {
+                Ok("1".to_owned())
+            } else {
+                Err(refusal("SQL has no `random`"))
+            };
+        };
+        let cell = self.cell(*table, name);
+        let is_time = self.tables.column(*table, name).is_some_and(|column| column.is_time);
+        let kind = self.catalog.column(*table, name).map(|(_, column)| &column.kind);
+        // The halves of the first eight bytes of the text's hash, as `text_digest` has them.
+        let word = |first: usize| {
+            let digit = |place: usize| {
+                let hex = format!("substr(encode(digest({cell}, 'blake3'), 'hex'), {}, 1)", first + (place ^ 1) + 1);
+                format!("cast(strpos('123456789abcdef', {hex}) as bigint) * {}", 1_u64 << (4 * place))
+            };
+            (0..8).map(digit).collect::<Vec<_>>().join(" + ")
+        };
+        let value = match (component, kind) {
+            (Component::Known, _) => return Ok(format!("{cell} is not null")),
+            (Component::Value, Some(ColumnType::Text)) => return Ok("0".to_owned()),
+            (Component::High, Some(ColumnType::Text)) => {
+                format!("({} + 2147483648) % 4294967296 - 2147483648", word(8))
+            }
+            (Component::Low, Some(ColumnType::Text)) => word(0),
+            (Component::High, _) => format!("{cell} >> 32"),
+            (Component::Low, _) => format!("{cell} & 4294967295"),
+            (Component::Value, _) if is_time => format!("date_part('epoch', {cell}) / 86400.0"),
+            (Component::Value, Some(ColumnType::SmallInteger)) => format!("cast({cell} as bigint)"),
+            (Component::Value, _) => cell,
+        };
+        let may_be_null = self.catalog.column(*table, name).is_some_and(|(_, column)| column.may_be_null);
+        Ok(if may_be_null { format!("coalesce({value}, 0)") } else { value })
+    }
+
+    fn key_cells(&self, tables: impl IntoIterator<Item = TableId>) -> Vec<(TableId, String)> {
+        let cells = |leaf: TableId| {
+            let key = &self.catalog[leaf].key;
+            let key = if key.is_empty() { vec![ROW.to_owned()] } else { key.clone() };
+            key.into_iter().map(move |column| (leaf, column))
+        };
+        tables.into_iter().flat_map(|table| self.catalog.leaves(table)).flat_map(cells).collect()
+    }
+
+    fn key_column(&self, table: TableId, column: &str) -> String {
+        format!("{} as {}", self.cell(table, column), self.key_name(table, column))
+    }
+
+    fn key_name(&self, table: TableId, column: &str) -> String {
+        quote(&format!("{}[{column}]", self.catalog[table].name))
+    }
+
+    fn cell(&self, table: TableId, column: &str) -> String {
+        format!("{}.{}", quote(&self.catalog[table].name), quote(column))
+    }
+
+    fn stored_alias(&self, table: Option<TableId>) -> String {
+        quote(&format!("learned {}", table.map_or("scalar", |table| &self.catalog[table].name)))
+    }
+}
+
+/// A `FROM` clause that grows along routes.
+struct Joins<'a> {
+    rows: &'a Rows<'a>,
+    routes: Routes,
+    joined: Vec<TableId>,
+    text: String,
+}
+
+impl Joins<'_> {
+    fn reach(&mut self, table: TableId) {
+        if self.joined.contains(&table) {
+            return;
+        }
+        let (rows, catalog) = (self.rows, self.rows.catalog);
+        let equal =
+            |own: &String, other, column: &String| format!("{} = {}", rows.cell(table, own), rows.cell(other, column));
+        let conditions: Vec<String> = match self.routes.get(table).expect("the model's check found a route") {
+            Route::Given => Vec::new(),
+            Route::Follow(relation) => {
+                let relation = &rows.model.star.relations[relation];
+                self.reach(relation.fine);
+                catalog[table]
+                    .key
+                    .iter()
+                    .zip(&relation.columns)
+                    .map(|(key, column)| equal(key, relation.fine, column))
+                    .collect()
+            }
+            Route::Side(cross) => {
+                self.reach(cross);
+                catalog.key(table).iter().map(|key| equal(key, cross, key)).collect()
+            }
+            Route::Pair => {
+                catalog.leaves(table).into_iter().for_each(|leaf| self.reach(leaf));
+                rows.key_cells([table]).iter().map(|(leaf, key)| equal(key, *leaf, key)).collect()
+            }
+        };
+        self.add(table, conditions.into_iter());
+    }
+
+    fn add(&mut self, table: TableId, conditions: impl Iterator<Item = String>) {
+        if self.joined.contains(&table) {
+            return;
+        }
+        self.joined.push(table);
+        let (catalog, name) = (self.rows.catalog, &self.rows.catalog[table].name);
+        let mut source = format!("job.{}", quote(&fold(name)));
+        if catalog.key(table).is_empty() {
+            let order: Vec<String> = catalog[table].columns.iter().map(|column| quote(&column.name)).collect();
+            source = format!(
+                "(select *, row_number() over (order by {}) as {} from {source})",
+                order.join(", "),
+                quote(ROW)
+            );
+        }
+        self.push(&format!("{source} {}", quote(name)), conditions);
+    }
+
+    fn push(&mut self, relation: &str, conditions: impl Iterator<Item = String>) {
+        self.text = match self.text.as_str() {
+            "" => relation.to_owned(),
+            before => format!("{before}\n  join {relation} on {}", all(conditions)),
+        };
+    }
+}
+
+pub(super) fn all(conditions: impl Iterator<Item = String>) -> String {
+    conditions.reduce(|a, b| format!("{a} and {b}")).unwrap_or_else(|| "true".to_owned())
+}
+
+pub(super) fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

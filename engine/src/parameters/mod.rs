@@ -1,0 +1,12 @@
+//! Fitted parameters as tables, and how those of an earlier fit are matched with today's keys.
+
+mod fingerprint;
+mod matching;
+mod optimizer_state;
+mod previous;
+mod tables;
+
+pub(crate) use self::fingerprint::fingerprint;
+pub(crate) use self::optimizer_state::state_table;
+pub use self::previous::{KeyChanges, PreviousRun, PreviousTable};
+pub use self::tables::Parameters;

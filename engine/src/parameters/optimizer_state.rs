@@ -1,0 +1,58 @@
+//! What the next warm start needs: the optimiser's state, and the rows of keys that are absent today.
+
+use std::sync::Arc;
+
+use adsl_core::settings::Precision;
+use adsl_core::train::{Plan, State};
+use arrow::array::{ArrayRef, Float32Array, Float64Array, RecordBatch, new_null_array};
+use arrow::compute::{cast, concat};
+use arrow::error::ArrowError;
+
+use super::matching::comparable;
+use super::previous::{PreviousTable, optimizer_columns};
+use crate::evaluate::ParameterTable;
+
+/// `warm` is what the fit started from.
+pub fn state_table(
+    table: &ParameterTable,
+    keys: &RecordBatch,
+    state: &State,
+    plan: &Plan,
+    warm: Option<&PreviousTable>,
+) -> Result<RecordBatch, ArrowError> {
+    let floats = |numbers: &[f64]| -> ArrayRef {
+        match plan.precision {
+            Precision::F32 => Arc::new(Float32Array::from_iter_values(numbers.iter().map(|&number| number as f32))),
+            Precision::F64 => Arc::new(Float64Array::from(numbers.to_vec())),
+        }
+    };
+    let mut values = Vec::new();
+    for (id, name) in &table.parameters {
+        let fields = state.parameters[id.index()].columns();
+        let columns = [(0, name.clone())].into_iter().chain(optimizer_columns(name, plan.optimizer));
+        values.extend(columns.map(|(field, name)| (name, floats(fields[field]))));
+    }
+    with_absent_keys(keys, values, warm)
+}
+
+fn with_absent_keys(
+    keys: &RecordBatch,
+    mut values: Vec<(String, ArrayRef)>,
+    previous: Option<&PreviousTable>,
+) -> Result<RecordBatch, ArrowError> {
+    let names = keys.schema_ref().fields().iter().map(|field| field.name().clone());
+    let mut keys: Vec<(String, ArrayRef)> = names.zip(keys.columns().iter().cloned()).collect();
+    let stored = previous.and_then(|previous| previous.state.as_ref().or(previous.parameters.as_ref()));
+    if let Some(absent) = stored.map(|stored| stored.absent()).transpose()?.filter(|absent| absent.num_rows() > 0) {
+        for (name, key) in &mut keys {
+            let (today, earlier) = comparable(key, &absent[name.as_str()])?;
+            *key = concat(&[&today, &earlier])?;
+        }
+        for (name, value) in &mut values {
+            let unknown = || Ok(new_null_array(value.data_type(), absent.num_rows()));
+            let earlier = absent.column_by_name(name).map_or_else(unknown, |stored| cast(stored, value.data_type()))?;
+            *value = concat(&[&*value, &earlier])?;
+        }
+    }
+    RecordBatch::try_from_iter_with_nullable(keys.into_iter().chain(values).map(|(name, column)| (name, column, true)))
+}

@@ -1,0 +1,155 @@
+//! An earlier fit's parameters, matched with today's tables and model.
+
+use std::collections::BTreeMap;
+
+use adsl_core::settings::Optimizer;
+use adsl_core::train::State;
+use adsl_planner::error::{Context, Error, Result};
+use arrow::array::{Float64Array, RecordBatch};
+use serde::Serialize;
+
+use super::matching::Matched;
+use super::tables::Parameters;
+use crate::evaluate::ParameterTable;
+
+pub struct PreviousRun {
+    /// The stored run, if it is one.
+    pub run: Option<String>,
+    /// What it is called in messages.
+    pub(crate) source: String,
+    /// One for each of today's parameter tables.
+    pub tables: Vec<PreviousTable>,
+    /// The stored parameters that today's model lacks, or keys otherwise.
+    pub dropped: Vec<String>,
+}
+
+pub struct PreviousTable {
+    pub table: ParameterTable,
+    pub keys: RecordBatch,
+    pub parameters: Option<Matched>,
+    /// The optimiser's state, and the keys that the earlier fit itself lacked.
+    pub state: Option<Matched>,
+}
+
+/// How a table's keys differ from the earlier fit's.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct KeyChanges {
+    pub new: usize,
+    /// Absent from the earlier fit, but remembered from an earlier one.
+    pub returned: usize,
+    pub missing: usize,
+}
+
+/// The columns of a state table that hold a parameter's optimiser state, by their place in `ParameterRows::columns`.
+pub(super) fn optimizer_columns(parameter: &str, optimizer: Optimizer) -> impl Iterator<Item = (usize, String)> {
+    let all = [(1, "momentum"), (2, "variance"), (3, "steps")];
+    let used = match optimizer {
+        Optimizer::Sgd => 0..0,
+        Optimizer::Momentum => 0..1,
+        Optimizer::Adagrad => 1..2,
+        Optimizer::Adam => 0..3,
+    };
+    // The name keeps one optimiser from taking over another's state.
+    let optimizer = format!("{optimizer:?}").to_lowercase();
+    used.map(move |place| (all[place].0, format!("{parameter}.{optimizer}.{}", all[place].1)))
+}
+
+impl PreviousRun {
+    /// `keys` has today's key columns of each of `tables`.
+    pub(crate) fn new(previous: &Parameters, tables: &[ParameterTable], keys: &[RecordBatch]) -> Result<Self> {
+        let source = previous.source();
+        let match_table = |(table, keys): (&ParameterTable, &RecordBatch)| {
+            let matched = |stored: &BTreeMap<String, RecordBatch>| {
+                let matched = stored.get(&table.name).map_or(Ok(None), |rows| Matched::new(rows, keys));
+                matched.or_fault(format_args!("cannot match the keys of `{}` with those of {source}", table.name))
+            };
+            let (parameters, state) = (matched(&previous.values)?, matched(&previous.state)?);
+            // A fit has equal keys only for equal rows of a table without a key.
+            if previous.are_given && parameters.as_ref().is_some_and(|matched| matched.is_ambiguous) {
+                return Err(Error::Invalid(format!(
+                    "the parameters of `{}` have several rows for one key; keep one of them",
+                    table.name
+                )));
+            }
+            Ok(PreviousTable { table: table.clone(), keys: keys.clone(), parameters, state })
+        };
+        let tables: Vec<PreviousTable> = tables.iter().zip(keys).map(match_table).collect::<Result<_>>()?;
+
+        let mut dropped = Vec::new();
+        for (name, rows) in previous.tables() {
+            let today = tables.iter().find(|today| today.table.name == name && today.parameters.is_some());
+            let is_kept = |column: &str| today.is_some_and(|today| today.has_column(column));
+            let values = rows.schema_ref().fields().iter().filter(|field| field.data_type().is_floating());
+            let prefix = if name == ParameterTable::SCALAR { String::new() } else { format!("{name}.") };
+            dropped
+                .extend(values.filter(|field| !is_kept(field.name())).map(|field| format!("{prefix}{}", field.name())));
+        }
+        Ok(Self { run: previous.run.clone(), source, tables, dropped })
+    }
+
+    /// The names of today's parameters: those that the earlier fit has, and the others.
+    pub fn kept_and_new(&self) -> (Vec<String>, Vec<String>) {
+        let (mut kept, mut new) = (Vec::new(), Vec::new());
+        for matched in &self.tables {
+            for (id, name) in &matched.table.parameters {
+                let names = if matched.values(name).is_some() { &mut kept } else { &mut new };
+                names.extend(matched.table.qualified(*id));
+            }
+        }
+        (kept, new)
+    }
+
+    pub fn key_changes(&self) -> Result<BTreeMap<String, KeyChanges>> {
+        let mut changes = BTreeMap::new();
+        for matched in self.tables.iter().filter(|matched| matched.keys.num_columns() > 0) {
+            let Some(parameters) = &matched.parameters else { continue };
+            let new = matched.new_rows().count();
+            let unmatched = (0..matched.keys.num_rows()).filter(|&row| !parameters.has_row(row)).count();
+            let missing = parameters.absent().or_fault("cannot list the missing keys")?.num_rows();
+            changes.insert(matched.table.name.clone(), KeyChanges { new, returned: unmatched - new, missing });
+        }
+        Ok(changes)
+    }
+
+    /// A message for each table that has keys of which the earlier fit knows nothing.
+    pub(crate) fn new_keys(&self) -> Result<Vec<String>> {
+        let message = |(table, KeyChanges { new, .. })| {
+            (new > 0)
+                .then(|| format!("keys of `{table}` that are new since {}, and take start values: {new}", self.source))
+        };
+        Ok(self.key_changes()?.into_iter().filter_map(message).collect())
+    }
+
+    /// Overwrites the rows of `state` that the earlier fit knows.
+    pub fn overwrite(&self, state: &mut State, optimizer: Optimizer) {
+        for matched in &self.tables {
+            for (id, name) in &matched.table.parameters {
+                let remembered = |column: &str| matched.state.as_ref()?.column(column);
+                let values = [(0, remembered(name)), (0, matched.values(name))];
+                let moments = optimizer_columns(name, optimizer).map(|(place, column)| (place, remembered(&column)));
+                let columns = state.parameters[id.index()].columns_mut();
+                for (place, stored) in values.into_iter().chain(moments) {
+                    let pairs = columns[place].iter_mut().zip(stored.iter().flatten());
+                    pairs.for_each(|(own, stored)| *own = stored.unwrap_or(*own));
+                }
+            }
+        }
+    }
+}
+
+impl PreviousTable {
+    fn has_column(&self, name: &str) -> bool {
+        self.keys.column_by_name(name).is_some() || self.table.parameters.iter().any(|(_, own)| own == name)
+    }
+
+    /// A parameter's values in the earlier fit, with nulls for the keys that it lacks.
+    pub fn values(&self, parameter: &str) -> Option<Float64Array> {
+        self.parameters.as_ref()?.column(parameter)
+    }
+
+    /// Today's rows that the earlier fit knows nothing of.
+    pub fn new_rows(&self) -> impl Iterator<Item = usize> {
+        let stored = [&self.parameters, &self.state];
+        (0..self.keys.num_rows()).filter(move |&row| !stored.into_iter().flatten().any(|rows| rows.has_row(row)))
+    }
+}

@@ -1,0 +1,82 @@
+//! The values of a model's parameters, by table.
+
+use std::collections::BTreeMap;
+
+use adsl_planner::error::{Context, Error, Result};
+use adsl_planner::job::fold;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type};
+
+/// The values of a model's parameters: for each table that has any, its key columns and a column for each parameter.
+///
+/// Tables are named in lower case. Parameters that belong to no table are the one row of the table `scalar`.
+#[derive(Clone, Debug, Default)]
+pub struct Parameters {
+    /// The stored run that they were read from.
+    pub(crate) run: Option<String>,
+    /// Whether a program put the tables together, so that nothing is known of their keys.
+    pub(crate) are_given: bool,
+    pub(crate) values: BTreeMap<String, RecordBatch>,
+    /// The optimiser's state, and the rows of keys that the fit itself lacked. Only a warm start needs them.
+    pub(crate) state: BTreeMap<String, RecordBatch>,
+}
+
+impl Parameters {
+    /// Takes back what [`Self::tables`] gave. Floating-point columns are parameters, and the others are keys.
+    ///
+    /// A warm start from these begins without the optimiser's state.
+    pub fn from_tables(tables: impl IntoIterator<Item = (impl AsRef<str>, RecordBatch)>) -> Result<Self> {
+        let mut values = BTreeMap::new();
+        for (name, rows) in tables {
+            let name = fold(name.as_ref());
+            require_finite(&name, &rows)?;
+            if values.insert(name.clone(), rows).is_some() {
+                return Err(Error::Invalid(format!(
+                    "the parameters have two tables named `{name}`; join them into one"
+                )));
+            }
+        }
+        Ok(Self { run: None, are_given: true, values, state: BTreeMap::new() })
+    }
+
+    /// The table of this name, in any letter case.
+    pub fn table(&self, name: &str) -> Option<&RecordBatch> {
+        self.values.get(&fold(name))
+    }
+
+    /// Every table, with its name.
+    pub fn tables(&self) -> impl Iterator<Item = (&str, &RecordBatch)> {
+        self.values.iter().map(|(name, rows)| (name.as_str(), rows))
+    }
+
+    #[doc(hidden)]
+    pub fn of_run(run: &str, values: BTreeMap<String, RecordBatch>, state: BTreeMap<String, RecordBatch>) -> Self {
+        Self { run: Some(run.to_owned()), are_given: false, values, state }
+    }
+
+    #[doc(hidden)]
+    pub fn state_tables(&self) -> impl Iterator<Item = (&str, &RecordBatch)> {
+        self.state.iter().map(|(name, rows)| (name.as_str(), rows))
+    }
+
+    /// Where they are from, for messages.
+    pub(crate) fn source(&self) -> String {
+        self.run.as_ref().map_or("the earlier fit".to_owned(), |run| format!("run {run}"))
+    }
+}
+
+fn require_finite(table: &str, rows: &RecordBatch) -> Result<()> {
+    let columns = rows.schema_ref().fields().iter().zip(rows.columns());
+    for (field, column) in columns.filter(|(field, _)| field.data_type().is_floating()) {
+        let numbers = cast(column, &DataType::Float64).or_fault("cannot read a parameter")?;
+        if let Some(row) = numbers.as_primitive::<Float64Type>().iter().position(|x| !x.is_some_and(f64::is_finite)) {
+            return Err(Error::Invalid(format!(
+                "the parameter `{}` of `{table}` is null, NaN or infinite in row {}; leave that row out, for its key to take a start value",
+                field.name(),
+                row + 1
+            )));
+        }
+    }
+    Ok(())
+}

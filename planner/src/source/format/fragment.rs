@@ -1,0 +1,51 @@
+//! What every format is opened as.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use futures::stream::BoxStream;
+
+use crate::error::Result;
+use crate::source::cells::Profile;
+
+/// Rows in a batch: enough that the cost of handling one vanishes.
+pub(in crate::source) const BATCH_ROWS: usize = 1 << 16;
+
+/// One file of a table, or the result of one query.
+pub(in crate::source) struct Fragment {
+    /// Its path or URL.
+    pub name: String,
+    /// The columns that `rows` has, under their folded names, and then one for each of `constants`.
+    pub columns: Vec<(String, Found)>,
+    /// The values of its Hive folders.
+    pub constants: Vec<String>,
+    pub rows: Box<dyn Rows>,
+}
+
+/// What a file holds in a column.
+pub(in crate::source) enum Found {
+    Typed(DataType),
+    /// Text, which may spell numbers or dates.
+    Cells(Box<Profile>),
+}
+
+/// A file's rows, in chunks that can be read side by side.
+pub(in crate::source) trait Rows: Send + Sync {
+    /// The number of rows in each chunk.
+    fn chunks(&self) -> Vec<usize>;
+
+    /// Reads `columns`, given by rising position. Each comes with the type that it is bound for, as a hint.
+    fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>>;
+}
+
+pub(in crate::source) fn is_text(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => values.is_string(),
+        other => other.is_string(),
+    }
+}
+
+impl Fragment {
+    pub(super) fn has(&self, column: &str) -> bool {
+        self.columns.iter().any(|(name, _)| name == column)
+    }
+}

@@ -1,0 +1,237 @@
+//! Types and plans every table of a job, each after those that it is made from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::TableReference;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::prelude::{DataFrame, SessionContext};
+
+use super::column::{Evidence, TEXT};
+use super::failure::{InTable, blame, distinct_names, position, within};
+use super::fill;
+use super::keys::{ColumnId, key_types};
+use super::sql::{Provider, Query, calendar, lineage, retype, views};
+use super::stored::Stored;
+use crate::error::{Error, Result};
+use crate::job::{Job, Scalar, TableSpec, fold};
+
+pub(super) struct PlannedTable {
+    /// Where its rows are read from.
+    pub source: TableSource,
+    /// The columns that can be read.
+    pub schema: SchemaRef,
+    /// The finished table, as SQL sees it.
+    pub rows: DataFrame,
+}
+
+#[derive(Clone)]
+pub(super) enum TableSource {
+    Stored(Arc<Stored>),
+    Planned(Box<DataFrame>),
+    /// That of a cross without values.
+    Nothing,
+}
+
+pub(super) struct TablePlanner<'a> {
+    job: &'a Job,
+    context: &'a SessionContext,
+    stored: &'a BTreeMap<String, Arc<Stored>>,
+    queries: BTreeMap<&'a str, Query>,
+    evidence: BTreeMap<ColumnId, Evidence>,
+    key_types: BTreeMap<ColumnId, DataType>,
+    tables: BTreeMap<String, PlannedTable>,
+}
+
+impl<'a> TablePlanner<'a> {
+    /// Plans the tables, and registers them in `context`.
+    pub async fn build(
+        job: &'a Job,
+        context: &'a SessionContext,
+        stored: &'a BTreeMap<String, Arc<Stored>>,
+    ) -> Result<BTreeMap<String, PlannedTable>> {
+        let mut queries = BTreeMap::new();
+        for (name, spec) in &job.tables {
+            if let Some(text) = &spec.sql {
+                queries.insert(name.as_str(), Query::parse(text, job).in_table(name)?);
+            }
+        }
+        let columns = stored.values().flat_map(|table| table.columns.iter().map(move |column| (table, column)));
+        let evidence: BTreeMap<_, _> = columns
+            .map(|(table, column)| ((table.name.clone(), column.name.clone()), column.evidence.clone()))
+            .collect();
+        let key_types = key_types(job, &evidence);
+        let mut planner = Self { job, context, stored, queries, evidence, key_types, tables: BTreeMap::new() };
+
+        let mut order = Vec::new();
+        for name in job.tables.keys() {
+            planner.visit(name, &mut Vec::new(), &mut order)?;
+        }
+        // A query's columns may turn the keys that they join into text, which changes the queries over those. Each
+        // pass but the last changes a type for good, so there are few.
+        for _ in 0..=2 * job.tables.len() {
+            let assumed = planner.key_types.clone();
+            for name in &order {
+                planner.add(name).await?;
+            }
+            if planner.key_types == assumed {
+                for (table, key) in assumed.iter().filter(|(_, data_type)| **data_type == TEXT).map(|(id, _)| id) {
+                    stored.get(table).inspect(|table| table.warn_if_padded(key));
+                }
+                return Ok(planner.tables);
+            }
+        }
+        Err(Error::Invalid("the types of the keys depend on each other through SQL; fix them with `types`".to_owned()))
+    }
+
+    /// Appends to `order` the tables that `name` is made from, and then itself.
+    fn visit(&self, name: &'a str, trail: &mut Vec<&'a str>, order: &mut Vec<&'a str>) -> Result<()> {
+        if trail.contains(&name) {
+            return Err(Error::Invalid(format!("tables are made from each other: {} → {name}", trail.join(" → "))));
+        }
+        if order.contains(&name) {
+            return Ok(());
+        }
+        let mut inputs: Vec<&str> = self.job.tables[name].parents().map(String::as_str).collect();
+        for read in self.queries.get(name).map(Query::tables).transpose().in_table(name)?.unwrap_or_default() {
+            match self.job.table(&read) {
+                Ok((input, _)) => inputs.push(input),
+                Err(_) if self.context.table_function(&read).is_ok() => {}
+                Err(unknown) => return Err(unknown).in_table(name),
+            }
+        }
+        trail.push(name);
+        inputs.into_iter().try_for_each(|input| self.visit(input, trail, order))?;
+        trail.pop();
+        order.push(name);
+        Ok(())
+    }
+
+    async fn add(&mut self, name: &str) -> Result<()> {
+        let spec = &self.job.tables[name];
+        let mut table = match &spec.by {
+            Some(parent) => self.by(name, spec, parent)?,
+            None => {
+                let (source, schema, own) = self.own_source(name, spec).await?;
+                if own.is_some() {
+                    check_columns(spec, &schema).in_table(name)?;
+                }
+                let rows = match &spec.cross {
+                    None => own.expect("a valid table has a source, a `by` or a `cross`"),
+                    Some(sides) => {
+                        let [left, right] = sides
+                            .each_ref()
+                            .map(|side| views::key_columns(&self.tables[side].rows, &self.job.tables[side].key));
+                        views::cross(left.in_table(name)?, right.in_table(name)?, own.as_ref()).in_table(name)?
+                    }
+                };
+                PlannedTable { source, schema, rows }
+            }
+        };
+        check_columns(spec, table.rows.schema().as_arrow()).in_table(name)?;
+        if let Some(extension) = spec.extend {
+            table.rows =
+                calendar::extend(table.rows, &spec.key[0], extension, spec.past.as_deref().map(fold)).in_table(name)?;
+            table.schema = table.rows.schema().inner().clone();
+            table.source = TableSource::Planned(Box::new(table.rows.clone()));
+        }
+        let rows = fill::view(table.rows, spec).and_then(|rows| lineage::mark(name, rows)).in_table(name)?;
+        let reference = TableReference::bare(fold(name));
+        self.context.deregister_table(reference.clone()).in_table(name)?;
+        self.context.register_table(reference, rows.clone().into_view()).in_table(name)?;
+        self.tables.insert(name.to_owned(), PlannedTable { rows, ..table });
+        Ok(())
+    }
+
+    fn by(&self, name: &str, spec: &TableSpec, parent_name: &str) -> Result<PlannedTable> {
+        let parent = &self.tables[parent_name];
+        let (source, all) = match self.job.tables[parent_name].cross {
+            Some(_) => (TableSource::Planned(Box::new(parent.rows.clone())), parent.rows.schema().as_arrow()),
+            None => (parent.source.clone(), &*parent.schema),
+        };
+        let key = spec.key.iter().map(|column| Ok(all.field(position(all, column)?).clone()));
+        let key = key.collect::<Result<Vec<_>>>().map_err(|error| within(format_args!("in {parent_name}"), error));
+        let schema = Arc::new(Schema::new(key.in_table(name)?));
+        let rows = views::key_columns(&parent.rows, &spec.key).and_then(DataFrame::distinct).in_table(name)?;
+        Ok(PlannedTable { source, schema, rows })
+    }
+
+    /// A table's files or query: how to read it, the columns that can be read, and the same rows for SQL.
+    async fn own_source(
+        &mut self,
+        name: &str,
+        spec: &TableSpec,
+    ) -> Result<(TableSource, SchemaRef, Option<DataFrame>)> {
+        if let Some(table) = self.stored.get(name) {
+            let schema = self.typed(name, table.columns.iter().map(|column| &column.name));
+            let packed = table.with_dictionaries(&schema, |column| self.key_types.contains_key(&id(name, column)));
+            let provider = provider_as_source(Arc::new(Provider { table: table.clone(), schema }));
+            let plan = LogicalPlanBuilder::scan(TableReference::bare(fold(name)), provider, None);
+            let frame = DataFrame::new(self.context.state(), plan.and_then(LogicalPlanBuilder::build).in_table(name)?);
+            return Ok((TableSource::Stored(table.clone()), packed, Some(frame)));
+        }
+        let Some(query) = self.queries.get(name) else {
+            return Ok((TableSource::Nothing, Arc::new(Schema::empty()), None));
+        };
+        let frame = query.plan(self.context).await.map_err(|error| self.explain(spec, error)).in_table(name)?;
+        let names: Vec<String> = frame.schema().fields().iter().map(|field| fold(field.name())).collect();
+        distinct_names(&names).in_table(name)?;
+        // Only the analyser settles the types of a union, or of an operator on mixed operands.
+        let state = self.context.state();
+        let plan = state.analyzer().execute_and_check(frame.into_unoptimized_plan(), state.config_options(), |_, _| {});
+        let frame = DataFrame::new(state, plan.map_err(|error| self.explain(spec, blame(&error))).in_table(name)?);
+        for (column, field) in names.iter().zip(frame.schema().fields()) {
+            self.evidence.insert(id(name, column), Evidence::of_type(field.data_type()));
+        }
+        self.key_types = key_types(self.job, &self.evidence);
+        let schema = self.typed(name, &names);
+        let frame = retype(name, spec, frame, &schema).in_table(name)?;
+        Ok((TableSource::Planned(Box::new(frame.clone())), schema, Some(frame)))
+    }
+
+    /// A query that fails on text most likely meant a column of numbers, in which one cell is amiss.
+    fn explain(&self, spec: &TableSpec, error: Error) -> Error {
+        let query = fold(spec.sql.as_deref().unwrap_or_default());
+        let suspects = self.evidence.keys().filter(|id| query.contains(&id.1) && !self.key_types.contains_key(id));
+        let causes = suspects.filter_map(|(table, column)| self.stored.get(table)?.why_text(column));
+        match error {
+            Error::Invalid(message) if message.contains("Utf8") || message.contains("String") => {
+                Error::Invalid(causes.fold(message, |message, cause| format!("{message}\n{cause}")))
+            }
+            other => other,
+        }
+    }
+
+    fn typed<'c>(&self, table: &str, columns: impl IntoIterator<Item = &'c String>) -> SchemaRef {
+        let spec = &self.job.tables[table];
+        let fields = columns.into_iter().map(|column| {
+            let (id, fixed) = (id(table, column), spec.types.get(column).copied());
+            let evidence = &self.evidence[&id];
+            let data_type = match (self.key_types.get(&id), spec.fill.get(column)) {
+                (Some(as_key), _) => as_key.clone(),
+                (_, Some(Scalar::Text(_))) if evidence.as_value.is_null() && fixed.is_none() => TEXT,
+                _ => evidence.value_type(fixed),
+            };
+            Field::new(column, data_type, true)
+        });
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+}
+
+fn id(table: &str, column: &str) -> ColumnId {
+    (table.to_owned(), column.to_owned())
+}
+
+/// Checks that the columns which the job names are there.
+fn check_columns(spec: &TableSpec, schema: &Schema) -> Result<()> {
+    let named = (spec.key.iter().map(|column| ("key", column)))
+        .chain(spec.references.values().flatten().map(|column| ("references", column)))
+        .chain(spec.fill.keys().map(|column| ("fill", column)))
+        .chain(spec.types.keys().map(|column| ("types", column)));
+    for (setting, column) in named {
+        position(schema, column).map_err(|error| within(format_args!("`{setting}`"), error))?;
+    }
+    Ok(())
+}

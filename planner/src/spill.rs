@@ -1,0 +1,65 @@
+//! The temporary file for whatever does not fit in memory. It has no name, so it goes with the process.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::error::{Error, Result};
+
+/// Any number of threads may append and read at once.
+pub struct SpillFile {
+    /// What it holds, for messages.
+    contents: &'static str,
+    /// Created by the first write.
+    file: OnceLock<File>,
+    end: AtomicU64,
+}
+
+impl SpillFile {
+    pub fn new(contents: &'static str) -> Self {
+        Self { contents, file: OnceLock::new(), end: AtomicU64::new(0) }
+    }
+
+    /// Returns where the bytes lie.
+    pub fn append(&self, bytes: &[u8]) -> Result<Range<u64>> {
+        let start = self.end.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.with_file(|file| file.write_all_at(bytes, start)).map(|()| start..start + bytes.len() as u64)
+    }
+
+    pub fn read(&self, extent: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (extent.end - extent.start) as usize];
+        self.read_into(extent.start, &mut bytes).map(|()| bytes)
+    }
+
+    pub fn read_into(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
+        self.with_file(|file| file.read_exact_at(bytes, start))
+    }
+
+    fn with_file(&self, access: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
+        let create = || tempfile::tempfile().map(|file| self.file.get_or_init(|| file));
+        self.file.get().map_or_else(create, Ok).and_then(access).map_err(|cause| {
+            Error::Fault(format!(
+                "cannot keep {} in {} (free some space, set TMPDIR, or raise --memory): {cause}",
+                self.contents,
+                std::env::temp_dir().display()
+            ))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rayon::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn what_threads_append_at_once_comes_back_apart() {
+        let (file, bytes) = (SpillFile::new("bytes"), |number: u8| vec![number; 100 * usize::from(number)]);
+        let extents: Vec<_> = (0..=255).into_par_iter().map(|number| file.append(&bytes(number)).unwrap()).collect();
+        assert!((0..=255).zip(extents).all(|(number, extent)| file.read(extent).unwrap() == bytes(number)));
+    }
+}

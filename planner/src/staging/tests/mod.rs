@@ -1,0 +1,119 @@
+//! Shards and rounds, against the contract worked out by hand.
+
+mod curvature;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use adsl_core::kernel::Simd;
+use adsl_core::train::{Shard, ShardTask, StagedColumn, Task};
+
+use super::stage;
+use crate::dataset::Dataset;
+use crate::job::Job;
+use crate::memory::MemoryBudget;
+use crate::planning::PlannedFit;
+
+const SALES: u32 = 200;
+const SHOPS: u32 = 40;
+
+/// Shop 0 has a third of the sales, and the last shops have none.
+fn shop_of(sale: u32) -> u32 {
+    if sale.is_multiple_of(3) { 0 } else { sale * 7 % 31 }
+}
+
+fn units_of(sale: u32) -> f64 {
+    f64::from(sale % 5)
+}
+
+/// A shop's size is its number.
+fn fit(model: &str) -> PlannedFit {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: String| std::fs::write(folder.path().join(name), text).unwrap();
+    let lines = |header: &str, rows: u32, line: &dyn Fn(u32) -> String| {
+        (0..rows).fold(header.to_owned(), |text, row| text + "\n" + &line(row))
+    };
+    write("sales.csv", lines("id,shop,units", SALES, &|sale| format!("{sale},{},{}", shop_of(sale), units_of(sale))));
+    write("shops.csv", lines("shop,size", SHOPS, &|shop| format!("{shop},{shop}")));
+    let job = r#"
+        model = "model.adsl"
+        tables.Sales = { path = "sales.csv", key = ["id"] }
+        tables.Shop = { path = "shops.csv", key = ["shop"] }
+        tables.Factor = { sql = "select value as factor from range(3)", key = ["factor"] }
+        train = { shards = 4, rounds = 1, epochs = 1, batch = 8, shuffle = false, optimizer = "sgd", schedule = "constant", precision = "f64" }
+    "#;
+    write("job.toml", job.to_owned());
+    let job = Job::load(&folder.path().join("job.toml"), &[]).unwrap();
+    let dataset = tokio::runtime::Runtime::new().unwrap().block_on(Dataset::load(
+        job,
+        model.to_owned(),
+        2,
+        &MemoryBudget::unlimited(),
+    ));
+    PlannedFit::new(Arc::new(dataset.unwrap()), None).unwrap()
+}
+
+fn shards(fit: &PlannedFit) -> Vec<Shard> {
+    (0..fit.plan.shards).map(|index| stage(fit, index)).collect()
+}
+
+#[test]
+fn a_shard_holds_the_upstream_rows_that_it_reaches_and_no_others() {
+    let shards = shards(&fit("observe Sales\nparam Shop.level = 0\nminimize (Shop.level * Shop.size - Sales.units)^2"));
+    let mut shards_of_shop = vec![0; SHOPS as usize];
+    for shard in &shards {
+        let reached = Vec::from_iter(shard.observations.iter().map(|&sale| shop_of(sale)).collect::<BTreeSet<_>>());
+        assert_eq!(shard.layouts[0].starts, reached);
+        let sizes = shard
+            .columns
+            .iter()
+            .find_map(|(_, column)| if let StagedColumn::Blocks { values, .. } = column { Some(values) } else { None });
+        let spare = 0.0;
+        assert_eq!(*sizes.unwrap(), Vec::from_iter(reached.iter().map(|&shop| f64::from(shop)).chain([spare])));
+        assert!(shard.observations.len().abs_diff(SALES as usize / 4) <= 5, "{}", shard.observations.len());
+        reached.iter().for_each(|&shop| shards_of_shop[shop as usize] += 1);
+    }
+    assert_eq!(shards_of_shop, [vec![4], vec![1; 30], vec![0; 9]].concat(), "only the heavy shop is split");
+    let mut all = Vec::from_iter(shards.iter().flat_map(|shard| shard.observations.clone()));
+    all.sort_unstable();
+    assert_eq!(all, Vec::from_iter(0..SALES));
+}
+
+#[test]
+fn a_round_of_several_shards_follows_the_contract() {
+    let fit = fit("observe Sales\nparam Shop.level = 1\nparam base = 1\nminimize (Shop.level + base - Sales.units)^2");
+    let (shards, trained, mut state) = (shards(&fit), &fit.objective.trained, fit.start.clone());
+    let run = |shard| {
+        let task = ShardTask::new(shard, &fit.objective, &fit.plan, Task::Round(0));
+        let start = Vec::from_iter(state.parameters.iter().zip(task.rows()).map(|(all, rows)| all.select(&rows)));
+        task.run(&start, Simd::chosen()).unwrap()
+    };
+    let deltas = Vec::from_iter(shards.iter().map(run));
+    state.merge(&deltas, trained, fit.plan.precision);
+
+    // The shops' levels, and then the base.
+    const ROWS: usize = SHOPS as usize + 1;
+    let (mut moved, mut reach) = ([0.0; ROWS], [0.0; ROWS]);
+    for shard in &shards {
+        let (mut values, mut seen) = ([1.0; ROWS], [0.0; ROWS]);
+        for batch in shard.observations.chunks(8) {
+            let (mut sums, mut counts) = ([0.0; ROWS], [0.0; ROWS]);
+            for &sale in batch {
+                let rows = [shop_of(sale) as usize, ROWS - 1];
+                let slope = 2.0 * (values[rows[0]] + values[rows[1]] - units_of(sale));
+                rows.into_iter().for_each(|row| (sums[row], counts[row]) = (sums[row] + slope, counts[row] + 1.0));
+            }
+            for row in (0..ROWS).filter(|&row| counts[row] > 0.0) {
+                values[row] -= 0.05 * sums[row] / counts[row];
+                seen[row] += counts[row];
+            }
+        }
+        (0..ROWS).for_each(|row| {
+            (moved[row], reach[row]) = (moved[row] + seen[row] * (values[row] - 1.0), reach[row] + seen[row])
+        });
+    }
+    for (row, value) in state.parameters.iter().flat_map(|rows| &rows.value).enumerate() {
+        let expected = 1.0 + moved[row] / f64::max(reach[row], 1.0);
+        assert!((value - expected).abs() < 1e-12, "row {row}: {value}, not {expected}");
+    }
+}

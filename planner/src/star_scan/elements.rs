@@ -1,0 +1,152 @@
+//! The rows that stand behind each element of a tile.
+
+use std::cell::OnceCell;
+
+use adsl_core::ir::Axis;
+use adsl_core::kernel::LANES;
+use adsl_core::star::TableId;
+
+use super::StarScan;
+use crate::tables::MISSING;
+
+/// Some visits, side by side in lanes. Elements are in a kernel's order: by group, then by row, then by lane.
+pub struct Window<'a> {
+    pub scan: &'a StarScan<'a>,
+    /// Without the lanes that pad the last group.
+    pub len: usize,
+    /// Padding repeats the first.
+    visits: Vec<u32>,
+    /// By axis.
+    elements: Vec<OnceCell<Elements>>,
+}
+
+struct Elements {
+    rows: usize,
+    /// How many rows each lane really has.
+    lengths: Vec<usize>,
+    /// The row of the root and of each factor at each element. Padding has row 0.
+    given: Vec<(TableId, Vec<u32>)>,
+}
+
+impl StarScan<'_> {
+    pub fn window(&self, visits: &[u32]) -> Window<'_> {
+        let (len, mut visits) = (visits.len(), visits.to_vec());
+        visits.resize(len.next_multiple_of(LANES), visits[0]);
+        Window { scan: self, len, visits, elements: (0..self.star.axis_count()).map(|_| OnceCell::new()).collect() }
+    }
+}
+
+impl Window<'_> {
+    pub fn groups(&self) -> usize {
+        self.visits.len() / LANES
+    }
+
+    pub fn rows(&self, axis: Axis) -> usize {
+        if self.scan.is_ragged(axis) { self.elements(axis).rows } else { self.scan.mean_rows(axis) }
+    }
+
+    /// The real elements of the visit at `place`.
+    pub fn elements_of(&self, place: usize, axis: Axis) -> impl Iterator<Item = usize> + use<> {
+        let &Elements { rows, ref lengths, .. } = self.elements(axis);
+        (0..lengths[place]).map(move |row| element(place, row, rows))
+    }
+
+    /// The elements that are not padding, visit by visit.
+    pub fn real_elements(&self, axis: Axis) -> Vec<usize> {
+        let (rows, lengths) = (self.rows(axis), self.scan.is_ragged(axis).then(|| &self.elements(axis).lengths));
+        let own = |place: usize| {
+            (0..lengths.map_or(rows, |lengths| lengths[place])).map(move |row| element(place, row, rows))
+        };
+        (0..self.len).flat_map(own).collect()
+    }
+
+    /// The row of `table` at each element of its own axis. Padding has some row.
+    pub fn own_rows(&self, table: TableId) -> Vec<u32> {
+        let (starts, offsets) = self.blocks(table);
+        let mut rows = Vec::with_capacity(self.groups() * offsets.len());
+        for starts in starts.as_chunks::<LANES>().0 {
+            rows.extend(offsets.iter().map(|offset| starts.map(|start| start + offset)));
+        }
+        rows.into_flattened()
+    }
+
+    /// [`Self::own_rows`] in short: each vector of starts, plus each offset.
+    pub fn blocks(&self, table: TableId) -> (Vec<u32>, Vec<u32>) {
+        let (scan, axis) = (self.scan, self.scan.star.axis(table));
+        if scan.is_ragged(axis) {
+            return (self.follow(table, axis), vec![0]);
+        }
+        (scan.starts(table, self.visits.len(), |leaf| scan.combinations(&[leaf], &self.visits)), scan.offsets(table))
+    }
+
+    /// The row of `table` at each element of an axis that it broadcasts into. Padding has [`MISSING`].
+    pub fn rows_at(&self, table: TableId, axis: Axis) -> Vec<u32> {
+        let all = self.follow(table, axis);
+        let mut rows = vec![MISSING; all.len()];
+        self.real_elements(axis).into_iter().for_each(|element| rows[element] = all[element]);
+        rows
+    }
+
+    /// For each element of `fine`, the row of `coarse` that it refers to.
+    pub fn map(&self, coarse: Axis, fine: Axis) -> Vec<u32> {
+        let mut map = vec![0; self.visits.len() * self.rows(fine)];
+        for factor in self.scan.free_factors(coarse) {
+            let (rows, all) = (self.follow(factor, fine), self.scan.tables.rows(factor));
+            for place in 0..self.len {
+                let list = self.list(factor, place);
+                for element in self.elements_of(place, fine) {
+                    let position =
+                        list.map_or(rows[element], |list| list.partition_point(|&row| row < rows[element]) as u32);
+                    map[element] = map[element] * list.map_or(all, <[u32]>::len) as u32 + position;
+                }
+            }
+        }
+        map
+    }
+
+    /// As [`Self::map`], for one lane.
+    pub fn shared_map(&self, coarse: Axis, fine: Axis) -> Vec<u32> {
+        self.map(coarse, fine).into_iter().step_by(LANES).take(self.rows(fine)).collect()
+    }
+
+    fn follow(&self, table: TableId, axis: Axis) -> Vec<u32> {
+        let StarScan { star, tables, routes, .. } = self.scan;
+        tables.follow(&star.relations.extend(routes.clone(), star.factors(axis)), &self.elements(axis).given, table)
+    }
+
+    fn list(&self, factor: TableId, place: usize) -> Option<&[u32]> {
+        self.scan.lists?.rows(factor, self.visits[place])
+    }
+
+    fn elements(&self, axis: Axis) -> &Elements {
+        self.elements[axis.index()].get_or_init(|| {
+            let (tables, factors) = (self.scan.tables, self.scan.free_factors(axis));
+            let len = |factor, place| self.list(factor, place).map_or_else(|| tables.rows(factor), <[u32]>::len);
+            let length =
+                |place| if place < self.len { factors.iter().map(|&factor| len(factor, place)).product() } else { 0 };
+            let lengths: Vec<usize> = (0..self.visits.len()).map(length).collect();
+            let rows = lengths.iter().copied().fold(1, usize::max);
+
+            let visits: Vec<u32> = self.visits.chunks(LANES).flat_map(|group| group.repeat(rows)).collect();
+            let mut given = tables.split(&self.scan.root, &visits);
+            let mut strides = lengths.clone();
+            for &factor in &factors {
+                let mut chosen = vec![0; visits.len()];
+                for place in (0..self.len).filter(|&place| lengths[place] > 0) {
+                    let (list, len) = (self.list(factor, place), len(factor, place));
+                    strides[place] /= len;
+                    for row in 0..lengths[place] {
+                        let position = row / strides[place] % len;
+                        chosen[element(place, row, rows)] = list.map_or(position as u32, |list| list[position]);
+                    }
+                }
+                given.push((factor, chosen));
+            }
+            Elements { rows, lengths, given }
+        })
+    }
+}
+
+fn element(place: usize, row: usize, rows: usize) -> usize {
+    (place / LANES * rows + row) * LANES + place % LANES
+}

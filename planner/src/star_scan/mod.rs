@@ -1,0 +1,91 @@
+//! The PolyStar scan: lays out what some observations load as a kernel's tile, and evaluates expressions on it.
+
+mod elements;
+mod evaluate;
+mod grouping;
+mod lists;
+
+use adsl_core::ir::Axis;
+use adsl_core::star::{PolyStar, Routes, TableId};
+
+pub use self::elements::Window;
+pub use self::evaluate::{Evaluated, Evaluator, Inputs};
+pub use self::lists::Lists;
+use crate::tables::Tables;
+
+/// A set of rows to visit: the observations, or, for a column that no observation enters into, some upstream rows.
+pub struct StarScan<'a> {
+    pub star: &'a PolyStar,
+    pub tables: &'a Tables,
+    /// One visit is one combination of rows of these tables.
+    pub root: Vec<TableId>,
+    pub routes: Routes,
+    /// Absent unless the visits are observations. A lookup table is then loaded whole.
+    lists: Option<&'a Lists>,
+}
+
+impl<'a> StarScan<'a> {
+    pub fn new(star: &'a PolyStar, tables: &'a Tables, lists: &'a Lists, root: Vec<TableId>) -> Self {
+        let routes = star.relations.routes(&root);
+        Self { star, tables, root, lists: routes.reaches(star.observed).then_some(lists), routes }
+    }
+
+    pub fn of_observations(star: &'a PolyStar, tables: &'a Tables, lists: &'a Lists) -> Self {
+        Self::new(star, tables, lists, star.catalog().leaves(star.observed))
+    }
+
+    pub fn visits(&self) -> usize {
+        self.tables.combinations(&self.root)
+    }
+
+    pub fn is_ragged(&self, axis: Axis) -> bool {
+        self.lists.is_some() && self.star.is_ragged(axis)
+    }
+
+    /// The factors of an axis that are not fixed by the visit.
+    fn free_factors(&self, axis: Axis) -> Vec<TableId> {
+        self.star.factors(axis).iter().copied().filter(|&factor| !self.routes.reaches(factor)).collect()
+    }
+
+    /// The length of an axis, on average and rounded up.
+    pub fn mean_rows(&self, axis: Axis) -> usize {
+        let rows =
+            |factor| self.lists.and_then(|lists| lists.mean_len(factor)).unwrap_or_else(|| self.tables.rows(factor));
+        self.free_factors(axis).into_iter().map(rows).product()
+    }
+
+    /// Whether every visit has the same map from `fine` to `coarse`.
+    pub fn is_shared(&self, coarse: Axis, fine: Axis) -> bool {
+        self.star.is_shared(coarse, fine) && self.free_factors(fine).len() == self.star.factors(fine).len()
+    }
+
+    /// The combination of rows of `tables` that each visit fixes.
+    pub fn combinations(&self, tables: &[TableId], visits: &[u32]) -> Vec<u32> {
+        match tables {
+            [] => vec![0; visits.len()],
+            _ => self.tables.combine(&self.routes, &self.tables.split(&self.root, visits), tables),
+        }
+    }
+
+    /// A visit loads rows `start + offset` of `table`. These are the starts, where `fixed` gives the rows of the leaves
+    /// that visits fix. Other leaves are at their first row.
+    pub fn starts(&self, table: TableId, visits: usize, fixed: impl Fn(TableId) -> Vec<u32>) -> Vec<u32> {
+        let mut starts = vec![0; visits];
+        for (leaf, stride) in self.strides(table).filter(|(leaf, _)| self.routes.reaches(*leaf)) {
+            starts.iter_mut().zip(fixed(leaf)).for_each(|(start, row)| *start += row * stride);
+        }
+        starts
+    }
+
+    pub fn offsets(&self, table: TableId) -> Vec<u32> {
+        self.strides(table).filter(|(leaf, _)| !self.routes.reaches(*leaf)).fold(vec![0], |offsets, (leaf, stride)| {
+            let rows = self.tables.rows(leaf) as u32;
+            offsets.iter().flat_map(|offset| (0..rows).map(move |row| offset + row * stride)).collect()
+        })
+    }
+
+    fn strides(&self, table: TableId) -> impl Iterator<Item = (TableId, u32)> {
+        let leaves = self.star.catalog().leaves(table);
+        (0..leaves.len()).map(move |place| (leaves[place], self.tables.combinations(&leaves[place + 1..]) as u32))
+    }
+}

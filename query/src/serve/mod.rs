@@ -1,0 +1,54 @@
+//! Arrow Flight and Flight SQL over the store, on one port.
+//!
+//! The server keeps nothing per client: a ticket or a prepared statement's handle holds all that it stands for. So
+//! any of several servers can answer it, and a client that vanishes leaves nothing behind.
+
+mod answer;
+mod bounded;
+mod limits;
+mod metadata;
+mod metrics;
+mod question;
+mod service;
+mod wire;
+
+use std::time::Duration;
+
+use adsl_cluster::net::{Listener, opaque};
+use adsl_cluster::process::stop_signal;
+use adsl_planner::error::Result;
+use arrow_flight::flight_service_server::FlightServiceServer;
+use futures::FutureExt;
+use tonic::service::Routes;
+
+use self::answer::Answers;
+pub use self::limits::Limits;
+use self::limits::TimeLimit;
+use self::service::Service;
+use crate::sql::{Snapshots, query_runtime};
+
+/// How long the calls under way may take to end, after a signal to stop.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Serves until SIGTERM or SIGINT.
+pub async fn serve(listener: Listener, snapshots: Snapshots, limits: Limits) -> Result<()> {
+    let stop = stop_signal()?.map(drop).shared();
+
+    // Queries have threads of their own, so that the network, the health check and the time limit never wait for one.
+    let queries = query_runtime()?;
+    let service = Service {
+        answers: opaque(Answers::new(snapshots, limits.memory)),
+        time_limit: TimeLimit::new(queries.handle().clone(), limits.time),
+    };
+    let (health, health_service) = tonic_health::server::health_reporter();
+    health.set_serving::<FlightServiceServer<Service>>().await;
+    let routes = Routes::new(FlightServiceServer::new(service)).add_service(health_service);
+
+    tracing::info!("serving Flight and Flight SQL on {}", listener.address());
+    let served = tokio::select! {
+        served = listener.serve(routes, stop.clone()) => served,
+        () = stop.then(|()| tokio::time::sleep(GRACE)) => Ok(()),
+    };
+    queries.shutdown_background();
+    served
+}

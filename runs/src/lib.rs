@@ -1,0 +1,16 @@
+//! Turns fits into published runs: the store, the gates, the manifest and the report.
+//!
+//! It serves the other Adsl crates, and may change in any release.
+
+#[doc(hidden)]
+pub mod export;
+mod gates;
+#[doc(hidden)]
+pub mod init;
+#[doc(hidden)]
+pub mod manifest;
+mod report;
+#[doc(hidden)]
+pub mod run;
+#[doc(hidden)]
+pub mod store;

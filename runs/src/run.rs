@@ -1,0 +1,148 @@
+//! One run: has the engine fit the job, keeps the result, and publishes it if the gates allow.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use adsl_engine::dispatch::Dispatcher;
+use adsl_engine::fit::{Checkpoints, Fitted, Fitting, Seconds, Start, Trainer, timed};
+use adsl_engine::{Parameters, Progress};
+use adsl_planner::error::Result;
+use adsl_planner::job::Job;
+use serde_json::Value;
+use tracing::info;
+
+use crate::gates::Candidate;
+use crate::manifest::{Manifest, model_hash};
+use crate::report::{self, Report};
+use crate::store::{Draft, FORMAT, Kind, LockedStore, Store};
+
+pub struct Run<'a> {
+    pub dispatcher: &'a Arc<Dispatcher>,
+    pub store: &'a LockedStore,
+    pub on_progress: &'a (dyn Fn(&Progress) + Sync),
+    /// Whether to ignore an unfinished run.
+    pub fresh: bool,
+    pub started: Instant,
+}
+
+impl Run<'_> {
+    /// A run that the gates refuse is kept too: see [`Manifest::verdict`]. One that is cut short leaves a checkpoint.
+    pub async fn execute(&self) -> Result<Manifest> {
+        let checkpoints = Checkpoints::new(self.store, self.dispatcher, self.fresh)?;
+        let mut trainer = Trainer::new(self.dispatcher, self.on_progress, Some(checkpoints));
+        let outcome = self.fit_and_publish(&mut trainer).await;
+        if let Some(checkpoints) = trainer.checkpoints {
+            checkpoints.conclude(&outcome).await;
+        }
+        outcome
+    }
+
+    async fn fit_and_publish(&self, trainer: &mut Trainer<'_>) -> Result<Manifest> {
+        let (job, store) = (self.dispatcher.job(), self.store);
+        let latest = store.latest().await?;
+        let latest_manifest = match &latest {
+            Some(run) => store.manifest(run).await?,
+            None => Value::Null,
+        };
+        let fitted = fit(trainer, job, store, latest.as_deref()).await?;
+
+        let (draft, seconds) = (store.draft().await?, &mut trainer.seconds);
+        write_parameters(&draft, fitted.parameters()?).await?;
+        timed(&mut seconds.predict, write_outputs(&draft, &fitted.fit)).await?;
+        let data = timed(&mut seconds.predict, fitted.fit.report_data(fitted.backtest.notable_series())).await?;
+        let manifest = self.manifest(draft.id(), &fitted, trainer, latest, &latest_manifest)?;
+        let report =
+            Report { manifest: &manifest, model_text: self.dispatcher.model_text(), fitted: &fitted, data: &data };
+        draft.file(report::FILE, report.render()).await?;
+
+        let run = draft.commit(&manifest).await?;
+        info!("the report is {}", store.show_file(&run, report::FILE));
+        if manifest.refused.is_empty() {
+            store.promote(&run).await?;
+            info!("published run {run} to {} in {:.2} s", store.location(), self.started.elapsed().as_secs_f64());
+        }
+        if let Some(keep) = job.publish.keep {
+            store.prune(keep).await?;
+        }
+        Ok(manifest)
+    }
+
+    fn manifest(
+        &self,
+        run: &str,
+        fitted: &Fitted,
+        trainer: &Trainer,
+        latest: Option<String>,
+        latest_manifest: &Value,
+    ) -> Result<Manifest> {
+        let (job, Fitted { data_summary, fit, .. }, metrics) =
+            (self.dispatcher.job(), fitted, fitted.backtest.metrics());
+        let candidate = Candidate::new(data_summary, metrics.as_ref().map(|metrics| &metrics.all));
+        let finish = fit.descent.finish.as_ref();
+        Ok(Manifest {
+            format: FORMAT,
+            run: run.to_owned(),
+            name: job.name.clone(),
+            version: env!("CARGO_PKG_VERSION"),
+            fingerprint: fit.fingerprint()?,
+            model: model_hash(self.dispatcher.model_text()),
+            refused: candidate.objections(&job.publish, latest_manifest),
+            warnings: data_summary.warnings.clone(),
+            feed: candidate.record,
+            observations: fit.summary.observations,
+            objective: finish.map(|finish| finish.objective),
+            converged: finish.map(|finish| finish.has_converged()),
+            passes: fit.descent.passes(),
+            loss: fit.descent.losses.clone(),
+            objectives: fit.descent.objectives.clone(),
+            metrics,
+            previous: latest,
+            keys: fitted.key_changes.clone(),
+            warm_start: fitted.warm_start.clone(),
+            resumed_from_round: trainer.checkpoints.as_ref().and_then(Checkpoints::resumed_from_round),
+            settings: fit.summary.plan,
+            shards: fit.shards.clone(),
+            seconds: Seconds { total: self.started.elapsed().as_secs_f64(), ..trainer.seconds },
+        })
+    }
+}
+
+async fn fit(trainer: &mut Trainer<'_>, job: &Job, store: &Store, latest: Option<&str>) -> Result<Fitted> {
+    let Some(latest) = latest else { return trainer.fit(Start::Cold { previous: None }).await };
+    let starts_warm = job.retrain.warm_start && job.refits();
+    let previous = timed(&mut trainer.seconds.load, store.parameters(latest, starts_warm)).await;
+    if starts_warm {
+        trainer.fit(Start::Warm(&previous?)).await
+    } else {
+        trainer.fit(Start::Cold { previous: Start::only_compared(previous).as_ref() }).await
+    }
+}
+
+async fn write_parameters(draft: &Draft<'_>, parameters: Parameters) -> Result<()> {
+    let values = parameters.tables().map(|table| (Kind::Parameters, table));
+    for (kind, (name, rows)) in values.chain(parameters.state_tables().map(|table| (Kind::State, table))) {
+        let mut writer = draft.table(kind, name, rows.schema()).await?;
+        writer.write(rows).await?;
+        writer.finish().await?;
+    }
+    Ok(())
+}
+
+async fn write_outputs(draft: &Draft<'_>, fit: &Fitting) -> Result<()> {
+    for table in &fit.summary.output_tables {
+        let mut writer = None;
+        for pieces in table.piece_ranges() {
+            for batch in fit.outputs(table, pieces).await? {
+                let writer = match &mut writer {
+                    Some(writer) => writer,
+                    None => writer.insert(draft.table(Kind::Outputs, &table.name, batch.schema()).await?),
+                };
+                writer.write(&batch).await?;
+            }
+        }
+        if let Some(writer) = writer {
+            writer.finish().await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! A run that is being written, and that no reader sees yet.
+//!
+//! In a folder it is built aside and then renamed. A bucket cannot rename, so there it is built in place, and comes
+//! into being with its manifest.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use adsl_planner::error::{Context, Error, Result};
+use arrow::datatypes::SchemaRef;
+use object_store::path::Path;
+use serde::Serialize;
+
+use super::lock::LockedStore;
+use super::medium::to_json;
+use super::names::{self, Kind};
+use super::table::TableWriter;
+
+/// Dropping it without [`Draft::commit`] abandons it.
+#[derive(Debug)]
+pub struct Draft<'a> {
+    store: &'a LockedStore,
+    id: String,
+    folder: Path,
+    unfinished_tables: Arc<AtomicUsize>,
+}
+
+impl LockedStore {
+    /// Starts a run, whose id sorts after every earlier one.
+    pub async fn draft(&self) -> Result<Draft<'_>> {
+        let id = names::next_run(chrono::Utc::now().naive_utc(), &self.runs().await?);
+        let folder = if self.medium.folder.is_some() { names::child(&names::scratch(), &id) } else { names::run(&id) };
+        Ok(Draft { store: self, id, folder, unfinished_tables: Arc::default() })
+    }
+}
+
+impl Draft<'_> {
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Starts a table. Several may be written at once, and each must be finished before the commit.
+    pub async fn table(&self, kind: Kind, name: &str, schema: SchemaRef) -> Result<TableWriter> {
+        let path = names::table_in(&self.folder, kind, name);
+        TableWriter::create(&self.store.medium, &path, schema, self.unfinished_tables.clone()).await
+    }
+
+    /// Adds a file beside the manifest, such as `report.html`.
+    pub async fn file(&self, name: &str, contents: impl Into<Vec<u8>>) -> Result<()> {
+        self.store.medium.replace(&names::child(&self.folder, name), contents.into()).await
+    }
+
+    /// Makes the run durable and visible, and returns its id. It is published by [`LockedStore::promote`].
+    pub async fn commit(self, manifest: &impl Serialize) -> Result<String> {
+        if self.unfinished_tables.load(Ordering::SeqCst) > 0 {
+            return Err(Error::Fault(format!("run {} cannot be kept, as one of its tables is unfinished", self.id)));
+        }
+        self.store.confirm().await?;
+        self.file(names::MANIFEST, to_json(manifest)?).await?;
+        let (medium, run) = (&self.store.medium, names::run(&self.id));
+        if let Some(folder) = &medium.folder {
+            folder.rename(&self.folder, &run).await.or_fault(medium.cannot("write", &run))?;
+        }
+        Ok(self.id.clone())
+    }
+}
+
+impl Drop for Draft<'_> {
+    /// Gives a full disk its space back at once. Whatever this misses, the next holder of the lock removes.
+    fn drop(&mut self) {
+        if let Some(folder) = &self.store.medium.folder {
+            let _ = std::fs::remove_dir_all(folder.path(&self.folder));
+        }
+    }
+}

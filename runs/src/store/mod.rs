@@ -1,0 +1,25 @@
+//! The store: every kept run, the pointer to the published one, and the checkpoints of an unfinished one.
+//!
+//! Anyone may read a [`Store`] at any time. Only the holder of its lock, a [`LockedStore`], may change it.
+//!
+//! Invariants:
+//! - A run exists once its manifest does. It is complete by then, and never changes afterwards.
+//! - `latest.json` names a run that exists.
+
+mod checkpoint;
+mod draft;
+mod file;
+mod lease;
+mod lock;
+mod medium;
+mod names;
+mod reader;
+mod seal;
+mod table;
+
+pub use self::draft::Draft;
+pub use self::file::{HeldFile, Listing, TableFile};
+pub use self::lock::LockedStore;
+pub use self::names::Kind;
+pub use self::reader::{CONCURRENT_READS, FORMAT, Store};
+pub use self::table::{TableWriter, properties as parquet_properties};
