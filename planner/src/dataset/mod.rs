@@ -5,6 +5,7 @@ mod lineage;
 use adsl_core::check::{self, Holdout};
 use adsl_core::model::Model;
 use adsl_core::star::Catalog;
+use futures::future::LocalBoxFuture;
 
 pub use self::lineage::{Lineage, columns_read};
 use crate::error::{Error, Result};
@@ -25,7 +26,18 @@ pub struct Dataset {
 }
 
 impl Dataset {
-    pub async fn load(job: Job, model_text: String, threads: usize, budget: &MemoryBudget) -> Result<Self> {
+    /// Boxed, since an `async fn` is compiled in its caller's crate, and this one would bring much of DataFusion along.
+    #[inline(never)]
+    pub fn load(
+        job: Job,
+        model_text: String,
+        threads: usize,
+        budget: &MemoryBudget,
+    ) -> LocalBoxFuture<'_, Result<Self>> {
+        Box::pin(Self::read(job, model_text, threads, budget))
+    }
+
+    async fn read(job: Job, model_text: String, threads: usize, budget: &MemoryBudget) -> Result<Self> {
         let sources = Sources::open(&job, threads, budget).await?;
         let catalog = tables::catalog(&job, &sources);
         let model = compile(&job, &model_text, &catalog, None)?;
