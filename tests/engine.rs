@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use adsl_engine::{Builder, CancellationToken, Engine, Error, Explanation, Parameters, Phase};
-use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::Float64Type;
+use arrow::array::{ArrayRef, AsArray, Date32Array, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type, TimeUnit};
 
 use crate::support::{Run, Trial};
 
@@ -31,7 +32,7 @@ fn sales(rows: &[(i64, &str, Option<f64>)]) -> RecordBatch {
 fn shops() -> Builder {
     let a = sales(&[(1, "a", Some(2.0)), (2, "a", Some(4.0)), (3, "a", Some(9.0))]);
     let b = sales(&[(1, "b", Some(10.0)), (2, "b", Some(10.0)), (3, "b", Some(10.0))]);
-    Engine::builder(JOB, MODEL).table("sales", [b, a])
+    Engine::builder(JOB, MODEL).table("sales", [b]).table("Sales", [a])
 }
 
 fn levels(rows: &[(&str, f64)]) -> Result<Parameters, Error> {
@@ -122,6 +123,26 @@ fn a_prediction_matches_keys_and_needs_no_target() {
 }
 
 #[test]
+fn saved_parameters_match_as_a_data_frame_gives_them_back_or_are_refused() {
+    let days: ArrayRef = Arc::new(Date32Array::from(vec![20_000, 20_001]));
+    let engine =
+        Engine::builder("tables.Day.key = ['day']", "observe Day\nparam Day.a = 0\noutput b = Day.a\nminimize 0");
+    let engine = engine.table("Day", RecordBatch::try_from_iter([("day", days.clone())])).build().unwrap();
+    let predict = |columns: Vec<(&str, ArrayRef)>| {
+        engine.predict(&Parameters::from_tables([("day", RecordBatch::try_from_iter(columns).unwrap())])?)?.table("day")
+    };
+    let values: ArrayRef = Arc::new(Float64Array::from(vec![3.0, 4.0]));
+    for kind in [DataType::Date64, DataType::Timestamp(TimeUnit::Nanosecond, None), DataType::Utf8] {
+        let outputs = predict(vec![("Day", cast(&days, &kind).unwrap()), ("A", values.clone())]);
+        assert_eq!(rounded(&outputs.unwrap(), "b"), [3.0, 4.0], "{kind}");
+    }
+    let integers = cast(&values, &DataType::Int64).unwrap();
+    assert_refused(predict(vec![("day", days.clone()), ("a", integers)]), "must have the key (day)");
+    let holed = Arc::new(Date32Array::from(vec![Some(20_000), None]));
+    assert_refused(predict(vec![("day", holed), ("a", values)]), "`day` is null");
+}
+
+#[test]
 fn progress_comes_for_each_round_and_pass() {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let notes = seen.clone();
@@ -176,5 +197,8 @@ fn bad_input_names_its_cause() {
     let narrow = rows.project(&[0, 1]).unwrap();
     assert_refused(fit(Engine::builder(JOB, MODEL).table("Sales", [narrow.clone()])), "units");
     assert_refused(fit(Engine::builder(JOB, MODEL).table("Sales", [rows, narrow])), "record batch 2");
+    let unknown = sales(&[(4, "a", Some(f64::NAN))]);
+    assert_refused(fit(shops().table("Sales", [unknown])), "make a target that is not known null");
+    assert_refused(fit(Engine::builder(MODEL, JOB)), "the job's text");
     assert_refused(fit(shops()).unwrap().outputs.table("Shop"), "no outputs in `Shop`");
 }

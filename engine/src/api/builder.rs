@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use adsl_planner::error::Result;
-use adsl_planner::job::{Job, Overrides};
+use adsl_planner::job::{Job, Overrides, fold};
 use arrow::array::RecordBatch;
 use tokio_util::sync::CancellationToken;
 
@@ -49,9 +49,14 @@ impl Builder {
         Self { source, overrides, threads, memory, on_progress: Arc::new(|_| ()), cancellation }
     }
 
-    /// Gives the rows of one of the job's tables, in place of any source that the job names for it.
+    /// Gives the rows of one of the job's tables, in place of any source that the job names for it. A further call
+    /// adds more rows. All of a table's batches have one schema, and there is at least one.
     pub fn table(mut self, name: impl Into<String>, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
-        self.overrides.tables.push((name.into(), batches.into_iter().collect()));
+        let (name, tables) = (name.into(), &mut self.overrides.tables);
+        match tables.iter_mut().find(|(given, _)| fold(given) == fold(&name)) {
+            Some((_, earlier)) => earlier.extend(batches),
+            None => tables.push((name, batches.into_iter().collect())),
+        }
         self
     }
 
@@ -77,12 +82,13 @@ impl Builder {
         Self { on_progress: Arc::new(report), ..self }
     }
 
-    /// Once `token` is cancelled, every call under way returns [`Error::Cancelled`](crate::Error::Cancelled) at once, as does every later one.
+    /// Once `token` is cancelled, every call under way returns [`Error::Cancelled`](crate::Error::Cancelled) at once,
+    /// as does every later one, and the reading of any outputs.
     pub fn cancel_with(self, token: CancellationToken) -> Self {
         Self { cancellation: token, ..self }
     }
 
-    /// Checks the job, and starts the threads. No table is read yet.
+    /// Checks the job, and starts the threads. The tables are read, and the model is checked, by the first call.
     pub fn build(self) -> Result<Engine> {
         let (job, model) = match self.source {
             JobSource::Text { job, model } => (Job::from_text(&job, self.overrides)?, model),

@@ -64,12 +64,8 @@ impl PreviousRun {
                 matched.or_fault(format_args!("cannot match the keys of `{}` with those of {source}", table.name))
             };
             let (parameters, state) = (matched(&previous.values)?, matched(&previous.state)?);
-            // A fit has equal keys only for equal rows of a table without a key.
-            if previous.are_given && parameters.as_ref().is_some_and(|matched| matched.is_ambiguous) {
-                return Err(Error::Invalid(format!(
-                    "the parameters of `{}` have several rows for one key; keep one of them",
-                    table.name
-                )));
+            if previous.are_given && previous.values.contains_key(&table.name) {
+                check_given(&table.name, keys, parameters.as_ref())?;
             }
             Ok(PreviousTable { table: table.clone(), keys: keys.clone(), parameters, state })
         };
@@ -135,6 +131,18 @@ impl PreviousRun {
             }
         }
     }
+}
+
+/// What a fit gave may be keyed otherwise, as its model was another. In what a program put together, that is a mistake.
+fn check_given(table: &str, keys: &RecordBatch, matched: Option<&Matched>) -> Result<()> {
+    let names = Vec::from_iter(keys.schema_ref().fields().iter().map(|key| key.name().as_str())).join(", ");
+    let fault = match matched {
+        Some(matched) if !matched.is_ambiguous => return Ok(()),
+        Some(_) => "have several rows for one key; keep one of them".to_owned(),
+        None if names.is_empty() => "must have one row, and only floating-point columns".to_owned(),
+        None => format!("must have the key ({names}), and beside it only floating-point columns"),
+    };
+    Err(Error::Invalid(format!("the parameters of `{table}` {fault}")))
 }
 
 impl PreviousTable {

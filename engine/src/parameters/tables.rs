@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::job::fold;
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, FieldRef, Float64Type};
 
 /// The values of a model's parameters: for each table that has any, its key columns and a column for each parameter.
 ///
@@ -30,7 +30,7 @@ impl Parameters {
         let mut values = BTreeMap::new();
         for (name, rows) in tables {
             let name = fold(name.as_ref());
-            require_finite(&name, &rows)?;
+            let rows = normalize(&name, &rows)?;
             if values.insert(name.clone(), rows).is_some() {
                 return Err(Error::Invalid(format!(
                     "the parameters have two tables named `{name}`; join them into one"
@@ -66,17 +66,32 @@ impl Parameters {
     }
 }
 
-fn require_finite(table: &str, rows: &RecordBatch) -> Result<()> {
-    let columns = rows.schema_ref().fields().iter().zip(rows.columns());
-    for (field, column) in columns.filter(|(field, _)| field.data_type().is_floating()) {
-        let numbers = cast(column, &DataType::Float64).or_fault("cannot read a parameter")?;
-        if let Some(row) = numbers.as_primitive::<Float64Type>().iter().position(|x| !x.is_some_and(f64::is_finite)) {
+/// Checks a table that was saved and loaded by other means, and spells its names and its dates as a fit does.
+fn normalize(table: &str, rows: &RecordBatch) -> Result<RecordBatch> {
+    let column = |(field, column): (&FieldRef, &ArrayRef)| {
+        let name = fold(field.name());
+        if let Some(row) = first_unusable(column)? {
             return Err(Error::Invalid(format!(
-                "the parameter `{}` of `{table}` is null, NaN or infinite in row {}; leave that row out, for its key to take a start value",
-                field.name(),
+                "in the parameters of `{table}`, `{name}` is null, NaN or infinite in row {}; leave that row out",
                 row + 1
             )));
         }
+        Ok((name, as_dates(column).unwrap_or_else(|| column.clone()), true))
+    };
+    let columns = rows.schema_ref().fields().iter().zip(rows.columns()).map(column).collect::<Result<Vec<_>>>()?;
+    RecordBatch::try_from_iter_with_nullable(columns).or_invalid(format_args!("the parameters of `{table}`"))
+}
+
+fn first_unusable(column: &ArrayRef) -> Result<Option<usize>> {
+    if !column.data_type().is_floating() {
+        return Ok(column.logical_nulls().and_then(|nulls| nulls.iter().position(|is_valid| !is_valid)));
     }
-    Ok(())
+    let numbers = cast(column, &DataType::Float64).or_fault("cannot read a parameter")?;
+    Ok(numbers.as_primitive::<Float64Type>().iter().position(|number| !number.is_some_and(f64::is_finite)))
+}
+
+/// Data frames often turn dates into timestamps at midnight.
+fn as_dates(column: &ArrayRef) -> Option<ArrayRef> {
+    let kind = Some(column.data_type()).filter(|kind| matches!(kind, DataType::Timestamp(..) | DataType::Date64))?;
+    cast(column, &DataType::Date32).ok().filter(|dates| cast(dates, kind).is_ok_and(|again| &again == column))
 }

@@ -37,7 +37,7 @@ impl Job {
         const MODEL: &str = "model";
         overrides.keys.push(format!("model={MODEL}"));
         let file = std::path::absolute("job").or_fault("cannot find the current folder")?;
-        Ok(Self { model: MODEL.into(), ..Self::parse(text, &file, overrides)? })
+        Ok(Self { model: MODEL.into(), ..Self::parse(text, &file, overrides).or_invalid("the job's text")? })
     }
 
     pub(super) fn parse(text: &str, file: &Path, overrides: Overrides) -> Result<Self> {

@@ -230,8 +230,9 @@ impl<'a> Loader<'a> {
                 let non_finite = || Some(("NaN or infinite", show(&column.non_finite)?));
                 if let Some((fault, rows)) = nulls.or_else(non_finite) {
                     let table = self.name(table);
+                    let unknown = if is_target { "make a target that is not known null; otherwise, " } else { "" };
                     return Err(Error::Invalid(format!(
-                        "table {table}: column `{name}` is {fault} in {rows}; under [tables.{table}], write fill = {{ {name} = … }}, or filter them out with `sql`"
+                        "table {table}: column `{name}` is {fault} in {rows}; {unknown}under [tables.{table}], write fill = {{ {name} = … }}, or filter them out with `sql`"
                     )));
                 }
             }

@@ -21,9 +21,13 @@ pub(in crate::source) fn open(batches: &[RecordBatch]) -> Result<Vec<Fragment>> 
     let first = columns(&batches[0]);
     if let Some(odd) = batches.iter().position(|batch| batch.schema_ref().fields() != fields && columns(batch) != first)
     {
+        let show =
+            |batch| Vec::from_iter(columns(batch).iter().map(|(name, kind)| format!("{name}: {kind}"))).join(", ");
         return Err(Error::Invalid(format!(
-            "record batch {} has other columns or types than the first; give them all one schema",
-            odd + 1
+            "record batch {} has the columns ({}), and the first has ({}); give them all one schema",
+            odd + 1,
+            show(&batches[odd]),
+            show(&batches[0]),
         )));
     }
     distinct_names(first.iter().map(|(name, _)| name))?;
