@@ -61,6 +61,7 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     pub fn new(transport: Box<dyn Transport>, cancellation: CancellationToken, job: Job, model: String) -> Self {
+        let job = Job { now: Some(chrono::Utc::now()), ..job };
         let assignment = Arc::new(Assignment { id: uuid::Uuid::new_v4().as_u128(), job, model });
         Self { transport, cancellation, assignment, digest: OnceCell::new(), data_summary: OnceCell::new() }
     }

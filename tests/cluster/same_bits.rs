@@ -114,3 +114,24 @@ fn prometheus_can_follow_a_run() {
     run.wait_until(|| value("adsl_retries_total") >= 2.0);
     assert!(scrape("barley").starts_with("HTTP/1.0 401"));
 }
+
+#[test]
+fn workers_agree_on_the_sums_the_draws_and_the_clock_of_a_jobs_sql() {
+    let site = Site::new();
+    let summed = |jitter: &str| {
+        let sql = format!(
+            "select item, week, units + 0.1 * random() + avg(units / 7.0) over () + {jitter} as units from Sold"
+        );
+        ["--set".to_owned(), format!("tables.Sales.sql={sql}")]
+    };
+    let sold = "Sales = { key = ['item', 'week'] }\nSold = { path = '${data}/sales.csv' }\n# ";
+    site.edit("job.toml", "Sales = { path", sold);
+    site.embedded().args(summed("0")).run().succeeds();
+    let embedded = site.manifest()["fingerprint"].clone();
+    let mut threaded = worker();
+    threaded.args(["--coordinator", &site.address, "--threads", "3"]).env("ADSL_TOKEN", TOKEN);
+    let _workers = [site.worker().start(), threaded.start()];
+    site.coordinator(2).args(summed("0")).run().succeeds();
+    assert_eq!(site.manifest()["fingerprint"], embedded);
+    site.coordinator(2).args(summed("date_part('microsecond', now()) / 1e9")).run().succeeds();
+}

@@ -99,11 +99,12 @@ impl Reply {
 }
 
 fn write_json<S: Serializer>(job: &Job, serializer: S) -> Result<S::Ok, S::Error> {
-    serde_json::to_string(job).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    serde_json::to_string(&(job, job.now)).map_err(serde::ser::Error::custom)?.serialize(serializer)
 }
 
 fn read_json<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Job, D::Error> {
-    serde_json::from_str(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    let (job, now) = serde_json::from_str(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)?;
+    Ok(Job { now, ..job })
 }
 
 pub(crate) fn different_data() -> Error {

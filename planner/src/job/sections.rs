@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use adsl_core::settings::Train;
 use adsl_core::suggest::advice;
+use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,9 @@ pub struct Job {
     pub retrain: Retrain,
     #[serde(default)]
     pub publish: Publish,
+    /// What `now()` is in the job's SQL. It is set once for a run, so that all workers agree.
+    #[serde(skip)]
+    pub now: Option<DateTime<Utc>>,
 }
 
 /// Which targets to hide and score: those under `holdout`, or the last ones by `time`.

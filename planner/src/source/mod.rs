@@ -24,3 +24,4 @@ pub(crate) use self::failure::is_out_of_memory;
 pub use self::failure::read_error;
 pub(crate) use self::fill::Fill;
 pub use self::open::Sources;
+pub(crate) use self::sql::reproducible::execute;

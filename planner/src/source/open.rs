@@ -77,7 +77,7 @@ impl Sources {
                 let numbered =
                     columns.iter().enumerate().map(|(number, column)| ident(column).alias(number.to_string()));
                 let selected = frame.clone().select(numbered).in_table(name)?;
-                let streams = selected.execute_stream_partitioned().await.in_table(name)?;
+                let streams = sql::reproducible::execute(selected).await.in_table(name)?;
                 Ok(streams.into_iter().map(|stream| renamed(stream, schema.clone())).collect())
             }
             TableSource::Nothing => Ok(Vec::new()),

@@ -13,7 +13,7 @@ use super::column::{Evidence, TEXT};
 use super::failure::{InTable, blame, distinct_names, position, within};
 use super::fill;
 use super::keys::{ColumnId, key_types};
-use super::sql::{Provider, Query, calendar, lineage, retype, views};
+use super::sql::{Provider, Query, calendar, lineage, reproducible, retype, views};
 use super::stored::Stored;
 use crate::error::{Error, Result};
 use crate::job::{Job, Scalar, TableSpec, fold};
@@ -182,6 +182,7 @@ impl<'a> TablePlanner<'a> {
         let state = self.context.state();
         let plan = state.analyzer().execute_and_check(frame.into_unoptimized_plan(), state.config_options(), |_, _| {});
         let frame = DataFrame::new(state, plan.map_err(|error| self.explain(spec, blame(&error))).in_table(name)?);
+        let frame = reproducible::rewrite(frame, name, self.job).in_table(name)?;
         for (column, field) in names.iter().zip(frame.schema().fields()) {
             self.evidence.insert(id(name, column), Evidence::of_type(field.data_type()));
         }

@@ -17,7 +17,7 @@ use super::values::{RowSet, Values};
 use super::{Column, Identity, KeyIndex, MISSING, Offenders, Table};
 use crate::error::{Context, Error, Result};
 use crate::job::fold;
-use crate::source::{is_out_of_memory, read_error};
+use crate::source::{execute, is_out_of_memory, read_error};
 
 /// The columns, and the rows that the source has twice.
 type Read = (Vec<Column>, Offenders<u32>);
@@ -161,7 +161,7 @@ impl Loader<'_> {
             .map(|(place, column)| ident(column).alias(place.to_string()));
         let streams = async {
             let pairs = self.sources.context().table(TableReference::bare(fold(name))).await?;
-            pairs.select(columns)?.execute_stream_partitioned().await
+            execute(pairs.select(columns)?).await
         };
         let streams = streams.await.map_err(|error| read_error(name, error))?;
         let (locator, key_columns) = (self.locator(relation.fine), key.len());

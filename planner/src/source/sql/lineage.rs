@@ -8,6 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Distinct, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, Expr};
 
+use super::reproducible::is_draw;
 use crate::job::fold;
 use crate::source::keys::ColumnId;
 
@@ -77,6 +78,9 @@ impl Scope<'_> {
     fn expression(&self, expression: &Expr) -> Origins {
         let mut parts = Vec::new();
         let walked = expression.apply(|part| {
+            if is_draw(part) {
+                return Ok(TreeNodeRecursion::Jump);
+            }
             let subquery = match part {
                 Expr::ScalarSubquery(subquery) => Some(subquery),
                 Expr::InSubquery(test) => Some(&test.subquery),

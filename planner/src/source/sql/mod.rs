@@ -4,6 +4,7 @@ pub(super) mod calendar;
 pub(super) mod lineage;
 mod provider;
 mod query;
+pub(super) mod reproducible;
 mod retype;
 pub(super) mod views;
 

@@ -8,6 +8,7 @@ mod keys;
 mod lineage;
 #[cfg(unix)]
 mod postgres;
+mod reproducible;
 mod untidy;
 
 use std::sync::Arc;
