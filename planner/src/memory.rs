@@ -28,14 +28,9 @@ impl MemoryBudget {
         Self::new(usize::MAX)
     }
 
-    /// Three quarters of the machine's memory, or of the container's.
+    /// Three quarters of the machine's memory.
     pub fn of_machine() -> Self {
-        let mut system = sysinfo::System::new();
-        system.refresh_memory();
-        match system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) {
-            0 => Self::unlimited(),
-            bytes => Self::new((bytes / 4 * 3) as usize),
-        }
+        machine_memory().map_or_else(Self::unlimited, |bytes| Self::new(bytes / 4 * 3))
     }
 
     pub fn pool(&self) -> Arc<dyn MemoryPool> {
@@ -51,6 +46,14 @@ impl MemoryBudget {
     pub fn reserve(&self, consumer: &str) -> Reservation {
         Reservation { budget: self.clone(), bytes: MemoryConsumer::new(consumer).register(&self.pool) }
     }
+}
+
+/// The bytes that the machine has, or the container, if that is known.
+pub(crate) fn machine_memory() -> Option<usize> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let bytes = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    (bytes > 0).then_some(bytes as usize)
 }
 
 impl Reservation {

@@ -6,3 +6,4 @@ mod crashes;
 mod namespaces;
 mod same_bits;
 mod site;
+mod slow_link;

@@ -11,6 +11,8 @@ use super::causes::causes;
 use super::server::WINDOW;
 use super::token::Token;
 
+const PATIENCE: Duration = Duration::from_secs(5);
+
 /// A channel whose every request carries the token.
 pub type Connection = InterceptedService<Channel, Token>;
 
@@ -27,7 +29,12 @@ pub struct ClientFlags {
 impl ClientFlags {
     /// A connection to `HOST:PORT` that is made on first use, and again whenever it breaks or falls silent.
     pub fn connect(&self, address: &str, token: Token) -> Result<Connection> {
-        const PATIENCE: Duration = Duration::from_secs(5);
+        let endpoint = self.endpoint(address)?.http2_keep_alive_interval(Duration::from_secs(1));
+        Ok(InterceptedService::new(endpoint.keep_alive_timeout(PATIENCE).connect_lazy(), token))
+    }
+
+    /// For connections that send no pings, which on a slow link would wait behind their record batches.
+    pub(crate) fn endpoint(&self, address: &str) -> Result<Endpoint> {
         let tls = self.tls_config()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
         let mut endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))
@@ -35,15 +42,13 @@ impl ClientFlags {
             .filter(|endpoint| endpoint.uri().port().is_some())
             .ok_or_else(|| Error::Invalid(format!("`{address}` is not an address; write HOST:PORT")))?
             .connect_timeout(PATIENCE)
-            .http2_keep_alive_interval(Duration::from_secs(1))
-            .keep_alive_timeout(PATIENCE)
             .initial_stream_window_size(WINDOW)
             .initial_connection_window_size(WINDOW);
         if let Some(tls) = tls {
             let secured = endpoint.tls_config(tls.timeout(PATIENCE));
             endpoint = secured.map_err(|error| causes(&error)).or_invalid("cannot set up TLS")?;
         }
-        Ok(InterceptedService::new(endpoint.connect_lazy(), token))
+        Ok(endpoint)
     }
 
     fn tls_config(&self) -> Result<Option<ClientTlsConfig>> {

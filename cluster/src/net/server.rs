@@ -54,7 +54,9 @@ impl ServerFlags {
             .accept_http1(true)
             .initial_stream_window_size(WINDOW)
             .initial_connection_window_size(WINDOW)
-            .http2_keepalive_interval(Some(Duration::from_secs(30)));
+            .http2_keepalive_interval(Some(Duration::from_secs(30)))
+            // On a slow link, a ping waits behind all that is in flight.
+            .http2_keepalive_timeout(Some(Duration::from_secs(600)));
         let (Some(cert), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(server) };
         let read = |path: &PathBuf| std::fs::read(path).or_invalid(format_args!("cannot read {}", path.display()));
         let tls = ServerTlsConfig::new().identity(Identity::from_pem(read(cert)?, read(key)?));

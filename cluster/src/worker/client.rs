@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use adsl_engine::CancellationToken;
 use adsl_engine::protocol::ParameterSource;
 use adsl_planner::error::{Context, Error, Result};
 use arrow::array::RecordBatch;
@@ -28,7 +29,9 @@ impl CoordinatorClient {
     }
 
     pub(super) async fn run(&self, id: RequestId, request: Bytes, shards: &[u32]) -> Result<()> {
-        let parameters = Arc::new(RemoteParameters { id, client: self.client.clone(), runtime: Handle::current() });
+        let (client, runtime, abandoned) = (self.client.clone(), Handle::current(), CancellationToken::new());
+        let _cancel_on_drop = abandoned.clone().drop_guard();
+        let parameters = Arc::new(RemoteParameters { id, client, runtime, abandoned });
         let replies = self.handler.handle(&request, shards.to_vec(), parameters).await;
         let (shards, groups) = match replies {
             Ok(replies) => {
@@ -48,15 +51,18 @@ struct RemoteParameters {
     id: RequestId,
     client: FlightServiceClient<Connection>,
     runtime: Handle,
+    /// Frees a thread that waits on a dead link, once the session has ended.
+    abandoned: CancellationToken,
 }
 
 impl ParameterSource for RemoteParameters {
     fn fetch(&self, wanted: RecordBatch) -> Result<Vec<RecordBatch>> {
-        self.runtime.block_on(async {
+        let fetch = async {
             let call = messages(&Call::Fetch { request: self.id }, vec![vec![wanted]]);
             let answer = self.client.clone().do_exchange(call).await.or_fault("cannot fetch from the coordinator")?;
             Ok(receive_batches(answer.into_inner(), 1).await?.remove(0))
-        })
+        };
+        self.runtime.block_on(self.abandoned.run_until_cancelled(fetch)).unwrap_or_else(|| Err(Error::cancelled()))
     }
 }
 

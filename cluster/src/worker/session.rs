@@ -12,6 +12,7 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::stream::FuturesUnordered;
 use prost::Message;
+use tonic::transport::Endpoint;
 use tonic::{Code, Status, Streaming};
 use tracing::info;
 
@@ -28,10 +29,13 @@ const LINGER: Duration = Duration::from_secs(60);
 
 pub struct Worker {
     address: String,
-    join: Call,
-    /// A connection of its own, so that heartbeats never queue behind record batches.
+    name: String,
+    threads: usize,
+    /// A connection of its own, so that heartbeats never queue behind record batches. It alone tells if the link is up.
     control: FlightServiceClient<Connection>,
-    executor: BallistaExecutor,
+    /// Each session connects anew for its record batches, as the last one's connection may be dead without a sign.
+    bulk: Endpoint,
+    token: Token,
     handler: Arc<dyn Handler>,
 }
 
@@ -52,12 +56,13 @@ impl Worker {
         handler: Arc<dyn Handler>,
     ) -> Result<Self> {
         let control = FlightServiceClient::new(flags.connect(address, token.clone())?);
-        let client = Arc::new(CoordinatorClient::new(name.clone(), handler.clone(), flags.connect(address, token)?));
         Ok(Self {
             address: address.to_owned(),
-            join: Call::Join { name, threads: threads as u32 },
+            name,
+            threads,
             control: control.max_decoding_message_size(LARGEST_MESSAGE),
-            executor: BallistaExecutor::new(client, threads),
+            bulk: flags.endpoint(address)?,
+            token,
             handler,
         })
     }
@@ -94,7 +99,8 @@ impl Worker {
 
     async fn join(&self) -> Result<Session, Status> {
         let (reports, outbox) = unbounded();
-        let request = futures::stream::iter([self.join.message()]).chain(outbox);
+        let join = Call::Join { name: self.name.clone(), threads: self.threads as u32 };
+        let request = futures::stream::iter([join.message()]).chain(outbox);
         let mut tasks = self.control.clone().do_exchange(request).await?.into_inner();
         let welcome = tasks.message().await?.ok_or_else(|| Status::unavailable("it hung up"))?;
         Ok(Session { executor_id: String::from_utf8_lossy(&welcome.app_metadata).into(), tasks, reports })
@@ -102,6 +108,9 @@ impl Worker {
 
     /// Tasks that are still queued when the session ends are dropped: the scheduler has given them to others.
     async fn work(&self, mut session: Session) -> Result<Infallible, Status> {
+        let bulk = Connection::new(self.bulk.connect_lazy(), self.token.clone());
+        let client = CoordinatorClient::new(self.name.clone(), self.handler.clone(), bulk);
+        let executor = BallistaExecutor::new(Arc::new(client), self.threads);
         let mut running = FuturesUnordered::new();
         let mut heartbeat = tokio::time::interval(HEARTBEAT);
         loop {
@@ -111,8 +120,8 @@ impl Worker {
                 message = session.tasks.message() => {
                     let message = message?.ok_or_else(|| Status::aborted("it took this worker for lost"))?;
                     let definition = MultiTaskDefinition::decode(message.app_metadata).map_err(undecodable)?;
-                    let tasks = self.executor.decode(definition).map_err(undecodable)?;
-                    running.extend(tasks.into_iter().map(|task| self.executor.run(session.executor_id.clone(), task)));
+                    let tasks = executor.decode(definition).map_err(undecodable)?;
+                    running.extend(tasks.into_iter().map(|task| executor.run(session.executor_id.clone(), task)));
                     continue;
                 }
             };

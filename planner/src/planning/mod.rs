@@ -15,6 +15,7 @@ pub use self::start::bind_for_prediction;
 use crate::bound::BoundModel;
 use crate::dataset::Dataset;
 use crate::error::{Error, Result};
+use crate::memory::machine_memory;
 use crate::star_scan::Evaluated;
 
 /// Everything here is a function of the job, the model and the tables' contents alone, so all workers agree on it.
@@ -32,6 +33,8 @@ impl PlannedFit {
     /// Targets from `origin` on are hidden.
     pub fn new(dataset: Arc<Dataset>, origin: Option<f64>) -> Result<Self> {
         let mut bound = start::bind(dataset, origin)?;
+        let observed = bound.model.star.observed;
+        placement::check_fits(bound.table_name(observed), bound.rows(Some(observed)), machine_memory)?;
         let training = training_observations(&bound)?;
         checks::check_domains(&mut bound)?;
         let start = start::start_state(&mut bound)?;

@@ -8,6 +8,7 @@ use adsl_core::train::Objective;
 use rayon::prelude::*;
 
 use crate::bound::BoundModel;
+use crate::error::{Error, Result};
 use crate::star_scan::StarScan;
 
 /// The upstream tables by whose rows to place observations. Rows that only one observation loads need no placing.
@@ -16,6 +17,19 @@ pub fn key(bound: &BoundModel, objective: &Objective) -> Vec<TableId> {
     let tables = objective.trained.iter().filter_map(|trained| bound.model.parameters[trained.id.index()].table);
     let shared = tables.filter(|&table| !star.is_per_observation(table) && !star.owners(table).is_empty());
     shared.min_by_key(|&table| Reverse(bound.rows(Some(table)))).map(|table| star.owners(table)).unwrap_or_default()
+}
+
+/// Placement lists every observation three times over, and cannot spill. A cross can have more than any machine holds.
+pub(super) fn check_fits(table: &str, observations: usize, memory: impl FnOnce() -> Option<usize>) -> Result<()> {
+    const SURELY_FITS: usize = 1 << 28;
+    let needed = observations * 3 * size_of::<u32>();
+    let Some(memory) = (needed > SURELY_FITS).then(memory).flatten().filter(|&memory| memory < needed) else {
+        return Ok(());
+    };
+    let [needed, memory] = [needed, memory].map(|bytes| bytes as f64 / f64::from(1 << 30));
+    Err(Error::Invalid(format!(
+        "the {observations} observations of {table} need {needed:.1} GiB just to be listed, and this machine has {memory:.1}; if it is a cross, observe one of its sides, or a table of the pairs that occur"
+    )))
 }
 
 pub(super) fn place(scan: &StarScan, key: Vec<TableId>, observations: Vec<u32>, shards: usize) -> Vec<Vec<u32>> {
@@ -63,6 +77,13 @@ fn homes(weights: &[usize], shards: usize) -> Vec<Option<u32>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn more_observations_than_the_machine_can_list_are_refused() {
+        let check = |gibibytes: usize| check_fits("Pairs", 65_000 * 65_000, || Some(gibibytes << 30));
+        assert!(check(24).unwrap_err().to_string().contains("of Pairs need 47.2 GiB"));
+        assert_eq!(check(64), Ok(()));
+    }
 
     #[test]
     fn only_a_key_that_would_unbalance_a_shard_is_split() {
