@@ -18,7 +18,7 @@ fn dependencies(package: &str) -> BTreeSet<String> {
     let mut tree = Command::new(env!("CARGO"));
     tree.args([
         "tree",
-        "--frozen",
+        "--locked",
         "--edges",
         "normal,build",
         "--prefix",
