@@ -50,6 +50,13 @@ impl ParameterTable {
         Some(if self.table.is_some() { format!("{}.{name}", self.name) } else { name.clone() })
     }
 
+    /// A named column for each of this table's parameters.
+    pub(crate) fn values(&self, state: &State) -> impl Iterator<Item = (String, ArrayRef)> {
+        self.parameters.iter().map(|(id, name)| {
+            (name.clone(), Arc::new(Float64Array::from(state.parameters[id.index()].value.clone())) as ArrayRef)
+        })
+    }
+
     /// The key columns of some `rows` that end in this table's parameters.
     pub fn keys(&self, rows: &RecordBatch) -> RecordBatch {
         rows.project(&Vec::from_iter(0..rows.num_columns() - self.parameters.len())).expect("the columns exist")
@@ -68,11 +75,8 @@ pub fn parameter_tables(bound: &BoundModel) -> Vec<ParameterTable> {
 
 /// A table's keys, and its parameters' start values.
 pub fn start_table(bound: &BoundModel, start: &State, table: &ParameterTable) -> Result<RecordBatch> {
-    let column = |(id, name): &(ParameterId, String)| {
-        (name.clone(), Arc::new(Float64Array::from(start.parameters[id.index()].value.clone())) as ArrayRef)
-    };
     let rows: Vec<u32> = (0..bound.rows(table.table) as u32).collect();
-    keyed(bound, table.table, &rows, table.parameters.iter().map(column))
+    keyed(bound, table.table, &rows, table.values(start))
 }
 
 pub fn output_tables(bound: &BoundModel, start: &State) -> Vec<OutputTable> {

@@ -8,7 +8,7 @@ use adsl_core::settings::Optimizer;
 use adsl_core::train::{Descent, ParameterRows, State, Task, Trained};
 use adsl_planner::error::{Context, Result};
 use adsl_planner::staging::ShardSize;
-use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::Float64Type;
 use serde::de::DeserializeOwned;
@@ -143,10 +143,7 @@ impl Fitting {
         let (state, mut parameters) = (&*self.descent.state, Parameters::default());
         for (place, (table, keys)) in self.summary.parameter_tables.iter().zip(&self.keys).enumerate() {
             let names = keys.schema_ref().fields().iter().map(|field| field.name().clone());
-            let values = table.parameters.iter().map(|(id, name)| {
-                (name.clone(), Arc::new(Float64Array::from(state.parameters[id.index()].value.clone())) as ArrayRef)
-            });
-            let columns = names.zip(keys.columns().iter().cloned()).chain(values);
+            let columns = names.zip(keys.columns().iter().cloned()).chain(table.values(state));
             let values = RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true)));
             parameters.values.insert(table.name.clone(), values.or_fault("cannot assemble a table")?);
             let state = state_table(table, keys, state, &self.summary.plan, warm.map(|warm| &warm.tables[place]));

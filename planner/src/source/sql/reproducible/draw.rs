@@ -9,12 +9,12 @@ use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ReturnFieldArgs, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
 
+use super::expressions::rewrite_expressions;
 use crate::job::fold;
 
 /// How the name of a column that numbers equal rows begins.
@@ -39,19 +39,15 @@ impl Draws {
         if !node.expressions().iter().any(draws) {
             return Ok(node);
         }
-        let (columns, names) = (node.schema().columns(), NamePreserver::new(&node));
+        let columns = node.schema().columns();
         let node = node.map_children(|input| self.number_equal_rows(input).map(Transformed::yes)).data()?;
         let row = Vec::from_iter(node.inputs().into_iter().flat_map(comparable_columns));
-        let rewritten = node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let expr = expr.transform_up(|expr| match Kind::of(&expr) {
-                Some(kind) => Ok(Transformed::yes(self.next_call(kind).call(row.clone()))),
-                None => Ok(Transformed::no(expr)),
-            });
-            Ok(expr?.update_data(|expr| name.restore(expr)))
+        let rewritten = rewrite_expressions(node, |expr| match Kind::of(&expr) {
+            Some(kind) => Ok(Transformed::yes(self.next_call(kind).call(row.clone()))),
+            None => Ok(Transformed::no(expr)),
         });
         // A filter, a sort or a join passes on the numbers too, which nothing above expects.
-        let node = rewritten.data()?.recompute_schema()?;
+        let node = rewritten?.recompute_schema()?;
         if node.schema().fields().len() == columns.len() {
             return Ok(node);
         }

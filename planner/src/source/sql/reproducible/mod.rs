@@ -1,21 +1,22 @@
 //! Makes a job's SQL give the same bits in every process that runs it.
 
 mod draw;
+mod expressions;
 mod row_order;
 mod sum;
 mod total;
 
 use chrono::Utc;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::prelude::DataFrame;
 
 use self::draw::Draws;
 pub(in crate::source) use self::draw::is_draw;
+use self::expressions::rewrite_expressions;
 pub(crate) use self::row_order::execute;
 use crate::job::Job;
 
@@ -33,15 +34,6 @@ pub(in crate::source) fn rewrite(query: DataFrame, table: &str, job: &Job) -> Re
         rewrite_expressions(node, rewrite).map(Transformed::yes)
     });
     Ok(DataFrame::new(state, rewritten.data()?))
-}
-
-fn rewrite_expressions(node: LogicalPlan, rewrite: impl Fn(Expr) -> Result<Transformed<Expr>>) -> Result<LogicalPlan> {
-    let names = NamePreserver::new(&node);
-    let rewritten = node.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(&rewrite)?.update_data(|expr| name.restore(expr)))
-    });
-    rewritten.data()
 }
 
 /// `now()`, `current_date` and `current_time` become constants.
