@@ -6,7 +6,8 @@ BINARIES is the folder of a release build. Data are written under SCRATCH_DIR, a
   shuffled=SCALE  the same, with the sales in no order
   threads         each workload on one thread and on two, beside what the machine gains from two separate runs at once
   threads=SCALE   the same, for `retail` at that scale
-  parameters      a cluster's rounds, as the parameter table grows and the rows that they reach do not
+  lines=SCALE     `baskets` at that scale under --memory 1GiB; 10 is 200M order lines
+  loss=SCALE      `baskets` on two workers, and again with one killed halfway and replaced
   skew            the shards' sizes when one key has half of all observations
   small           a whole run on 1,000 rows, beside `import jax`
 """
@@ -18,11 +19,12 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import mean, median, quantiles
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,6 @@ import pyarrow.parquet as pq
 
 HERE = Path(__file__).resolve().parent
 WEEKS = 156
-ROUNDS = "adsl_round_seconds_count"
 Figures = dict[str, Any]
 
 
@@ -46,7 +47,7 @@ class Bench:
     def train(self, job: Path, *flags: str) -> Figures:
         """The manifest, with the process's wall time and peak memory."""
         started = time.perf_counter()
-        with subprocess.Popen(self.command(job, *flags), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+        with Popen(self.command(job, *flags), stdout=PIPE, stderr=DEVNULL) as run:
             assert run.stdout
             manifest: Figures = json.load(run.stdout)
             usage = os.wait4(run.pid, 0)[2]
@@ -96,7 +97,7 @@ def shuffled(bench: Bench, scale: str) -> Iterator[Figures]:
 
 
 def threads(bench: Bench, scale: str | None = None) -> Iterator[Figures]:
-    bench.script("make_data.py", *([scale, "retail"] if scale else []))
+    bench.script("make_data.py", *([scale, "retail"] if scale else ["1", "retail", "taxi"]))
 
     def train(name: str, count: str = "1") -> float:
         return float(bench.workload(name, "--threads", count)["seconds"]["train"])
@@ -114,34 +115,37 @@ def threads(bench: Bench, scale: str | None = None) -> Iterator[Figures]:
         }
 
 
-def parameters(bench: Bench) -> Iterator[Figures]:
-    for key_count, reached in [(100_000, 100_000), (10_000_000, 100_000), (10_000_000, 1_000_000)]:
-        keys = np.repeat(np.arange(reached) * (key_count // reached), 2_000_000 // reached)
-        flags = ["--listen", "127.0.0.1:0", "--set", "train.epochs=100000", "--set", "train.rounds=1"]
-        command = bench.command(bench.keyed_job(keys, key_count), *flags)
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as coordinator:
-            assert coordinator.stderr
-            address = next(line for line in coordinator.stderr if "listening on " in line).split()[4].rstrip(",")
-            join = [str(bench.binaries / "adsl-worker"), "--coordinator", address]
-            with subprocess.Popen(join, stderr=subprocess.DEVNULL) as worker:
-                try:
-                    before, after = metrics_after(address, 2), metrics_after(address, 32)
-                finally:
-                    coordinator.kill()
-                    worker.kill()
-        gain = {name: after[name] - before[name] for name in before}
-        sent, rounds = gain["adsl_sent_bytes_total"] + gain["adsl_received_bytes_total"], gain[ROUNDS]
-        milliseconds, megabytes = gain["adsl_round_seconds_sum"] / rounds * 1e3, sent / rounds / 1e6
-        yield {"rows": key_count, "reached": reached, "round_ms": round(milliseconds), "round_mb": round(megabytes, 1)}
+def lines(bench: Bench, scale: str) -> Iterator[Figures]:
+    bench.script("make_data.py", scale, "baskets")
+    run = bench.workload("baskets", "--memory", "1GiB")
+    yield {
+        "lines": run["observations"],
+        "seconds": {phase: round(seconds, 1) for phase, seconds in run["seconds"].items()},
+        "ns_per_line": round(run["wall"] * 1e9 / run["observations"]),
+        "peak_mib": run["peak_mib"],
+    }
 
 
-def metrics_after(address: str, rounds: int) -> dict[str, float]:
-    while True:
-        with urllib.request.urlopen(f"http://{address}/metrics") as page:
-            samples = [line.split() for line in page.read().decode().splitlines() if not line.startswith("#")]
-        if (metrics := {name: float(value) for name, value in samples})[ROUNDS] >= rounds:
-            return metrics
-        time.sleep(0.1)
+def loss(bench: Bench, scale: str) -> Iterator[Figures]:
+    bench.script("make_data.py", scale, "baskets")
+    flags = ["--set", f"vars.data={bench.folder}", "--listen", "127.0.0.1:0", "--workers", "2"]
+    for kills in (False, True):
+        with ExitStack() as stack:
+            command = bench.command(HERE / "baskets" / "job.toml", *flags)
+            run = stack.enter_context(Popen(command, stdout=PIPE, stderr=PIPE, text=True))
+            assert run.stdout and run.stderr
+            address = next(line for line in run.stderr if "listening on " in line).split()[4].rstrip(",")
+            join = [str(bench.binaries / "adsl-worker"), "--coordinator", address, "--threads", "1"]
+            workers = [stack.enter_context(Popen(join, stderr=DEVNULL)) for _ in range(2)]
+            if kills:
+                next(line for line in run.stderr if "epoch 5 of" in line)
+                workers[0].kill()
+                workers.append(stack.enter_context(Popen(join, stderr=DEVNULL)))
+            for worker in workers:
+                stack.callback(worker.kill)
+            manifest = json.load(run.stdout)
+        seconds = {phase: round(seconds, 1) for phase, seconds in manifest["seconds"].items()}
+        yield {"killed": kills, "seconds": seconds, "fingerprint": manifest["fingerprint"][:12]}
 
 
 def skew(bench: Bench) -> Iterator[Figures]:
@@ -164,7 +168,7 @@ def small(bench: Bench) -> Iterator[Figures]:
     yield {"run_seconds": round(median(ours), 3), "import_jax_seconds": round(median(theirs), 3)}
 
 
-EXPERIMENTS: list[Callable[..., Iterator[Figures]]] = [rows, shuffled, threads, parameters, skew, small]
+EXPERIMENTS: list[Callable[..., Iterator[Figures]]] = [rows, shuffled, threads, lines, loss, skew, small]
 
 if __name__ == "__main__":
     by_name = {experiment.__name__: experiment for experiment in EXPERIMENTS}

@@ -12,5 +12,5 @@ FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /usr/local/bin/adsl-coordinator /usr/local/bin/adsl-worker /usr/local/bin/
 # A new volume takes its owner from the folder that it is mounted on.
 COPY --from=build --chown=65532:65532 /empty /store
-EXPOSE 7050 50051
+EXPOSE 7050 7051 50051
 CMD ["adsl-coordinator", "--help"]

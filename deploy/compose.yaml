@@ -25,7 +25,7 @@ services:
   worker:
     <<: *adsl
     pull_policy: never
-    command: adsl-worker --coordinator coordinator:7050
+    command: adsl-worker --coordinator coordinator:7050 --listen 0.0.0.0:7051
     volumes: [*job]
     restart: on-failure
     deploy:

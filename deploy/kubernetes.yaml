@@ -29,8 +29,17 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: worker
-          image: adsl:0.1.0
-          command: [adsl-worker, --coordinator=adsl-coordinator:7050, --threads=4, --memory=6GiB, --log-format=json]
+          image: adsl:0.1.1
+          command:
+            - adsl-worker
+            - --coordinator=adsl-coordinator:7050
+            - --listen=0.0.0.0:7051
+            - --threads=4
+            - --memory=6GiB
+            - --log-format=json
+          # Workers dial each other by their pods' addresses, so a network policy must let them.
+          ports:
+            - { name: workers, containerPort: 7051 }
           envFrom:
             - secretRef: { name: adsl }
           resources:
@@ -67,7 +76,7 @@ spec:
           terminationGracePeriodSeconds: 120
           containers:
             - name: coordinator
-              image: adsl:0.1.0
+              image: adsl:0.1.1
               command:
                 - adsl-coordinator
                 - --config=/job/job.toml

@@ -64,7 +64,8 @@ fn a_fit_has_the_bits_and_the_tables_of_the_command_line() {
         assert_eq!(run.manifest["metrics"], serde_json::to_value(&fit.metrics).unwrap());
         assert_eq!(run.table(&format!("outputs/{table}")), fit.outputs.table(table).unwrap());
         assert!(fit.parameters.tables().all(|(name, rows)| run.table(&format!("parameters/{name}")) == *rows));
-        assert_eq!(trial.command(&["explain"]).run().succeeds(), engine.explain(Explanation::Plan).unwrap());
+        let parts = [engine.explain(Explanation::Plan), engine.explain_workers(std::num::NonZeroUsize::MIN)];
+        assert_eq!(trial.command(&["explain"]).run().succeeds(), parts.map(Result::unwrap).join("\n"));
     }
 }
 

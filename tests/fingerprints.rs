@@ -15,8 +15,8 @@ fn assert_pinned(trial: &Trial, fingerprint: &str) -> Trained {
 fn the_conformance_cases_keep_their_bits() {
     let pins = [
         ("adam-per-row", "c9e7c07170852ebd33cbdff81816a18228c6643254bab0c207adf84477c1b9d7"),
-        ("choice-downstream", "f5d7992dd90bdfea96a8d8daeabec9ac7d1e5301c0c041892693177db49e83b8"),
-        ("finish", "d1b7bf29d2dfff3acbf747898822cfc6e46b4fa2814529027c2859f31aa73260"),
+        ("choice-downstream", "7000282048325ec08e39d133a6bb4a29f010202839e96cce8b37bdda3f30bb96"),
+        ("finish", "bb736a2d8d346f5cb3519d7145b292ab7dc3b8aee5461494ee22d8d7faf89e9c"),
         ("gce-one-step", "fb9ff936fef3788b1f018ac609bfb13b3dd045b0fcdc4f1ee4bc79e78b6f281d"),
         ("guarded-branches", "05c00c8f894a7ab864c09e01cff53f3536bda545e35ce82176b89e905c0ab2ea"),
         ("network-full", "e4fc5647d82149438a37e7dfafcb416dd6453fa6bd4ba98306968c7fd59b6c1c"),
@@ -35,7 +35,7 @@ fn the_conformance_cases_keep_their_bits() {
 fn the_thesis_examples_keep_their_bits() {
     let pins = [
         ("bayesian", "c92e9642f96cb565e97d6f8a40f97a3003eec1f7160f479175f19514f2ba83e0"),
-        ("cumulative", "f24919fc986e574030f1042fe21632047129e550afce358d5051c2cb39c6f974"),
+        ("cumulative", "168bf25a212987338a57ff7ffa0883a9c5e72cc2ae41abc9a201325699634a19"),
         ("exponential", "4cc50809ac45d5cfdbffaf51785f6dd87d67403b0511139a084e93679de04f2b"),
         ("linear", "f56769f96aeea04efc6c7e70752a6e1e9508cc8efca83186bbf382fe92be2695"),
         ("retail", "93bc686ffd19856f77ef21871c66a235e46880ddbbfcb45632835bf7f1dcec1b"),
@@ -49,8 +49,8 @@ fn the_thesis_examples_keep_their_bits() {
 #[test]
 fn the_flights_example_keeps_its_bits_on_several_shards() {
     let trial = Trial::copy_of("configs/flights");
-    let trained = assert_pinned(&trial, "face8115b80182e9b60890b9020a3980c43d943cb887854c067cd1e753971de1");
-    assert_eq!([trained.number("/settings/shards"), trained.number("/metrics/wape")], [2.0, 0.04917191685251895]);
+    let trained = assert_pinned(&trial, "187a6c8afb3c1ee77056e1d01330509cd463ea07dad8748f013d88f11620e8f8");
+    assert_eq!([trained.number("/settings/shards"), trained.number("/metrics/wape")], [2.0, 0.04917191688693852]);
 }
 
 #[test]
@@ -58,5 +58,5 @@ fn the_retail_example_keeps_its_bits_and_those_of_its_backtest() {
     let trial = Trial::copy_of("configs/retail");
     let trained = assert_pinned(&trial, "fee10cb23069b8d7edd06497d4dd30ffaed104bf5657a6661b04d58920eea219");
     assert_eq!(trained.manifest["metrics"]["folds"].as_array().unwrap().len(), 3);
-    assert_eq!(trained.number("/metrics/wape"), 0.4018361640450511);
+    assert_eq!(trained.number("/metrics/wape"), 0.40183616395758737);
 }

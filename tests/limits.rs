@@ -51,6 +51,31 @@ fn a_cross_past_a_limit_is_refused() {
     capped(&job(20_000)).fails(2, &["`Pairs.w` would have 400000000 rows"]);
 }
 
+#[test]
+fn observations_that_fit_neither_memory_nor_disk_are_refused() {
+    let side =
+        |name: &str| format!("{name} = {{ sql = 'select value as {name} from range(3000000)', key = ['{name}'] }}");
+    let tables = format!("{}\n{}\nPairs = {{ cross = ['a', 'b'] }}", side("a"), side("b"));
+    capped(&Trial::new(&tables, "observe Pairs; param a.w = 0; minimize (a.w - b.b)^2")).fails(2, &["Pairs"]);
+}
+
+#[test]
+fn what_cannot_go_to_disk_is_refused_beyond_the_memory() {
+    let tables = "Keys = { sql = 'select value as id from range(2000000)', key = ['id'] }";
+    let trial = Trial::new(tables, "observe Keys; param Keys.w = 0; minimize (Keys.w - 1)^2");
+    let run = trial.command(&["--memory", "300MiB"]).run();
+    run.fails(2, &["2000000 parameter rows would take", "--memory is 300.0 MiB", "set `train.finish = 0`"]);
+}
+
+/// A tile is padded to its longest order, and a batch of 1,024 such tiles' lanes would take over the cap.
+#[test]
+fn one_very_long_order_pads_few_others() {
+    let tables = "Lines = { sql = 'select value as line, greatest(value - 400000, 0) as ord, value % 7 as x from range(440000)', key = ['line'] }
+        Orders = { by = 'Lines', key = ['ord'] }";
+    let model = "observe Orders; param a = 0; minimize sum((a - Lines.x)^2) / count(Lines.x)";
+    capped(&Trial::new(tables, model).train_with("epochs=1").train_with("batch=1024")).says(&["published"]);
+}
+
 /// The source is out of order, lacks pairs, has nulls, and needs wider numbers late.
 #[test]
 fn a_cross_that_outgrows_memory_gives_the_same_bits_and_errors_from_disk() {

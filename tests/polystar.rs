@@ -198,7 +198,7 @@ fn a_penalty_counts_once_for_each_row_that_is_loaded() {
                  penalize Season.p
                  penalize Customer.p^2 * Customer.age
                  penalize p^2";
-    let total = 3.0 * Trial::shop(model).train_with(ONE_STEP).holds().number("/loss/0");
+    let total = 3.0 * Trial::shop(model).train_with(ONE_STEP).train_with("precision=f64").holds().number("/loss/0");
     assert!((total - (30.0 + 16.0 + 4.0 + 80.0 + 1.0)).abs() < 1e-9);
     // Item c, the only one of store s2, is not trained on.
     steps(

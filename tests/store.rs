@@ -36,7 +36,7 @@ async fn check_life_of_a_store(location: &str) {
     assert!(matches!(reader.lock().await, Err(Error::Locked(_))));
 
     let (draft, table, name) = (store.draft().await.unwrap(), large_table(), "../../Größe 100%");
-    let mut writer = draft.table(Kind::Outputs, name, table.schema()).await.unwrap();
+    let mut writer = draft.table(Kind::Outputs, name).await.unwrap();
     writer.write(&table).await.unwrap();
     writer.finish().await.unwrap();
     draft.file("report.html", "<p>").await.unwrap();
@@ -61,11 +61,12 @@ async fn check_life_of_a_store(location: &str) {
 
     // A run that crashes leaves its checkpoint, and nothing of its draft.
     for state in ["one", "two", "three"] {
-        store.save_checkpoint(state.as_bytes()).await.unwrap();
+        store.save_checkpoint(vec![state.into()]).await.unwrap();
     }
     let crashed = store.draft().await.unwrap();
     let id = crashed.id().to_owned();
-    let writer = crashed.table(Kind::State, "t", scalars.schema()).await.unwrap();
+    let mut writer = crashed.table(Kind::State, "t").await.unwrap();
+    writer.write(&scalars).await.unwrap();
     writer.finish().await.unwrap();
     std::mem::forget(crashed);
     drop(store);
@@ -114,7 +115,7 @@ async fn a_damaged_checkpoint_falls_back_to_the_one_before() {
     let (folder, store) = local_store().await;
     let store = store.lock().await.unwrap();
     for state in ["one", "two", "three"] {
-        store.save_checkpoint(state.as_bytes()).await.unwrap();
+        store.save_checkpoint(vec![state.into()]).await.unwrap();
     }
     let checkpoints = folder.path().join("checkpoints");
     assert_eq!(fs::read_dir(&checkpoints).unwrap().count(), 2);
@@ -129,7 +130,7 @@ async fn a_run_with_an_unfinished_table_is_not_kept() {
     let (_folder, store) = local_store().await;
     let store = store.lock().await.unwrap();
     let draft = store.draft().await.unwrap();
-    drop(draft.table(Kind::Outputs, "t", Arc::new(arrow::datatypes::Schema::empty())).await.unwrap());
+    drop(draft.table(Kind::Outputs, "t").await.unwrap());
     assert!(draft.commit(&json!({"format": 1})).await.is_err());
     assert!(store.runs().await.unwrap().is_empty());
 }

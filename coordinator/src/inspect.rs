@@ -1,5 +1,7 @@
 //! `check` and `explain`, which plan a fit and do not train it.
 
+use std::num::NonZeroUsize;
+
 use adsl_cluster::process::ResourceFlags;
 use adsl_engine::{Checked, Explanation, Result};
 
@@ -32,6 +34,9 @@ pub struct Explain {
     /// Print the gradient as one SQL query, which `query` runs
     #[arg(long)]
     sql: bool,
+    /// In the plan, show what each of this many workers would read, hold and exchange
+    #[arg(long, value_name = "N", default_value = "1", conflicts_with_all = ["adsl", "gradient", "sql"])]
+    workers: NonZeroUsize,
 }
 
 impl Check {
@@ -55,6 +60,10 @@ impl Explain {
             (!(self.adsl || self.gradient || self.sql), Explanation::Plan),
         ];
         let chosen = choices.into_iter().filter(|(is_chosen, _)| *is_chosen);
-        print(chosen.map(|(_, what)| engine.explain(what)).collect::<Result<Vec<_>>>()?.join("\n"))
+        let explain = |(_, what)| match what {
+            Explanation::Plan => Ok(engine.explain(what)? + "\n" + &engine.explain_workers(self.workers)?),
+            _ => engine.explain(what),
+        };
+        print(chosen.map(explain).collect::<Result<Vec<_>>>()?.join("\n"))
     }
 }

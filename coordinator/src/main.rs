@@ -13,7 +13,7 @@ mod train;
 
 use std::process::ExitCode;
 
-use adsl_cluster::process::LogFlags;
+use adsl_cluster::process::{LogFlags, stop_in_background};
 use adsl_planner::error::{Context, Result};
 use adsl_planner::job::Job;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -91,7 +91,7 @@ fn main() -> ExitCode {
             Some(command) => runtime.block_on(command.run()),
             None => runtime.block_on(cli.train.run()),
         };
-        runtime.shutdown_background();
+        stop_in_background(runtime);
         outcome
     });
     cli.logs.exit(outcome)

@@ -2,6 +2,7 @@
 
 use std::io::{Write, stdout};
 
+use adsl_cluster::process::stop_in_background;
 use adsl_planner::error::{Context, Result};
 use adsl_query::print::{Format, Printer};
 use adsl_query::sql::{Failure, QueryPlanner, Snapshots, Statement, query_runtime};
@@ -27,7 +28,7 @@ impl Query {
     pub async fn run(self) -> Result<()> {
         let runtime = query_runtime()?;
         let answered = runtime.spawn(self.answer()).await;
-        runtime.shutdown_background();
+        stop_in_background(runtime);
         answered.or_fault("the query failed")?
     }
 

@@ -88,7 +88,8 @@ impl Train {
             return Ok(Box::new(self.resources.executor()?));
         };
         let patience = Duration::from_secs((*worker_timeout).into());
-        let options = Options { server: server.clone(), token: Token::from_env()?, patience };
+        let options =
+            Options { server: server.clone(), token: Token::from_env()?, patience, memory: self.resources.memory() };
         Ok(Box::new(Cluster::start(listen, workers.get(), options).await?))
     }
 }

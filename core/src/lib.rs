@@ -20,6 +20,8 @@ pub mod model;
 #[doc(hidden)]
 pub mod numbers;
 #[doc(hidden)]
+pub mod raw;
+#[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]
 pub mod star;

@@ -3,7 +3,8 @@
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::Real;
+use crate::kernel::{Real, Simd};
+use crate::settings::Precision;
 
 /// In order of width: each kind of integer holds all those before it, and `U64` and the floats hold zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -17,15 +18,15 @@ pub enum NumberType {
     F64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Numbers {
-    U8(Vec<u8>),
-    U16(Vec<u16>),
-    I32(Vec<i32>),
-    I64(Vec<i64>),
-    U64(Vec<u64>),
-    F32(Vec<f32>),
-    F64(Vec<f64>),
+    U8(#[serde(with = "crate::raw")] Vec<u8>),
+    U16(#[serde(with = "crate::raw")] Vec<u16>),
+    I32(#[serde(with = "crate::raw")] Vec<i32>),
+    I64(#[serde(with = "crate::raw")] Vec<i64>),
+    U64(#[serde(with = "crate::raw")] Vec<u64>),
+    F32(#[serde(with = "crate::raw")] Vec<f32>),
+    F64(#[serde(with = "crate::raw")] Vec<f64>),
 }
 
 /// Evaluates an expression with a name for the Rust type that a [`NumberType`] stands for.
@@ -163,6 +164,46 @@ impl Numbers {
         })
     }
 
+    /// In the narrowest type that holds them, but no more exactly than `precision`.
+    pub fn of_floats(floats: &[f64], precision: Precision) -> Self {
+        let widest = if precision == Precision::F32 { NumberType::F32 } else { NumberType::F64 };
+        Simd::chosen().run(
+            #[inline(always)]
+            || {
+                with_type!(NumberType::of_floats(floats).min(widest), |N| {
+                    let mut numbers = vec![N::default(); floats.len()];
+                    for (number, &float) in numbers.iter_mut().zip(floats) {
+                        *number = N::of_float(float);
+                    }
+                    N::wrap(numbers)
+                })
+            },
+        )
+    }
+
+    /// End to end, in the type of the widest part.
+    pub fn concat(parts: &[&Self]) -> Self {
+        let parts = parts.iter().copied();
+        let kind = parts.clone().map(Self::kind).max().unwrap_or(NumberType::U8);
+        with_type!(kind, |N| {
+            let mut all: Vec<N> = Vec::with_capacity(parts.clone().map(Self::count).sum());
+            for part in parts {
+                let widened = (part.kind() != kind).then(|| part.widened(kind));
+                all.extend_from_slice(bytemuck::cast_slice(widened.as_ref().unwrap_or(part).bytes()));
+            }
+            N::wrap(all)
+        })
+    }
+
+    pub fn select(&self, places: &[u32]) -> Self {
+        with_numbers!(self, |vector| Number::wrap(places.iter().map(|&place| vector[place as usize]).collect()))
+    }
+
+    /// Numbers that are rows of a table.
+    pub fn to_rows(&self) -> Vec<u32> {
+        with_numbers!(self, |vector| vector.iter().map(|row| row.integer() as u32).collect())
+    }
+
     pub fn kind(&self) -> NumberType {
         fn kind<N: Number>(_: &[N]) -> NumberType {
             N::TYPE
@@ -182,14 +223,17 @@ impl Numbers {
         with_numbers!(self, |vector| bytemuck::cast_slice_mut(vector))
     }
 
-    /// These integers in a wider type.
+    /// These numbers in a type that holds them all.
     pub fn widened(&self, wider: NumberType) -> Self {
         // Fresh zeros cost nothing until they are written.
         if self.bytes().iter().fold(0, |bits, byte| bits | byte) == 0 {
             return wider.zeros(self.count());
         }
-        with_numbers!(self, |integers| with_type!(wider, |N| {
-            N::wrap(integers.iter().map(|integer| N::of_integer(integer.integer())).collect())
+        with_numbers!(self, |numbers| with_type!(wider, |N| {
+            let is_float = N::TYPE >= NumberType::F32;
+            let widen =
+                |n: &_| if is_float { N::of_float(Number::float(*n)) } else { N::of_integer(Number::integer(*n)) };
+            N::wrap(numbers.iter().map(widen).collect())
         }))
     }
 }

@@ -1,13 +1,13 @@
 //! Sends a job's requests to executors. The [`Transport`] is all that differs between one machine and a cluster.
 
-use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
-use adsl_core::train::{State, Task};
 use adsl_planner::error::{Error, Result};
 use adsl_planner::job::Job;
-use arrow::array::RecordBatch;
+use adsl_planner::memory::MemoryBudget;
 use async_trait::async_trait;
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -15,45 +15,52 @@ use tracing::warn;
 
 use crate::evaluate::DataSummary;
 use crate::executor::Executor;
-use crate::protocol::{
-    Assignment, Digest, Operation, ParameterServer, ParameterSource, Reply, Request, decode_answer, different_data,
-};
+use crate::protocol::{Assignment, Digest, Operation, Part, Reply, Request, Usage, in_order};
 
-/// Takes a request to executors, and brings back their replies.
+/// Takes a request to a team of executors, and brings back their replies.
 #[async_trait]
 pub trait Transport: Send + Sync {
-    /// Runs `request` once for each of `numbers`. The replies come in that order.
-    async fn run(
-        &self,
-        request: Request,
-        numbers: Range<u32>,
-        parameters: Arc<dyn ParameterSource>,
-    ) -> Result<Vec<Reply>>;
+    /// The replies come by rank. If a member is lost, a new team gets the request.
+    async fn run(&self, request: Request, attachments: Arc<Vec<Bytes>>) -> Result<Vec<Reply>>;
 
-    /// The threads of all workers: a request with as many numbers reaches each. `None` if there are no workers.
-    fn worker_threads(&self) -> Option<u32>;
+    /// Of the whole team.
+    fn threads(&self) -> usize;
+
+    /// Whether the team can lose members, and with them all that it holds.
+    fn is_cluster(&self) -> bool {
+        false
+    }
+
+    /// What the process that leads may use, if it is not an executor's.
+    fn budget(&self) -> Option<&MemoryBudget> {
+        None
+    }
+
+    /// Whether executors are waiting that the team does not have.
+    fn has_newcomers(&self) -> bool {
+        false
+    }
+
+    /// Has a new team take the next request.
+    fn regroup(&self) {}
 }
 
 /// This process's own threads.
 #[async_trait]
 impl Transport for Executor {
-    async fn run(
-        &self,
-        request: Request,
-        numbers: Range<u32>,
-        parameters: Arc<dyn ParameterSource>,
-    ) -> Result<Vec<Reply>> {
-        self.execute(request, numbers.collect(), parameters).await
+    async fn run(&self, request: Request, attachments: Arc<Vec<Bytes>>) -> Result<Vec<Reply>> {
+        let reply = self.execute(request, self.alone(), attachments).await?;
+        Ok(vec![Reply { worker: "embedded".to_owned(), ..reply }])
     }
 
-    fn worker_threads(&self) -> Option<u32> {
-        None
+    fn threads(&self) -> usize {
+        Executor::threads(self)
     }
 }
 
 pub struct Dispatcher {
-    transport: Box<dyn Transport>,
-    cancellation: CancellationToken,
+    pub(crate) transport: Box<dyn Transport>,
+    pub(crate) cancellation: CancellationToken,
     pub(crate) assignment: Arc<Assignment>,
     digest: OnceCell<Digest>,
     data_summary: OnceCell<DataSummary>,
@@ -74,32 +81,45 @@ impl Dispatcher {
         &self.assignment.model
     }
 
-    /// Runs an operation once for each of `numbers`, with `state` there to be fetched. The replies come in order.
-    ///
-    /// Cancellation ends it at once: `state` has not changed, so a checkpoint can take up from here.
+    /// The parts of all replies, in order. Cancellation ends it at once.
     pub(crate) async fn run(
         &self,
         origin: Option<f64>,
         operation: Operation,
-        numbers: Range<u32>,
-        state: &Arc<State>,
-    ) -> Result<Vec<Vec<RecordBatch>>> {
-        let checked = async {
-            let digest = if self.transport.worker_threads().is_some() { Some(self.digest().await?) } else { None };
-            self.send(origin, digest, operation, numbers, state).await
-        };
-        Ok(self.until_cancelled(checked).await?.into_iter().map(|reply| reply.batches).collect())
+        attachments: &Arc<Vec<Bytes>>,
+    ) -> Result<Vec<(usize, Part)>> {
+        self.run_patiently(origin, operation, attachments, Duration::ZERO).await
     }
 
-    /// As [`Self::run`], for an operation that has small answers.
+    /// As [`Self::run`], but the executors have some time to finish after a cancellation.
+    pub(crate) async fn run_patiently(
+        &self,
+        origin: Option<f64>,
+        operation: Operation,
+        attachments: &Arc<Vec<Bytes>>,
+        patience: Duration,
+    ) -> Result<Vec<(usize, Part)>> {
+        let given_up = async {
+            self.cancellation.cancelled().await;
+            if !patience.is_zero() {
+                tokio::time::sleep(patience).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = given_up => Err(Error::cancelled()),
+            replies = self.send(origin, operation, attachments) => replies.map(in_order),
+        }
+    }
+
+    /// As [`Self::run`], for an operation that has one small answer.
     pub(crate) async fn ask<T: DeserializeOwned>(
         &self,
         origin: Option<f64>,
         operation: Operation,
-        numbers: Range<u32>,
-        state: &Arc<State>,
-    ) -> Result<Vec<T>> {
-        self.run(origin, operation, numbers, state).await?.iter().map(|reply| decode_answer(reply)).collect()
+        attachments: &Arc<Vec<Bytes>>,
+    ) -> Result<T> {
+        self.run(origin, operation, attachments).await?.remove(0).1.into_answer()
     }
 
     pub(crate) async fn until_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -110,40 +130,45 @@ impl Dispatcher {
     /// needed anyway.
     pub(crate) async fn data_summary(&self, origin: Option<f64>) -> Result<&DataSummary> {
         let ask = || async {
-            let summary: DataSummary =
-                self.ask(origin, Operation::SummarizeData, 0..1, &Arc::default()).await?.remove(0);
+            let summary: DataSummary = self.ask(origin, Operation::SummarizeData, &Arc::default()).await?;
             summary.warnings.iter().for_each(|warning| warn!("{warning}"));
             Ok(summary)
         };
         self.data_summary.get_or_try_init(ask).await
     }
 
-    /// A hash of the data, on which all workers agree. A cancelled fit can still have it, for its checkpoint.
+    /// A hash of the data. A cancelled fit can still have it, for its checkpoint.
     pub(crate) async fn digest(&self) -> Result<Digest> {
         let ask = || async {
-            let replies = self.send(None, None, Operation::Digest, self.every_executor(), &Arc::default()).await?;
-            let digests = replies.iter().map(|reply| decode_answer(&reply.batches)).collect::<Result<Vec<Digest>>>()?;
-            if digests.iter().all(|digest| *digest == digests[0]) { Ok(digests[0]) } else { Err(different_data()) }
+            let request = Request {
+                assignment: self.assignment.clone(),
+                origin: None,
+                digest: None,
+                operation: Operation::Digest,
+            };
+            in_order(self.transport.run(request, Arc::default()).await?).remove(0).1.into_answer()
         };
         self.digest.get_or_try_init(ask).await.copied()
     }
 
-    /// Numbers of which every executor gets some, so that all do at once what each must do once.
-    pub(crate) fn every_executor(&self) -> Range<u32> {
-        0..self.transport.worker_threads().unwrap_or(1)
+    /// What each member of the team has done so far.
+    pub async fn usage(&self) -> Result<Vec<Usage>> {
+        let replies = self.until_cancelled(self.send(None, Operation::Usage, &Arc::default())).await?;
+        replies
+            .into_iter()
+            .map(|mut reply| Ok(Usage { name: reply.worker, ..reply.parts.remove(0).1.into_answer()? }))
+            .collect()
     }
 
     async fn send(
         &self,
         origin: Option<f64>,
-        digest: Option<Digest>,
         operation: Operation,
-        numbers: Range<u32>,
-        state: &Arc<State>,
+        attachments: &Arc<Vec<Bytes>>,
     ) -> Result<Vec<Reply>> {
-        let with_optimizer = matches!(operation, Operation::Train(Task::Round(_)));
-        let parameters = Arc::new(ParameterServer { state: state.clone(), with_optimizer });
-        let request = Request { assignment: self.assignment.clone(), origin, digest, operation };
-        self.transport.run(request, numbers, parameters).await
+        let digest = if self.transport.is_cluster() { Some(self.digest().await?) } else { None };
+        self.transport
+            .run(Request { assignment: self.assignment.clone(), origin, digest, operation }, attachments.clone())
+            .await
     }
 }

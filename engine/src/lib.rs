@@ -42,11 +42,15 @@ pub mod executor;
 mod explain;
 #[doc(hidden)]
 pub mod fit;
+mod in_process;
 #[doc(hidden)]
 pub mod parameters;
+#[doc(hidden)]
+pub mod parquet_file;
 mod predict;
 #[doc(hidden)]
 pub mod protocol;
+mod training;
 
 #[doc(inline)]
 pub use adsl_planner::error::{Error, Result};

@@ -6,12 +6,12 @@
 #[path = "../../runs/src/store/seal.rs"]
 mod seal;
 
-use adsl_core::train::{Finish, State};
+use adsl_core::train::{Descent, Finish};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(state) = seal::unseal(bytes) {
-        assert_eq!(seal::seal(state), bytes);
+        assert_eq!([&seal::seal(&[state]), state].concat(), bytes);
     }
-    let file = seal::seal(bytes);
-    let _ = postcard::from_bytes::<(State, Option<Finish>)>(seal::unseal(&file).unwrap());
+    let file = [&seal::seal(&[bytes]), bytes].concat();
+    let _ = postcard::from_bytes::<(Descent, Option<Finish>)>(seal::unseal(&file).unwrap());
 });

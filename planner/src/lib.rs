@@ -5,6 +5,8 @@
 #[doc(hidden)]
 pub mod bound;
 #[doc(hidden)]
+pub mod codec;
+#[doc(hidden)]
 pub mod dataset;
 pub mod derivative;
 #[doc(hidden)]
@@ -12,11 +14,22 @@ pub mod error;
 #[doc(hidden)]
 pub mod job;
 #[doc(hidden)]
+pub mod kept;
+#[doc(hidden)]
+pub mod keys;
+mod load;
+#[doc(hidden)]
 pub mod location;
 #[doc(hidden)]
 pub mod memory;
 #[doc(hidden)]
+pub mod offenders;
+#[doc(hidden)]
+pub mod peers;
+#[doc(hidden)]
 pub mod planning;
+#[doc(hidden)]
+pub mod shuffle;
 #[doc(hidden)]
 pub mod source;
 #[doc(hidden)]
@@ -27,3 +40,5 @@ pub mod staging;
 pub mod star_scan;
 #[doc(hidden)]
 pub mod tables;
+#[doc(hidden)]
+pub mod total;

@@ -50,6 +50,11 @@ impl SpillFile {
     }
 }
 
+/// The bytes that spill files could still take, if that is known.
+pub(crate) fn free_space() -> Option<u64> {
+    rustix::fs::statvfs(std::env::temp_dir()).ok().map(|disk| disk.f_bavail * disk.f_frsize)
+}
+
 #[cfg(test)]
 mod tests {
     use rayon::prelude::*;

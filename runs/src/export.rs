@@ -3,11 +3,9 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use adsl_engine::Outputs;
+use adsl_engine::{Outputs, parquet_file};
 use adsl_planner::error::{Context, Result};
 use parquet::arrow::ArrowWriter;
-
-use crate::store::parquet_properties;
 
 /// Writes each table as `TABLE.parquet`, and returns the files' paths.
 ///
@@ -25,7 +23,7 @@ fn write_table(outputs: &Outputs, table: &str, path: &Path) -> Result<()> {
     let cannot_write = format!("cannot write {}", path.display());
     let mut batches = outputs.batches(table)?;
     let first = batches.next().expect("a table has at least one batch")?;
-    let (file, properties) = (File::create(path).or_fault(&cannot_write)?, parquet_properties(&first.schema()));
+    let (file, properties) = (File::create(path).or_fault(&cannot_write)?, parquet_file::properties(&first.schema()));
     let mut writer = ArrowWriter::try_new(file, first.schema(), Some(properties)).or_fault(&cannot_write)?;
     for batch in std::iter::once(Ok(first)).chain(batches) {
         writer.write(&batch?).or_fault(&cannot_write)?;

@@ -6,6 +6,7 @@ use adsl_core::train::Plan;
 use adsl_engine::evaluate::{Feed, Metrics, Time};
 use adsl_engine::fit::{Seconds, WarmStart};
 use adsl_engine::parameters::KeyChanges;
+use adsl_engine::protocol::Usage;
 use adsl_planner::error::{Error, Result};
 use adsl_planner::staging::ShardSize;
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,8 @@ pub struct Manifest {
     pub resumed_from_round: Option<u64>,
     pub settings: Plan,
     pub shards: Vec<ShardSize>,
+    /// Those that saw the run to its end.
+    pub workers: Vec<Usage>,
     pub seconds: Seconds,
 }
 

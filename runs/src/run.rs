@@ -5,16 +5,18 @@ use std::time::Instant;
 
 use adsl_engine::dispatch::Dispatcher;
 use adsl_engine::fit::{Checkpoints, Fitted, Fitting, Seconds, Start, Trainer, timed};
+use adsl_engine::protocol::Usage;
 use adsl_engine::{Parameters, Progress};
 use adsl_planner::error::Result;
 use adsl_planner::job::Job;
+use bytes::Bytes;
 use serde_json::Value;
 use tracing::info;
 
 use crate::gates::Candidate;
 use crate::manifest::{Manifest, model_hash};
 use crate::report::{self, Report};
-use crate::store::{Draft, FORMAT, Kind, LockedStore, Store};
+use crate::store::{Draft, FORMAT, Kind, LockedStore, Store, TableWriter};
 
 pub struct Run<'a> {
     pub dispatcher: &'a Arc<Dispatcher>,
@@ -50,7 +52,8 @@ impl Run<'_> {
         write_parameters(&draft, fitted.parameters()?).await?;
         timed(&mut seconds.predict, write_outputs(&draft, &fitted.fit)).await?;
         let data = timed(&mut seconds.predict, fitted.fit.report_data(fitted.backtest.notable_series())).await?;
-        let manifest = self.manifest(draft.id(), &fitted, trainer, latest, &latest_manifest)?;
+        let manifest =
+            self.manifest(draft.id(), &fitted, trainer, latest, &latest_manifest, self.dispatcher.usage().await?)?;
         let report =
             Report { manifest: &manifest, model_text: self.dispatcher.model_text(), fitted: &fitted, data: &data };
         draft.file(report::FILE, report.render()).await?;
@@ -74,11 +77,11 @@ impl Run<'_> {
         trainer: &Trainer,
         latest: Option<String>,
         latest_manifest: &Value,
+        workers: Vec<Usage>,
     ) -> Result<Manifest> {
         let (job, Fitted { data_summary, fit, .. }, metrics) =
             (self.dispatcher.job(), fitted, fitted.backtest.metrics());
         let candidate = Candidate::new(data_summary, metrics.as_ref().map(|metrics| &metrics.all));
-        let finish = fit.descent.finish.as_ref();
         Ok(Manifest {
             format: FORMAT,
             run: run.to_owned(),
@@ -90,8 +93,8 @@ impl Run<'_> {
             warnings: data_summary.warnings.clone(),
             feed: candidate.record,
             observations: fit.summary.observations,
-            objective: finish.map(|finish| finish.objective),
-            converged: finish.map(|finish| finish.has_converged()),
+            objective: fit.descent.objective(),
+            converged: fit.descent.converged(),
             passes: fit.descent.passes(),
             loss: fit.descent.losses.clone(),
             objectives: fit.descent.objectives.clone(),
@@ -102,6 +105,7 @@ impl Run<'_> {
             resumed_from_round: trainer.checkpoints.as_ref().and_then(Checkpoints::resumed_from_round),
             settings: fit.summary.plan,
             shards: fit.shards.clone(),
+            workers,
             seconds: Seconds { total: self.started.elapsed().as_secs_f64(), ..trainer.seconds },
         })
     }
@@ -121,28 +125,29 @@ async fn fit(trainer: &mut Trainer<'_>, job: &Job, store: &Store, latest: Option
 async fn write_parameters(draft: &Draft<'_>, parameters: Parameters) -> Result<()> {
     let values = parameters.tables().map(|table| (Kind::Parameters, table));
     for (kind, (name, rows)) in values.chain(parameters.state_tables().map(|table| (Kind::State, table))) {
-        let mut writer = draft.table(kind, name, rows.schema()).await?;
+        let mut writer = draft.table(kind, name).await?;
         writer.write(rows).await?;
         writer.finish().await?;
     }
     Ok(())
 }
 
+/// The executors compute the next pieces while the last are written.
 async fn write_outputs(draft: &Draft<'_>, fit: &Fitting) -> Result<()> {
     for table in &fit.summary.output_tables {
-        let mut writer = None;
-        for pieces in table.piece_ranges() {
-            for batch in fit.outputs(table, pieces).await? {
-                let writer = match &mut writer {
-                    Some(writer) => writer,
-                    None => writer.insert(draft.table(Kind::Outputs, &table.name, batch.schema()).await?),
-                };
-                writer.write(&batch).await?;
-            }
+        let (mut writer, mut files) = (draft.table(Kind::Outputs, &table.name).await?, Vec::new());
+        for pieces in fit.piece_ranges(table) {
+            (files, ()) = futures::try_join!(fit.output_files(table, pieces), append(&mut writer, files))?;
         }
-        if let Some(writer) = writer {
-            writer.finish().await?;
-        }
+        append(&mut writer, files).await?;
+        writer.finish().await?;
+    }
+    Ok(())
+}
+
+async fn append(writer: &mut TableWriter, files: Vec<Bytes>) -> Result<()> {
+    for file in files {
+        writer.append(file).await?;
     }
     Ok(())
 }

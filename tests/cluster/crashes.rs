@@ -26,7 +26,10 @@ struct Supervised {
 
 impl Supervised {
     fn start() -> Self {
-        let site = Site::new();
+        Self::at(Site::new())
+    }
+
+    fn at(site: Site) -> Self {
         Self { workers: site.workers(2), coordinator: site.coordinator(2).start(), site }
     }
 
@@ -120,14 +123,41 @@ fn a_worker_that_joins_late_takes_its_share() {
     site.assert_same_bits();
 }
 
+/// Without checkpoints the coordinator has the owned rows only as they began, so each loss sends the fit far back.
+#[test]
+fn owned_rows_survive_kills_in_the_shuffles_a_round_the_finish_and_the_outputs() {
+    let phases = ["routing the facts", "routing the observations", "round 2", "pass of the finish", "outputs"];
+    for (phase, checkpoint_seconds) in phases.map(|phase| (phase, 3600)).into_iter().chain([("round 2", 0)]) {
+        let site = Site::warehouse();
+        site.edit("job.toml", "checkpoint_seconds = 0", &format!("checkpoint_seconds = {checkpoint_seconds}"));
+        let (_steady, victim) = (site.worker().start(), site.worker().env("ADSL_LOG", "adsl=debug").start());
+        let run = site.coordinator(2).start();
+        victim.wait_for(phase);
+        drop(victim);
+        // The last phase is short, and may be over before the kill.
+        run.end().says(if phase == "outputs" { &["published"] } else { &["is lost", "published"] });
+        site.assert_same_bits();
+    }
+}
+
+#[test]
+fn owned_rows_and_their_part_of_the_finish_survive_a_kill_in_a_checkpoint() {
+    let mut cluster = Supervised::at(Site::warehouse());
+    cluster.kill_while_writing(Victim::Worker, |path| path.is_file());
+    let has_finish = |file: &PathBuf| file.file_stem().is_some_and(|number| number >= std::ffi::OsStr::new("00000006"));
+    cluster.coordinator.wait_until(|| cluster.site.files("checkpoints").iter().any(has_finish));
+    cluster.kill(Victim::Coordinator);
+    assert!(cluster.finish().manifest()["resumed_from_round"].as_u64().unwrap() >= 7);
+}
+
 /// `KILLS=100 SEED=7` makes it longer, or different.
 #[test]
 fn random_kills_change_nothing() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let mut random = Xoshiro256PlusPlus::seed_from_u64(setting("SEED", 0));
-    let (mut cluster, mut kills, mut runs) = (Supervised::start(), 0, 1);
+    let (mut cluster, mut kills, mut runs) = (Supervised::at(Site::warehouse()), 0, 1);
     while kills < setting("KILLS", 6) {
-        std::thread::sleep(Duration::from_millis(random.random_range(0..1000)));
+        std::thread::sleep(Duration::from_millis(random.random_range(0..3000)));
         if let Some(status) = cluster.coordinator.child.try_wait().unwrap() {
             let ended = std::mem::replace(&mut cluster.coordinator, cluster.site.coordinator(2).start());
             assert!(status.success(), "{}", ended.end().stderr);

@@ -3,7 +3,9 @@
 mod bad_input;
 mod checkpoints;
 mod crashes;
+mod division;
 mod namespaces;
 mod same_bits;
 mod site;
 mod slow_link;
+mod warehouse;

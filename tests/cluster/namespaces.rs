@@ -94,6 +94,6 @@ fn a_full_disk_is_named_and_harms_no_published_run() {
     machine.enter(&site.embedded()).run().fails(1, &["checkpoint", "No space left"]);
     machine.enter(site.embedded().args(["--set", "train.checkpoint_seconds=3600"])).run().fails(1, &["No space left"]);
     let _worker = machine.enter(site.worker().args(["--memory", "1KiB"]).env("TMPDIR", site.folder())).start();
-    machine.enter(&site.coordinator(1)).run().fails(1, &["cannot keep shard", "No space left"]);
+    machine.enter(&site.coordinator(1)).run().fails(1, &["cannot keep the rows", "No space left"]);
     assert_eq!(published(&store), before);
 }

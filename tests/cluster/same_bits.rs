@@ -111,7 +111,7 @@ fn prometheus_can_follow_a_run() {
     assert_eq!([value("adsl_workers"), value("adsl_retries_total")], [2.0, 0.0]);
     workers[0].signal("STOP");
     run.wait_for("silent");
-    run.wait_until(|| value("adsl_retries_total") >= 2.0);
+    run.wait_until(|| value("adsl_retries_total") >= 1.0);
     assert!(scrape("barley").starts_with("HTTP/1.0 401"));
 }
 

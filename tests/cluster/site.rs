@@ -47,29 +47,38 @@ minimize -loglik.poisson(Sales.mean, Sales.units)
 ";
 
 /// The fingerprint of an embedded run that nothing disturbed.
-pub static FINGERPRINT: LazyLock<Value> = LazyLock::new(|| {
-    let site = Site::new();
-    site.embedded().run().succeeds();
-    site.manifest()["fingerprint"].clone()
-});
+pub static FINGERPRINT: LazyLock<Value> = LazyLock::new(|| Site::new().undisturbed());
 
 pub struct Site {
     folder: TempDir,
     pub address: String,
+    fingerprint: &'static LazyLock<Value>,
 }
 
 impl Site {
     pub fn new() -> Self {
-        let site = Self { folder: tempfile::tempdir().unwrap(), address: private_address() };
+        let site = Self::of(JOB, MODEL, &FINGERPRINT);
         let mut sales = "item,week,units\n".to_owned();
         for (item, week) in (0..300).flat_map(|item| (0..8).map(move |week| (item, week))) {
             writeln!(sales, "{item},{week},{}", (item % 7 + 1) * (week % 3 + 1) + (item * week) % 4).unwrap();
         }
-        fs::create_dir(site.path("data")).unwrap();
-        for (name, text) in [("job.toml", JOB), ("model.adsl", MODEL), ("data/sales.csv", &sales)] {
-            fs::write(site.path(name), text).unwrap();
-        }
+        fs::write(site.path("data/sales.csv"), sales).unwrap();
         site
+    }
+
+    /// With an empty folder `data`.
+    pub fn of(job: &str, model: &str, fingerprint: &'static LazyLock<Value>) -> Self {
+        let site = Self { folder: tempfile::tempdir().unwrap(), address: private_address(), fingerprint };
+        fs::create_dir(site.path("data")).unwrap();
+        fs::write(site.path("job.toml"), job).unwrap();
+        fs::write(site.path("model.adsl"), model).unwrap();
+        site
+    }
+
+    /// The fingerprint of an embedded run.
+    pub fn undisturbed(&self) -> Value {
+        self.embedded().run().succeeds();
+        self.manifest()["fingerprint"].clone()
     }
 
     pub fn folder(&self) -> &Path {
@@ -115,7 +124,7 @@ impl Site {
 
     #[track_caller]
     pub fn assert_same_bits(&self) {
-        assert_eq!(self.manifest()["fingerprint"], *FINGERPRINT);
+        assert_eq!(self.manifest()["fingerprint"], **self.fingerprint);
     }
 
     /// The files in a folder of the store, in order.

@@ -48,7 +48,7 @@ pub async fn publish_table<const N: usize>(
 
 async fn write_table(draft: &Draft<'_>, kind: Kind, name: &str, columns: Vec<(&str, ArrayRef)>) {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let mut writer = draft.table(kind, name, batch.schema()).await.unwrap();
+    let mut writer = draft.table(kind, name).await.unwrap();
     writer.write(&batch).await.unwrap();
     writer.finish().await.unwrap();
 }

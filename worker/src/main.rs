@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use adsl_cluster::net::{ClientFlags, Token};
 use adsl_cluster::process::{LogFlags, ResourceFlags, stop_signal};
-use adsl_cluster::worker::Worker;
+use adsl_cluster::worker::{PortFlags, Worker};
 use adsl_planner::error::{Context, Result};
 use clap::Parser;
 use tokio::runtime::Builder;
@@ -30,6 +30,8 @@ struct Cli {
     #[command(flatten)]
     tls: ClientFlags,
     #[command(flatten)]
+    port: PortFlags,
+    #[command(flatten)]
     logs: LogFlags,
 }
 
@@ -46,6 +48,7 @@ impl Cli {
                 name,
                 &self.coordinator,
                 &self.tls,
+                self.port.clone(),
                 Token::from_env()?,
                 executor.threads(),
                 executor.clone(),

@@ -33,9 +33,9 @@ pub fn record_round(time: Duration, rows: usize) {
 }
 
 pub(super) fn record_slowest_shard(replies: &[Reply]) {
-    if let Some((shard, reply)) = (0..).zip(replies).max_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds)) {
-        METRICS.slowest_shard.set(shard);
-        METRICS.slowest_shard_seconds.set(reply.seconds);
+    if let Some((shard, seconds)) = replies.iter().find_map(|reply| reply.slowest) {
+        METRICS.slowest_shard.set(shard.into());
+        METRICS.slowest_shard_seconds.set(seconds);
     }
 }
 
@@ -52,9 +52,15 @@ impl Metrics {
             rows_per_second: register_gauge!("adsl_rows_per_second", "Observations per second in the last round")?,
             slowest_shard: register_int_gauge!("adsl_slowest_shard", "The slowest shard of the last round")?,
             slowest_shard_seconds: register_gauge!("adsl_slowest_shard_seconds", "The time that it took")?,
-            sent_bytes: register_int_counter!("adsl_sent_bytes_total", "Tasks and parameters sent to workers")?,
-            received_bytes: register_int_counter!("adsl_received_bytes_total", "Record batches received from workers")?,
-            retries: register_int_counter!("adsl_retries_total", "Shards run again after a fault or a lost worker")?,
+            sent_bytes: register_int_counter!(
+                "adsl_sent_bytes_total",
+                "Tasks, parameters and relayed messages sent to workers"
+            )?,
+            received_bytes: register_int_counter!(
+                "adsl_received_bytes_total",
+                "Replies and relayed messages received from workers"
+            )?,
+            retries: register_int_counter!("adsl_retries_total", "Requests sent again after a fault or a lost worker")?,
             ignored_replies: register_int_counter!("adsl_ignored_replies_total", "Replies that came twice or late")?,
             workers: register_int_gauge!("adsl_workers", "Workers in the cluster")?,
             workers_lost: register_int_counter!("adsl_workers_lost_total", "Workers that left or fell silent")?,

@@ -1,6 +1,7 @@
 //! Ballista's scheduler, embedded. It has no port: we call it on behalf of the workers.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use adsl_planner::error::{Context, Error, Result};
 use ballista_core::JobId;
@@ -14,16 +15,16 @@ use ballista_core::utils::{default_config_producer, default_session_builder};
 use ballista_scheduler::cluster::{BallistaCluster, ClusterState};
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::metrics::NoopMetricsCollector;
-use ballista_scheduler::scheduler_server::SchedulerServer;
+use ballista_scheduler::scheduler_server::{JobIdGenerator, SchedulerServer};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::sync::mpsc;
 use tonic::{Request, Status};
 
-use super::affinity::ShardAffinity;
+use super::affinity::TeamAffinity;
 use super::workers::Workers;
-use crate::wire::{ShardsExec, codec};
+use crate::wire::{TaskExec, codec};
 
 /// For deadlines that we keep ourselves.
 const NEVER_SECONDS: u64 = u32::MAX as u64;
@@ -40,13 +41,14 @@ impl Scheduler {
     pub(super) async fn start(workers: Arc<Workers>) -> Result<Self> {
         let config = SchedulerConfig {
             scheduling_policy: TaskSchedulingPolicy::PushStaged,
-            task_distribution: TaskDistributionPolicy::Custom(Arc::new(ShardAffinity::default())),
+            task_distribution: TaskDistributionPolicy::Custom(Arc::new(TeamAffinity)),
             executor_timeout_seconds: NEVER_SECONDS,
             no_executors_grace_period_seconds: NEVER_SECONDS,
             finished_job_state_clean_up_interval_seconds: 1,
-            // Tasks leave no files, and workers cannot be dialled.
+            // Tasks leave no files, and Ballista cannot dial the workers.
             finished_job_data_clean_up_interval_seconds: 0,
-            override_create_grpc_client_endpoint: Some(Arc::new(|_| Err("workers open no port".into()))),
+            override_create_grpc_client_endpoint: Some(Arc::new(|_| Err("workers take no calls from Ballista".into()))),
+            job_id_generator: Some(Arc::new(JobNumbers::default())),
             ..Default::default()
         };
         let cluster =
@@ -60,7 +62,7 @@ impl Scheduler {
         Ok(Self { server: Arc::new(server), executors, session: Arc::new(session) })
     }
 
-    pub(super) async fn submit(&self, plan: ShardsExec) -> Result<Submitted<'_>> {
+    pub(super) async fn submit(&self, plan: TaskExec) -> Result<Submitted<'_>> {
         let (subscriber, statuses) = mpsc::channel(16);
         let id = self.server.submit_physical_plan("", self.session.clone(), Arc::new(plan), Some(subscriber)).await;
         Ok(Submitted { scheduler: self, id: id.or_fault("cannot submit a job")?, statuses })
@@ -90,6 +92,17 @@ impl Scheduler {
     pub(super) async fn remove_executor(&self, id: &str, reason: &str) -> Result<(), Status> {
         let notice = ExecutorStoppedParams { executor_id: id.to_owned(), reason: reason.to_owned() };
         self.server.executor_stopped(Request::new(notice)).await.map(drop)
+    }
+}
+
+/// Ballista's own ids need a thread that wakes every millisecond.
+#[derive(Default)]
+struct JobNumbers(AtomicU64);
+
+#[async_trait::async_trait]
+impl JobIdGenerator for JobNumbers {
+    async fn next_id(&self) -> String {
+        self.0.fetch_add(1, Ordering::Relaxed).to_string()
     }
 }
 

@@ -1,43 +1,26 @@
 //! The transport alone, over loopback, with requests that are not models.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use adsl_engine::protocol::{Attachments, Part};
+use adsl_planner::peers::Peers;
 use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::{FlightData, FlightDescriptor};
 use tokio::task::JoinHandle;
 
 use super::*;
 use crate::net::ClientFlags;
-use crate::worker::{Handler, Worker};
-
-pub(super) fn numbers(values: impl IntoIterator<Item = u32>) -> RecordBatch {
-    RecordBatch::try_from_iter([("n", Arc::new(UInt32Array::from_iter_values(values)) as ArrayRef)]).unwrap()
-}
-
-pub(super) struct Echo;
-
-impl ParameterSource for Echo {
-    fn fetch(&self, request: RecordBatch) -> Result<Vec<RecordBatch>> {
-        Ok(vec![request])
-    }
-}
+use crate::wire::Call;
+use crate::worker::{Handler, PortFlags, Worker};
 
 struct Script<F>(Arc<F>);
 
 #[async_trait]
-impl<F: Fn(u32, &dyn ParameterSource) -> Result<Vec<RecordBatch>> + Send + Sync + 'static> Handler for Script<F> {
-    async fn handle(
-        &self,
-        request: &[u8],
-        shards: Vec<u32>,
-        parameters: Arc<dyn ParameterSource>,
-    ) -> Result<Vec<Reply>> {
+impl<F: Fn(&Peers, &dyn Attachments) -> Result<Bytes> + Send + Sync + 'static> Handler for Script<F> {
+    async fn handle(&self, request: &[u8], peers: Arc<Peers>, attachments: Arc<dyn Attachments>) -> Result<Reply> {
         assert_eq!(request, b"task");
         let script = self.0.clone();
-        let run = move || shards.iter().map(|&shard| Reply::timed(|| script(shard, &*parameters))).collect();
+        let run = move || Ok(Reply::of([(0, Part::Bytes(script(&peers, &*attachments)?))]));
         tokio::task::spawn_blocking(run).await.or_fault("the script panicked")?
     }
 
@@ -46,12 +29,14 @@ impl<F: Fn(u32, &dyn ParameterSource) -> Result<Vec<RecordBatch>> + Send + Sync 
     }
 }
 
-fn echo_shard(shard: u32, coordinator: &dyn ParameterSource) -> Result<Vec<RecordBatch>> {
-    coordinator.fetch(numbers([shard]))
+/// Each fetches the attachment of its rank, and replies with all of the team's.
+fn share(peers: &Peers, attachments: &dyn Attachments) -> Result<Bytes> {
+    let own = attachments.fetch(&[peers.rank()])?;
+    Ok(peers.exchange(vec![own; peers.count()])?.concat().concat().into())
 }
 
-fn echoes(shards: Range<u32>) -> Result<Vec<Vec<RecordBatch>>> {
-    Ok(shards.map(|shard| vec![numbers([shard])]).collect())
+fn shared(members: usize) -> Result<Vec<Bytes>> {
+    Ok(vec![Bytes::from(&"abc"[..members]); members])
 }
 
 fn token() -> Token {
@@ -61,111 +46,136 @@ fn token() -> Token {
 impl Cluster {
     async fn on_loopback(patience_ms: u64) -> Self {
         let patience = Duration::from_millis(patience_ms);
-        Self::listen("127.0.0.1:0", Options { server: ServerFlags::default(), token: token(), patience }).await.unwrap()
+        Self::listen("127.0.0.1:0", Options { server: ServerFlags::default(), token: token(), patience, memory: None })
+            .await
+            .unwrap()
+    }
+
+    fn spawn(
+        &self,
+        token: Token,
+        port: PortFlags,
+        script: impl Fn(&Peers, &dyn Attachments) -> Result<Bytes> + Send + Sync + 'static,
+    ) -> JoinHandle<Error> {
+        let (address, flags, handler) =
+            (self.address.to_string(), ClientFlags::default(), Arc::new(Script(Arc::new(script))));
+        let worker = Worker::new("test".into(), &address, &flags, port, token, 1, handler).unwrap();
+        tokio::spawn(async move { worker.serve().await.unwrap_err() })
     }
 
     fn spawn_worker(
         &self,
-        token: Token,
-        script: impl Fn(u32, &dyn ParameterSource) -> Result<Vec<RecordBatch>> + Send + Sync + 'static,
+        script: impl Fn(&Peers, &dyn Attachments) -> Result<Bytes> + Send + Sync + 'static,
     ) -> JoinHandle<Error> {
-        let (address, flags, handler) =
-            (self.address.to_string(), ClientFlags::default(), Arc::new(Script(Arc::new(script))));
-        let worker = Worker::new("test".into(), &address, &flags, token, 1, handler).unwrap();
-        tokio::spawn(async move { worker.serve().await.unwrap_err() })
+        self.spawn(token(), PortFlags::default(), script)
     }
 
-    async fn run_task(&self, shards: Range<u32>) -> Result<Vec<Vec<RecordBatch>>> {
-        let replies = self.submit(Bytes::from_static(b"task"), shards, Arc::new(Echo)).await?;
-        Ok(replies.into_iter().map(|reply| reply.batches).collect())
+    async fn run_task(&self, is_step: bool) -> Result<Vec<Bytes>> {
+        let replies =
+            self.submit(b"task".to_vec(), is_step, Arc::new(["a", "b", "c"].map(Bytes::from).to_vec())).await?;
+        replies.into_iter().map(|mut reply| reply.parts.remove(0).1.into_bytes()).collect()
     }
 }
 
 #[tokio::test]
-async fn each_shard_runs_once_a_job_and_stays_on_its_worker() {
+async fn a_team_exchanges_directly_or_through_the_coordinator_and_stays_together() {
     let cluster = Cluster::on_loopback(10_000).await;
-    let seen = [(); 2].map(|()| Arc::new(Mutex::new(Vec::new())));
-    for seen in seen.clone() {
-        cluster.spawn_worker(token(), move |shard, coordinator| {
-            seen.lock().unwrap().push(shard);
-            echo_shard(shard, coordinator)
-        });
+    for no_listen in [false, false, true] {
+        cluster.spawn(token(), PortFlags { no_listen, ..PortFlags::default() }, share);
     }
-    cluster.wait_for(2).await.unwrap();
-    for _ in 0..20 {
-        assert_eq!(cluster.run_task(0..8).await, echoes(0..8));
+    cluster.wait_for(3).await.unwrap();
+    assert_eq!(cluster.run_task(false).await, shared(3));
+    let team = cluster.team().clone().unwrap();
+    assert_eq!(team.members.iter().flat_map(|member| &member.address).count(), 2);
+    for turn in 0..20 {
+        assert_eq!(cluster.run_task(turn % 2 == 0).await, shared(3));
     }
-    let seen = seen.map(|seen| seen.lock().unwrap().clone());
-    assert_eq!(seen[0].len() + seen[1].len(), 160);
-    assert_eq!(seen.map(|shards| BTreeSet::from_iter(shards).len()), [4, 4]);
+    assert_eq!(cluster.team().as_ref().unwrap().id, team.id);
 }
 
 #[tokio::test]
-async fn batches_keep_their_bounds_whatever_their_size() {
+async fn a_workers_port_takes_only_messages_for_it_that_bear_the_token() {
     let cluster = Cluster::on_loopback(10_000).await;
-    let reply = |shard, large| match shard {
-        0 => vec![],
-        1 => vec![numbers([])],
-        _ => vec![numbers([1]), numbers([]), large, numbers([2])],
+    cluster.spawn_worker(share);
+    cluster.wait_for(1).await.unwrap();
+    cluster.run_task(true).await.unwrap();
+    let member = cluster.workers.ready().remove(0);
+    let call = async |token, call: Call| {
+        let connection = ClientFlags::default().connect(member.address.as_ref().unwrap(), token).unwrap();
+        let answer = FlightServiceClient::new(connection).do_exchange(futures::stream::iter([call.message()])).await;
+        answer.map_or_else(|status| status.code(), |_| tonic::Code::Ok)
     };
-    let large = numbers(0..6_000_000);
-    let expected = (0..3).map(|shard| reply(shard, large.clone())).collect();
-    cluster
-        .spawn_worker(token(), move |shard, coordinator| Ok(reply(shard, coordinator.fetch(large.clone())?.remove(0))));
-    assert!(cluster.run_task(0..3).await == Ok(expected));
+    let send = |to: &str| Call::Send { from: String::new(), to: to.to_owned() };
+    assert_eq!(call(token(), send(&member.id)).await, tonic::Code::Ok);
+    assert_eq!(call(Token::default(), send(&member.id)).await, tonic::Code::Unauthenticated);
+    assert_eq!(call(token(), send("another")).await, tonic::Code::InvalidArgument);
 }
 
 #[tokio::test]
-async fn bad_input_comes_back_unchanged_and_is_not_retried() {
+async fn bad_input_comes_back_unchanged_and_frees_those_who_waited_for_its_worker() {
     static ATTEMPTS: AtomicU32 = AtomicU32::new(0);
     let cluster = Cluster::on_loopback(10_000).await;
-    cluster.spawn_worker(token(), |shard, coordinator| match shard {
-        0 => Err(Error::Invalid(format!("\"price\" is null\nattempt {}", ATTEMPTS.fetch_add(1, Ordering::SeqCst)))),
-        _ => echo_shard(shard, coordinator),
+    cluster.spawn_worker(share);
+    cluster.spawn_worker(|peers, attachments| match ATTEMPTS.fetch_add(1, Ordering::SeqCst) {
+        0 => Err(Error::Invalid("\"price\" is null\nin 3 rows".into())),
+        _ => share(peers, attachments),
     });
-    assert_eq!(cluster.run_task(0..1).await, Err(Error::Invalid("\"price\" is null\nattempt 0".into())));
-    assert_eq!(cluster.run_task(1..3).await, echoes(1..3));
-    assert_eq!(ATTEMPTS.load(Ordering::SeqCst), 1);
+    cluster.wait_for(2).await.unwrap();
+    assert_eq!(cluster.run_task(false).await, Err(Error::Invalid("\"price\" is null\nin 3 rows".into())));
+    assert_eq!(cluster.run_task(false).await, shared(2));
+    assert_eq!(ATTEMPTS.load(Ordering::SeqCst), 2);
 }
 
 #[tokio::test]
 async fn a_fault_is_retried_and_named_if_it_lasts() {
     static ATTEMPTS: AtomicU32 = AtomicU32::new(0);
     let cluster = Cluster::on_loopback(10_000).await;
-    cluster.spawn_worker(token(), |shard, coordinator| match shard {
-        1 if ATTEMPTS.fetch_add(1, Ordering::SeqCst) == 0 => panic!("once"),
-        2 => Err(Error::Fault("no space left".into())),
-        _ => echo_shard(shard, coordinator),
+    cluster.spawn_worker(|peers, attachments| match ATTEMPTS.fetch_add(1, Ordering::SeqCst) {
+        0 => panic!("once"),
+        1 => share(peers, attachments),
+        _ => Err(Error::Fault("no space left".into())),
     });
-    assert_eq!(cluster.run_task(0..2).await, echoes(0..2));
-    assert_eq!(cluster.run_task(0..3).await, Err(Error::Fault("worker test: no space left".into())));
+    assert_eq!(cluster.run_task(true).await, shared(1));
+    assert_eq!(cluster.run_task(false).await, Err(Error::Fault("worker test: no space left".into())));
 }
 
 #[tokio::test]
-async fn the_shards_of_a_lost_worker_go_to_the_next() {
+async fn when_a_member_is_lost_the_others_take_the_request_again() {
     let cluster = Cluster::on_loopback(10_000).await;
     let (began, mut beginning) = tokio::sync::mpsc::unbounded_channel();
-    let doomed = cluster.spawn_worker(token(), move |_, _| {
+    cluster.spawn_worker(share);
+    let doomed = cluster.spawn_worker(move |_, _| {
         began.send(()).unwrap();
-        Err(Error::Fault("dying".into()))
+        Ok(Bytes::new())
     });
-    let replace = async {
+    cluster.wait_for(2).await.unwrap();
+    let kill = async {
         beginning.recv().await;
         doomed.abort();
-        cluster.workers.until(|members| members.is_empty()).await;
-        cluster.spawn_worker(token(), echo_shard);
     };
-    assert_eq!(tokio::join!(cluster.run_task(0..4), replace).0, echoes(0..4));
+    assert_eq!(tokio::join!(cluster.run_task(false), kill).0, shared(1));
+}
+
+#[tokio::test]
+async fn a_newcomer_waits_until_the_team_is_formed_anew() {
+    let cluster = Cluster::on_loopback(10_000).await;
+    cluster.spawn_worker(share);
+    assert_eq!(cluster.run_task(true).await, shared(1));
+    cluster.spawn_worker(share);
+    cluster.wait_for(2).await.unwrap();
+    assert!(cluster.run_task(true).await == shared(1) && cluster.has_newcomers());
+    cluster.regroup();
+    assert!(cluster.run_task(true).await == shared(2) && !cluster.has_newcomers());
 }
 
 #[tokio::test]
 async fn a_busy_worker_is_not_taken_for_lost() {
     let cluster = Cluster::on_loopback(10_000).await;
-    cluster.spawn_worker(token(), |shard, coordinator| {
+    cluster.spawn_worker(|peers, attachments| {
         std::thread::sleep(flight::SILENCE + Duration::from_millis(500));
-        echo_shard(shard, coordinator)
+        share(peers, attachments)
     });
-    assert_eq!(cluster.run_task(0..1).await, echoes(0..1));
+    assert_eq!(cluster.run_task(false).await, shared(1));
     assert_eq!(cluster.workers.lost(), 0);
 }
 
@@ -173,14 +183,14 @@ async fn a_busy_worker_is_not_taken_for_lost() {
 async fn waiting_for_workers_has_a_deadline() {
     let cluster = Cluster::on_loopback(50).await;
     assert!(cluster.wait_for(2).await.unwrap_err().to_string().starts_with("only 0 of 2 workers joined"));
-    assert!(cluster.run_task(0..1).await.unwrap_err().to_string().starts_with("all workers were lost"));
+    assert!(cluster.run_task(false).await.unwrap_err().to_string().starts_with("all workers were lost"));
 }
 
 #[tokio::test]
 async fn a_worker_with_another_token_is_told_so() {
     let cluster = Cluster::on_loopback(10_000).await;
     for token in [Token::new("barley").unwrap(), Token::default()] {
-        assert!(cluster.spawn_worker(token, echo_shard).await.unwrap().to_string().contains("ADSL_TOKEN"));
+        assert!(cluster.spawn(token, PortFlags::default(), share).await.unwrap().to_string().contains("ADSL_TOKEN"));
     }
     assert_eq!(cluster.workers.count(), 0);
 }

@@ -15,6 +15,7 @@ use prost::Message;
 use tokio::sync::watch;
 
 use super::metrics::METRICS;
+use crate::wire::{Member, Order, Team};
 
 #[derive(Default)]
 pub(super) struct Workers {
@@ -25,8 +26,8 @@ pub(super) struct Workers {
 #[derive(Default)]
 pub(super) struct Members {
     inboxes: HashMap<String, UnboundedSender<FlightData>>,
-    /// The threads of each that the scheduler knows of too.
-    ready: HashMap<String, u32>,
+    /// Those that the scheduler knows of too, in the order in which they came.
+    pub ready: Vec<Member>,
     lost: usize,
 }
 
@@ -39,14 +40,13 @@ impl Members {
         self.ready.is_empty()
     }
 
-    pub(super) fn lost(&self) -> usize {
-        self.lost
+    pub(super) fn has_all(&self, team: &Team) -> bool {
+        team.members.iter().all(|member| self.inboxes.contains_key(&member.id))
     }
 }
 
 impl Workers {
-    /// Returns the worker's executor id, and what is sent to it. The id is new each time that it joins, so that
-    /// nothing meant for one stay reaches another.
+    /// Returns the worker's id, and what is sent to it.
     pub(super) fn add(&self, name: &str) -> (String, UnboundedReceiver<FlightData>) {
         let id = format!("{name} #{}", self.joined.fetch_add(1, Ordering::Relaxed));
         let (inbox, messages) = unbounded();
@@ -54,9 +54,9 @@ impl Workers {
         (id, messages)
     }
 
-    pub(super) fn mark_ready(&self, id: &str, threads: u32) {
+    pub(super) fn mark_ready(&self, member: Member) {
         self.members.send_modify(|members| {
-            members.ready.insert(id.to_owned(), threads);
+            members.ready.push(member);
             METRICS.workers.set(members.len() as i64);
         });
     }
@@ -64,7 +64,7 @@ impl Workers {
     pub(super) fn remove(&self, id: &str) {
         self.members.send_modify(|members| {
             members.inboxes.remove(id);
-            members.ready.remove(id);
+            members.ready.retain(|member| member.id != id);
             members.lost += 1;
             METRICS.workers.set(members.len() as i64);
             METRICS.workers_lost.inc();
@@ -75,8 +75,17 @@ impl Workers {
         self.members.borrow().len()
     }
 
-    pub(super) fn threads(&self) -> u32 {
-        self.members.borrow().ready.values().sum()
+    pub(super) fn ready(&self) -> Vec<Member> {
+        self.members.borrow().ready.clone()
+    }
+
+    pub(super) fn has_all(&self, team: &Team) -> bool {
+        self.members.borrow().has_all(team)
+    }
+
+    /// Returns whether the worker is still there.
+    pub(super) fn send(&self, id: &str, order: FlightData) -> bool {
+        self.members.borrow().inboxes.get(id).is_some_and(|inbox| inbox.unbounded_send(order).is_ok())
     }
 
     pub(super) fn lost(&self) -> usize {
@@ -96,12 +105,12 @@ impl TaskLauncher for Workers {
         tasks: Vec<MultiTaskDefinition>,
         _: &ExecutorManager,
     ) -> Result<HashSet<JobId>, BallistaError> {
-        let gone = || BallistaError::General(format!("worker {} has left", executor.id));
-        let inbox = self.members.borrow().inboxes.get(&executor.id).cloned().ok_or_else(gone)?;
         for task in tasks {
             // No task reads DataFusion's settings, and they are most of the message.
             let task = MultiTaskDefinition { props: Vec::new(), ..task };
-            inbox.unbounded_send(FlightData::new().with_app_metadata(task.encode_to_vec())).map_err(|_| gone())?;
+            if !self.send(&executor.id, Order::Stage(task.encode_to_vec()).message()) {
+                return Err(BallistaError::General(format!("worker {} has left", executor.id)));
+            }
         }
         Ok(HashSet::new())
     }

@@ -8,7 +8,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 
 use super::causes::causes;
-use super::server::WINDOW;
+use super::server::{FRAME, WINDOW};
 use super::token::Token;
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -42,6 +42,7 @@ impl ClientFlags {
             .filter(|endpoint| endpoint.uri().port().is_some())
             .ok_or_else(|| Error::Invalid(format!("`{address}` is not an address; write HOST:PORT")))?
             .connect_timeout(PATIENCE)
+            .max_frame_size(FRAME)
             .initial_stream_window_size(WINDOW)
             .initial_connection_window_size(WINDOW);
         if let Some(tls) = tls {
@@ -49,6 +50,10 @@ impl ClientFlags {
             endpoint = secured.map_err(|error| causes(&error)).or_invalid("cannot set up TLS")?;
         }
         Ok(endpoint)
+    }
+
+    pub(crate) fn uses_tls(&self) -> bool {
+        self.tls || self.tls_ca.is_some()
     }
 
     fn tls_config(&self) -> Result<Option<ClientTlsConfig>> {

@@ -19,6 +19,9 @@ use super::token::{self, Token};
 /// How many bytes may be in flight to a peer. HTTP/2's default of 64 KiB would throttle record batches.
 pub(super) const WINDOW: u32 = 16 << 20;
 
+/// With HTTP/2's default of 16 KiB, each of a large message's frames would cost a system call.
+pub(super) const FRAME: u32 = 1 << 20;
+
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct ServerFlags {
     /// Serve TLS with this certificate chain (PEM)
@@ -54,6 +57,7 @@ impl ServerFlags {
             .accept_http1(true)
             .initial_stream_window_size(WINDOW)
             .initial_connection_window_size(WINDOW)
+            .max_frame_size(FRAME)
             .http2_keepalive_interval(Some(Duration::from_secs(30)))
             // On a slow link, a ping waits behind all that is in flight.
             .http2_keepalive_timeout(Some(Duration::from_secs(600)));

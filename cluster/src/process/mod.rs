@@ -2,8 +2,10 @@
 
 mod logs;
 mod resources;
+mod runtime;
 mod signal;
 
 pub use self::logs::LogFlags;
 pub use self::resources::ResourceFlags;
+pub use self::runtime::stop_in_background;
 pub use self::signal::stop_signal;

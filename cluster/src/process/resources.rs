@@ -12,21 +12,25 @@ pub struct ResourceFlags {
     /// How many threads compute [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// How much memory the job's SQL, tables and shards may use before SQL, crosses and shards spill to TMPDIR, as in
-    /// 2GiB [default: three quarters of the machine's, or of the container's]
+    /// How much memory to use, as in 2GiB. Facts, shards and SQL spill to TMPDIR beyond it [default: three quarters of
+    /// the machine's, or of the container's]
     #[arg(long, value_name = "SIZE")]
     memory: Option<ByteSize>,
 }
 
 impl ResourceFlags {
     pub fn executor(&self) -> Result<Executor> {
-        Executor::new(self.threads, self.memory.map(|size| size.as_u64() as usize))
+        Executor::new(self.threads, self.memory())
+    }
+
+    pub fn memory(&self) -> Option<usize> {
+        self.memory.map(|size| size.as_u64() as usize)
     }
 
     pub fn apply(&self, engine: Builder) -> Builder {
         let engine = engine.threads(self.threads.map_or(0, NonZeroUsize::get));
-        match self.memory {
-            Some(size) => engine.memory(size.as_u64() as usize),
+        match self.memory() {
+            Some(bytes) => engine.memory(bytes),
             None => engine,
         }
     }

@@ -1,7 +1,11 @@
-//! What travels between a coordinator and its workers: Flight messages, and the plan in Ballista's tasks.
+//! What travels between the processes of a cluster: Flight calls, their messages, and the plan in Ballista's tasks.
 
-mod messages;
+mod calls;
+mod frames;
 mod plan;
+mod service;
 
-pub(crate) use self::messages::{Call, HEARTBEAT, LARGEST_MESSAGE, RequestId, VERSION, receive_batches, send_batches};
-pub(crate) use self::plan::{ShardsExec, codec};
+pub(crate) use self::calls::{Call, HEARTBEAT, Member, Order, Outcome, Sequence, Task, Team, VERSION, not_served};
+pub(crate) use self::frames::{Assembler, LARGEST_FRAME, frames, receive_message};
+pub(crate) use self::plan::{TaskExec, codec};
+pub(crate) use self::service::{Answer, Calls, Port};

@@ -1,12 +1,10 @@
-//! The physical plan of a request, which is run on each of a range of shards.
+//! The physical plan of a request, which each member of a team runs.
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec, BallistaPhysicalExtensionCodec};
-use bytes::Bytes;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -17,53 +15,43 @@ use datafusion_proto::physical_plan::{
     ComposedPhysicalExtensionCodec, PhysicalExtensionCodec, PhysicalProtoConverterExtension,
 };
 
-use super::messages::{RequestId, encode};
+use super::calls::{Task, encode};
 
-/// A leaf with one partition per shard. It yields no rows: a task's output would die with its executor, so a
+/// A leaf with one partition for each member. It yields no rows: a task's output would die with its executor, so a
 /// worker sends its replies to the coordinator itself.
 #[derive(Debug)]
-pub struct ShardsExec {
-    pub id: RequestId,
-    pub request: Bytes,
-    shards: Range<u32>,
+pub struct TaskExec {
+    pub task: Task,
     properties: Arc<PlanProperties>,
 }
 
-impl ShardsExec {
-    pub fn new(id: RequestId, request: Bytes, shards: Range<u32>) -> Self {
+impl TaskExec {
+    pub fn new(task: Task) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::new(Schema::empty())),
-            Partitioning::UnknownPartitioning(shards.len()),
+            Partitioning::UnknownPartitioning(task.team.members.len()),
             EmissionType::Final,
             Boundedness::Bounded,
         );
-        Self { id, request, shards, properties: Arc::new(properties) }
+        Self { task, properties: Arc::new(properties) }
     }
 
     /// The leaf of a stage, beneath the shuffle writer that Ballista puts on top.
     pub fn of_stage(stage: &Arc<dyn ExecutionPlan>) -> Result<&Self> {
         let leaf = stage.children().into_iter().find_map(|child| child.downcast_ref());
-        leaf.ok_or_else(|| DataFusionError::Plan("only ShardsExec runs on this cluster".into()))
-    }
-
-    pub fn shards(&self) -> Range<u32> {
-        self.shards.clone()
-    }
-
-    pub fn shard(&self, partition: usize) -> u32 {
-        self.shards.start + partition as u32
+        leaf.ok_or_else(|| DataFusionError::Plan("only TaskExec runs on this cluster".into()))
     }
 }
 
-impl DisplayAs for ShardsExec {
+impl DisplayAs for TaskExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "ShardsExec: request={}, shards={:?}", self.id.number, self.shards)
+        write!(f, "TaskExec: request={}", self.task.id.number)
     }
 }
 
-impl ExecutionPlan for ShardsExec {
+impl ExecutionPlan for TaskExec {
     fn name(&self) -> &str {
-        "ShardsExec"
+        "TaskExec"
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -86,14 +74,14 @@ impl ExecutionPlan for ShardsExec {
     }
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        Err(DataFusionError::Plan("a worker runs the partitions of a ShardsExec together, not one by one".into()))
+        Err(DataFusionError::Plan("a TaskExec runs only in a worker, together with its team".into()))
     }
 }
 
 /// Ships Ballista's plan nodes and ours.
 pub fn codec() -> BallistaCodec {
     let codecs: Vec<Arc<dyn PhysicalExtensionCodec>> =
-        vec![Arc::new(ShardsCodec), Arc::new(BallistaPhysicalExtensionCodec::default())];
+        vec![Arc::new(TaskCodec), Arc::new(BallistaPhysicalExtensionCodec::default())];
     BallistaCodec::new(
         Arc::new(BallistaLogicalExtensionCodec::default()),
         Arc::new(ComposedPhysicalExtensionCodec::new(codecs)),
@@ -101,18 +89,17 @@ pub fn codec() -> BallistaCodec {
 }
 
 #[derive(Debug)]
-struct ShardsCodec;
+struct TaskCodec;
 
-impl PhysicalExtensionCodec for ShardsCodec {
+impl PhysicalExtensionCodec for TaskCodec {
     fn try_encode(
         &self,
         node: Arc<dyn ExecutionPlan>,
         buffer: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let plan = node.downcast_ref::<ShardsExec>().ok_or_else(|| DataFusionError::Plan(node.name().into()))?;
-        buffer.extend(encode(&(plan.id, &plan.shards)));
-        buffer.extend_from_slice(&plan.request);
+        let plan = node.downcast_ref::<TaskExec>().ok_or_else(|| DataFusionError::Plan(node.name().into()))?;
+        buffer.extend(encode(&plan.task));
         Ok(())
     }
 
@@ -123,8 +110,7 @@ impl PhysicalExtensionCodec for ShardsCodec {
         _: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let ((id, shards), request) =
-            postcard::take_from_bytes(buffer).map_err(|error| DataFusionError::External(error.into()))?;
-        Ok(Arc::new(ShardsExec::new(id, Bytes::copy_from_slice(request), shards)))
+        let task = postcard::from_bytes(buffer).map_err(|error| DataFusionError::External(error.into()))?;
+        Ok(Arc::new(TaskExec::new(task)))
     }
 }

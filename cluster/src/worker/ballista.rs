@@ -3,9 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use adsl_planner::error::Error;
 use ballista_core::error::BallistaError;
 use ballista_core::serde::BallistaCodec;
 use ballista_core::serde::protobuf::task_status::Status;
@@ -23,10 +21,7 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
 
 use super::client::CoordinatorClient;
-use crate::wire::{ShardsExec, codec};
-
-/// How much longer each further attempt at a task waits, so that a passing fault can pass.
-const BACKOFF: Duration = Duration::from_millis(300);
+use crate::wire::{TaskExec, codec};
 
 pub(super) struct BallistaExecutor {
     executor: Executor,
@@ -58,15 +53,8 @@ impl BallistaExecutor {
     }
 
     pub(super) async fn run(&self, executor_id: String, task: TaskDefinition) -> TaskStatus {
-        if task.task_attempt_num > 0 {
-            tokio::time::sleep(BACKOFF * task.task_attempt_num as u32).await;
-        }
         let key = TaskKey { job_id: task.job_id.clone(), stage_id: task.stage_id, task_id: task.task_id };
-        let stage = Arc::new(Stage {
-            plan: task.plan,
-            partitions: task.global_output_partition_ids,
-            client: self.client.clone(),
-        });
+        let stage = Arc::new(Stage { plan: task.plan, client: self.client.clone() });
         let status = match self.executor.execute_query_stage(key, stage, self.context.clone()).await {
             Ok(partitions) => Status::Successful(SuccessfulTask { executor_id, partitions, ..Default::default() }),
             Err(error) => Status::Failed(error.into()),
@@ -83,17 +71,16 @@ impl BallistaExecutor {
     }
 }
 
-/// A task's share of a stage. The default engine would run a custom leaf whole in every task, and write a shuffle
-/// file for each shard in each round, which nothing reads.
+/// A task's share of a stage. The default engine would run a custom leaf whole in every task, and write shuffle
+/// files that nothing reads.
 struct Stage {
     client: Arc<CoordinatorClient>,
     plan: Arc<dyn ExecutionPlan>,
-    partitions: Vec<usize>,
 }
 
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "partitions {:?}", self.partitions)
+        write!(f, "{}", self.plan.name())
     }
 }
 
@@ -110,14 +97,8 @@ impl QueryStageExecutor for Stage {
         _task: usize,
         _context: Arc<TaskContext>,
     ) -> datafusion::error::Result<Vec<ShuffleWritePartition>> {
-        let plan = ShardsExec::of_stage(&self.plan)?;
-        let shards: Vec<u32> = self.partitions.iter().map(|&partition| plan.shard(partition)).collect();
-        match self.client.run(plan.id, plan.request.clone(), &shards).await {
-            Ok(()) => Ok(Vec::new()),
-            // Ballista retries a task after an I/O error, and after no other.
-            Err(Error::Fault(message)) => Err(DataFusionError::IoError(std::io::Error::other(message))),
-            Err(other) => Err(DataFusionError::External(other.into())),
-        }
+        let task = TaskExec::of_stage(&self.plan)?.task.clone();
+        self.client.run(task).await.map(|()| Vec::new()).map_err(|error| DataFusionError::External(error.into()))
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {

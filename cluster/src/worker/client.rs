@@ -1,72 +1,125 @@
-//! Runs a worker's shards of a request: carries their fetches to the coordinator, and then their replies.
+//! Runs a worker's part of a request with its team: carries its fetches to the coordinator, and then its reply.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use adsl_engine::CancellationToken;
-use adsl_engine::protocol::ParameterSource;
+use adsl_engine::protocol::{Attachments, Reply};
 use adsl_planner::error::{Context, Error, Result};
-use arrow::array::RecordBatch;
-use arrow_flight::FlightData;
+use adsl_planner::peers::{Message, Peers};
 use arrow_flight::flight_service_client::FlightServiceClient;
 use bytes::Bytes;
-use futures::{Stream, StreamExt, future, stream};
+use futures::stream;
 use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
 
 use super::handler::Handler;
+use super::links::Dialer;
+use super::mailboxes::Mailboxes;
 use crate::net::Connection;
-use crate::wire::{Call, LARGEST_MESSAGE, RequestId, receive_batches, send_batches};
+use crate::wire::{Call, Outcome, Sequence, Task, Team, frames, receive_message};
 
 pub(super) struct CoordinatorClient {
-    worker: String,
-    handler: Arc<dyn Handler>,
-    client: FlightServiceClient<Connection>,
+    pub id: String,
+    pub handler: Arc<dyn Handler>,
+    pub dialer: Dialer,
+    pub mailboxes: Arc<Mailboxes>,
+    /// Cancelled when the worker leaves its coordinator.
+    pub session: CancellationToken,
+    pub membership: Mutex<Option<Arc<Membership>>>,
+}
+
+/// This worker's place in the latest team.
+pub(super) struct Membership {
+    team: Sequence,
+    peers: OnceCell<Arc<Peers>>,
+    /// Frees the threads that wait for a peer, or on a dead link.
+    ended: CancellationToken,
 }
 
 impl CoordinatorClient {
-    pub(super) fn new(worker: String, handler: Arc<dyn Handler>, connection: Connection) -> Self {
-        let client = FlightServiceClient::new(connection).max_decoding_message_size(LARGEST_MESSAGE);
-        Self { worker, handler, client }
-    }
-
-    pub(super) async fn run(&self, id: RequestId, request: Bytes, shards: &[u32]) -> Result<()> {
-        let (client, runtime, abandoned) = (self.client.clone(), Handle::current(), CancellationToken::new());
-        let _cancel_on_drop = abandoned.clone().drop_guard();
-        let parameters = Arc::new(RemoteParameters { id, client, runtime, abandoned });
-        let replies = self.handler.handle(&request, shards.to_vec(), parameters).await;
-        let (shards, groups) = match replies {
-            Ok(replies) => {
-                let times = shards.iter().zip(&replies).map(|(&shard, reply)| (shard, reply.seconds)).collect();
-                (Ok(times), replies.into_iter().map(|reply| reply.batches).collect())
+    /// Fails only if the reply cannot be delivered. A task of a team that has ended needs none.
+    pub(super) async fn run(&self, task: Task) -> Result<()> {
+        let rank = task.team.members.iter().position(|member| member.id == self.id);
+        let Some((rank, membership)) = rank.zip(self.membership(task.team.id)) else { return Ok(()) };
+        let Some(reply) = membership.ended.run_until_cancelled(self.compute(&task, rank, &membership)).await else {
+            return Ok(());
+        };
+        let (outcome, parts): (Outcome, _) = match reply {
+            _ if membership.ended.is_cancelled() => return Ok(()),
+            Ok((numbers, slowest, parts)) => (Ok((numbers, slowest)), parts),
+            Err(Error::Fault(cause)) => {
+                (Err(Error::Fault(format!("worker {}: {cause}", task.team.members[rank].name))), Vec::new())
             }
-            Err(Error::Fault(cause)) => (Err(Error::Fault(format!("worker {}: {cause}", self.worker))), Vec::new()),
             Err(error) => (Err(error), Vec::new()),
         };
-        let outcome = shards.as_ref().map(drop).map_err(Error::clone);
-        let delivered = self.client.clone().do_put(messages(&Call::Reply { request: id, shards }, groups)).await;
-        outcome.and(delivered.map(drop).or_fault("cannot reply to the coordinator"))
+        let call =
+            [Call::Reply { request: task.id, rank, outcome }.message()].into_iter().chain(frames(Bytes::new(), parts));
+        self.dialer
+            .coordinator
+            .clone()
+            .do_exchange(stream::iter(call))
+            .await
+            .map(drop)
+            .or_fault("cannot reply to the coordinator")
     }
-}
 
-struct RemoteParameters {
-    id: RequestId,
-    client: FlightServiceClient<Connection>,
-    runtime: Handle,
-    /// Frees a thread that waits on a dead link, once the session has ended.
-    abandoned: CancellationToken,
-}
+    /// A later team ends the one before. `None` for an earlier one.
+    fn membership(&self, team: Sequence) -> Option<Arc<Membership>> {
+        let mut latest = self.membership.lock().unwrap_or_else(PoisonError::into_inner);
+        latest.take_if(|latest| latest.team.number < team.number).inspect(|over| over.ended.cancel());
+        let begin = || Arc::new(Membership { team, peers: OnceCell::new(), ended: self.session.child_token() });
+        Some(latest.get_or_insert_with(begin).clone()).filter(|latest| latest.team == team)
+    }
 
-impl ParameterSource for RemoteParameters {
-    fn fetch(&self, wanted: RecordBatch) -> Result<Vec<RecordBatch>> {
-        let fetch = async {
-            let call = messages(&Call::Fetch { request: self.id }, vec![vec![wanted]]);
-            let answer = self.client.clone().do_exchange(call).await.or_fault("cannot fetch from the coordinator")?;
-            Ok(receive_batches(answer.into_inner(), 1).await?.remove(0))
+    async fn compute(
+        &self,
+        task: &Task,
+        rank: usize,
+        membership: &Membership,
+    ) -> Result<(Vec<usize>, Option<(u32, f64)>, Message)> {
+        let peers = membership.peers.get_or_try_init(|| self.meet(&task.team, rank, &membership.ended)).await?;
+        let attachments = RemoteAttachments {
+            request: task.id,
+            coordinator: self.dialer.coordinator.clone(),
+            runtime: Handle::current(),
+            ended: membership.ended.clone(),
+            peers: peers.clone(),
         };
-        self.runtime.block_on(self.abandoned.run_until_cancelled(fetch)).unwrap_or_else(|| Err(Error::cancelled()))
+        let Reply { parts, slowest, .. } =
+            self.handler.handle(&task.request, peers.clone(), Arc::new(attachments)).await?;
+        let parts = parts.into_iter().map(|(number, part)| Ok((number, part.into_bytes()?)));
+        let (numbers, parts): (_, Message) = parts.collect::<Result<_>>()?;
+        peers.count_exchanged(parts.iter().map(Bytes::len).sum());
+        Ok((numbers, slowest, parts))
+    }
+
+    async fn meet(&self, team: &Team, rank: usize, ended: &CancellationToken) -> Result<Arc<Peers>> {
+        let incoming =
+            self.mailboxes.begin(team.id, team.members.len()).ok_or("it has ended").or_fault("cannot join the team")?;
+        let links = self.dialer.connect(team, rank, incoming, ended).await?;
+        Ok(Arc::new(Peers::new(rank, team.members.iter().map(|member| member.threads).collect(), Arc::new(links))))
     }
 }
 
-/// A call and its groups. The stream cannot carry an error, so one ends it early, which the receiver notices.
-fn messages(call: &Call, groups: Vec<Vec<RecordBatch>>) -> impl Stream<Item = FlightData> + use<> {
-    stream::iter([call.message()]).chain(send_batches(groups).scan((), |(), message| future::ready(message.ok())))
+struct RemoteAttachments {
+    request: Sequence,
+    coordinator: FlightServiceClient<Connection>,
+    runtime: Handle,
+    ended: CancellationToken,
+    peers: Arc<Peers>,
+}
+
+impl Attachments for RemoteAttachments {
+    fn fetch(&self, wanted: &[usize]) -> Result<Vec<Bytes>> {
+        let fetch = async {
+            let call = stream::iter([Call::Fetch { request: self.request, wanted: wanted.to_vec() }.message()]);
+            let answer =
+                self.coordinator.clone().do_exchange(call).await.or_fault("cannot fetch from the coordinator")?;
+            receive_message(answer.into_inner()).await
+        };
+        let parts =
+            self.runtime.block_on(self.ended.run_until_cancelled(fetch)).unwrap_or_else(|| Err(Error::cancelled()))?;
+        self.peers.count_exchanged(parts.iter().map(Bytes::len).sum());
+        Ok(parts)
+    }
 }

@@ -3,19 +3,15 @@
 use std::sync::Arc;
 
 use adsl_engine::executor::Executor;
-use adsl_engine::protocol::{ParameterSource, Reply, Request};
+use adsl_engine::protocol::{Attachments, Reply, Request};
 use adsl_planner::error::Result;
+use adsl_planner::peers::Peers;
 use async_trait::async_trait;
 
 #[async_trait]
 pub trait Handler: Send + Sync {
-    /// Gives one reply for each shard. A worker's shards come together, so that one fetch can serve them all.
-    async fn handle(
-        &self,
-        request: &[u8],
-        shards: Vec<u32>,
-        parameters: Arc<dyn ParameterSource>,
-    ) -> Result<Vec<Reply>>;
+    /// All of a team's requests come with the same `peers`.
+    async fn handle(&self, request: &[u8], peers: Arc<Peers>, attachments: Arc<dyn Attachments>) -> Result<Reply>;
 
     /// Frees whatever was kept for further requests, as none is expected.
     async fn release(&self) -> Result<()>;
@@ -23,13 +19,8 @@ pub trait Handler: Send + Sync {
 
 #[async_trait]
 impl Handler for Executor {
-    async fn handle(
-        &self,
-        request: &[u8],
-        shards: Vec<u32>,
-        parameters: Arc<dyn ParameterSource>,
-    ) -> Result<Vec<Reply>> {
-        self.execute(Request::decode(request)?, shards, parameters).await
+    async fn handle(&self, request: &[u8], peers: Arc<Peers>, attachments: Arc<dyn Attachments>) -> Result<Reply> {
+        self.execute(Request::decode(request)?, peers, attachments).await
     }
 
     async fn release(&self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! A worker in a cluster: a Ballista executor that dials its coordinator and opens no port of its own.
+//! A worker in a cluster: a Ballista executor that dials its coordinator, and exchanges rows with its team.
 //!
 //! Ballista's own executor process listens for tasks on a port that takes neither a token nor TLS. Here the worker
 //! holds one Flight call open instead, down which the scheduler's tasks come, and up which their statuses go. The
@@ -7,7 +7,11 @@
 mod ballista;
 mod client;
 mod handler;
+mod links;
+mod mailboxes;
+mod port;
 mod session;
 
 pub use handler::Handler;
+pub use port::PortFlags;
 pub use session::Worker;

@@ -2,30 +2,31 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use adsl_engine::CancellationToken;
 use adsl_planner::error::{Error, Result};
 use arrow_flight::FlightData;
 use arrow_flight::flight_service_client::FlightServiceClient;
 use ballista_core::serde::protobuf::MultiTaskDefinition;
-use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use prost::Message;
 use tonic::transport::Endpoint;
 use tonic::{Code, Status, Streaming};
-use tracing::info;
+use tracing::{error, info};
 
 use super::ballista::BallistaExecutor;
 use super::client::CoordinatorClient;
 use super::handler::Handler;
+use super::links::Dialer;
+use super::mailboxes::Mailboxes;
+use super::port::{PortFlags, resolve};
 use crate::net::{ClientFlags, Connection, Token};
-use crate::wire::{Call, HEARTBEAT, LARGEST_MESSAGE};
+use crate::wire::{Call, HEARTBEAT, LARGEST_FRAME, Order, Port};
 
 const REDIAL: Duration = Duration::from_millis(100);
-
-/// How long a worker without a coordinator keeps its shards, in case it is only the link that is down.
-const LINGER: Duration = Duration::from_secs(60);
 
 pub struct Worker {
     address: String,
@@ -35,8 +36,11 @@ pub struct Worker {
     control: FlightServiceClient<Connection>,
     /// Each session connects anew for its record batches, as the last one's connection may be dead without a sign.
     bulk: Endpoint,
+    flags: ClientFlags,
+    port: PortFlags,
     token: Token,
     handler: Arc<dyn Handler>,
+    mailboxes: Arc<Mailboxes>,
 }
 
 /// The call that a worker holds open while it belongs to a cluster.
@@ -51,6 +55,7 @@ impl Worker {
         name: String,
         address: &str,
         flags: &ClientFlags,
+        port: PortFlags,
         token: Token,
         threads: usize,
         handler: Arc<dyn Handler>,
@@ -60,23 +65,31 @@ impl Worker {
             address: address.to_owned(),
             name,
             threads,
-            control: control.max_decoding_message_size(LARGEST_MESSAGE),
+            control: control.max_decoding_message_size(LARGEST_FRAME),
             bulk: flags.endpoint(address)?,
+            flags: flags.clone(),
+            port,
             token,
             handler,
+            mailboxes: Arc::default(),
         })
     }
 
     /// Ends only if a coordinator turns this worker away, which waiting would not mend.
     pub async fn serve(&self) -> Result<Infallible> {
-        let (address, mut last_obstacle, mut left_at) = (&self.address, None, None);
+        let (address, mut last_obstacle, mut own_address) = (&self.address, None, None);
         loop {
-            match self.join().await {
+            if own_address.is_none() {
+                own_address = self.open_port().await?;
+            }
+            match self.join(own_address.clone().flatten()).await {
                 Ok(session) => {
                     info!("joined the coordinator at {address}");
                     let Err(end) = self.work(session).await;
                     info!("left the coordinator at {address}: {}", root_cause(&end));
-                    (last_obstacle, left_at) = (None, Some(Instant::now()));
+                    last_obstacle = None;
+                    self.mailboxes.reset(None);
+                    self.handler.release().await?;
                 }
                 Err(refusal) if matches!(refusal.code(), Code::Unauthenticated | Code::FailedPrecondition) => {
                     let reason = refusal.message();
@@ -90,44 +103,98 @@ impl Worker {
                     last_obstacle = Some(obstacle);
                 }
             }
-            if left_at.take_if(|left_at| left_at.elapsed() > LINGER).is_some() {
-                self.handler.release().await?;
-            }
             tokio::time::sleep(REDIAL).await;
         }
     }
 
-    async fn join(&self) -> Result<Session, Status> {
+    /// The port's address, if there is to be one. `None` while there is no way to the coordinator, which tells it.
+    async fn open_port(&self) -> Result<Option<Option<String>>> {
+        let Some(coordinator) = resolve(&self.address).await else { return Ok(None) };
+        if self.port.no_listen {
+            return Ok(Some(None));
+        }
+        match self.port.open(coordinator, &self.flags, self.token.clone()).await {
+            Ok((listener, address)) => {
+                let serving =
+                    listener.serve(Port(Box::new(self.mailboxes.clone())).into_routes(), std::future::pending());
+                tokio::spawn(serving.map(|served| served.inspect_err(|cause| error!("{cause}"))));
+                info!("listening for other workers at {address}");
+                Ok(Some(Some(address)))
+            }
+            Err(obstacle) if self.port.is_required() => Err(obstacle),
+            Err(Error::Fault(_)) => Ok(None),
+            Err(obstacle) => {
+                info!("opening no port for other workers: {obstacle}");
+                Ok(Some(None))
+            }
+        }
+    }
+
+    async fn join(&self, address: Option<String>) -> Result<Session, Status> {
         let (reports, outbox) = unbounded();
-        let join = Call::Join { name: self.name.clone(), threads: self.threads as u32 };
+        let join = Call::Join { name: self.name.clone(), threads: self.threads as u32, address };
         let request = futures::stream::iter([join.message()]).chain(outbox);
         let mut tasks = self.control.clone().do_exchange(request).await?.into_inner();
         let welcome = tasks.message().await?.ok_or_else(|| Status::unavailable("it hung up"))?;
         Ok(Session { executor_id: String::from_utf8_lossy(&welcome.app_metadata).into(), tasks, reports })
     }
 
-    /// Tasks that are still queued when the session ends are dropped: the scheduler has given them to others.
+    /// Tasks that are still under way when the session ends are dropped: their team has ended with it.
     async fn work(&self, mut session: Session) -> Result<Infallible, Status> {
         let bulk = Connection::new(self.bulk.connect_lazy(), self.token.clone());
-        let client = CoordinatorClient::new(self.name.clone(), self.handler.clone(), bulk);
-        let executor = BallistaExecutor::new(Arc::new(client), self.threads);
-        let mut running = FuturesUnordered::new();
+        let coordinator = FlightServiceClient::new(bulk).max_decoding_message_size(LARGEST_FRAME);
+        let (id, ended) = (session.executor_id, CancellationToken::new());
+        let _end_on_drop = ended.clone().drop_guard();
+        self.mailboxes.reset(Some(id.clone()));
+        let (mut relay, call) =
+            (coordinator.clone(), futures::stream::iter([Call::Inbox { member: id.clone() }.message()]));
+        let mut inbox = Box::pin(async { self.mailboxes.receive(relay.do_exchange(call).await?.into_inner()).await });
+
+        let client = Arc::new(CoordinatorClient {
+            id: id.clone(),
+            handler: self.handler.clone(),
+            dialer: Dialer {
+                flags: self.flags.clone(),
+                token: self.token.clone(),
+                coordinator,
+                unreachable: Default::default(),
+            },
+            mailboxes: self.mailboxes.clone(),
+            session: ended,
+            membership: Default::default(),
+        });
+        let executor = BallistaExecutor::new(client.clone(), self.threads);
+        let (mut stages, mut steps) = (FuturesUnordered::new(), FuturesUnordered::new());
         let mut heartbeat = tokio::time::interval(HEARTBEAT);
         loop {
             let report = tokio::select! {
                 _ = heartbeat.tick() => FlightData::new(),
-                Some(status) = running.next() => FlightData::new().with_app_metadata(Message::encode_to_vec(&status)),
+                Some(status) = stages.next() => FlightData::new().with_app_metadata(Message::encode_to_vec(&status)),
+                Some(delivered) = steps.next() => {
+                    // Nothing else would tell the coordinator that no reply will come.
+                    Result::map_err(delivered, |error: Error| Status::unavailable(error.to_string()))?;
+                    continue;
+                }
+                closed = &mut inbox => return Err(closed.err().unwrap_or_else(taken_for_lost)),
                 message = session.tasks.message() => {
-                    let message = message?.ok_or_else(|| Status::aborted("it took this worker for lost"))?;
-                    let definition = MultiTaskDefinition::decode(message.app_metadata).map_err(undecodable)?;
-                    let tasks = executor.decode(definition).map_err(undecodable)?;
-                    running.extend(tasks.into_iter().map(|task| executor.run(session.executor_id.clone(), task)));
+                    match postcard::from_bytes(&message?.ok_or_else(taken_for_lost)?.app_metadata).map_err(undecodable)? {
+                        Order::Stage(definition) => {
+                            let definition = MultiTaskDefinition::decode(&definition[..]).map_err(undecodable)?;
+                            let tasks = executor.decode(definition).map_err(undecodable)?;
+                            stages.extend(tasks.into_iter().map(|task| executor.run(id.clone(), task)));
+                        }
+                        Order::Step(task) => steps.push(client.run(task)),
+                    }
                     continue;
                 }
             };
             session.reports.unbounded_send(report).map_err(|_| Status::unavailable("it hung up"))?;
         }
     }
+}
+
+fn taken_for_lost() -> Status {
+    Status::aborted("it took this worker for lost")
 }
 
 fn undecodable(error: impl std::fmt::Display) -> Status {

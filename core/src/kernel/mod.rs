@@ -29,8 +29,8 @@ pub(crate) use backend::Backend;
 pub use frame::Frame;
 use instruction::{Elementwise, Function, Instruction, Product, Register, Storage};
 pub use real::Real;
-pub use simd::Simd;
-pub(crate) use simd::{SQUARE, prefetch};
+pub(crate) use simd::SQUARE;
+pub use simd::{Simd, prefetch};
 pub use tile::{LANES, Lanes, RowMap, Tile};
 
 use crate::ir::{Axis, Input};

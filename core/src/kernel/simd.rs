@@ -99,7 +99,7 @@ impl Simd {
 
 /// Starts to bring `items` into the cache.
 #[inline(always)]
-pub(crate) fn prefetch<T>(items: &[T]) {
+pub fn prefetch<T>(items: &[T]) {
     #[cfg(target_arch = "x86_64")]
     for offset in (0..size_of_val(items)).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};

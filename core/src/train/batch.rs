@@ -4,11 +4,11 @@ use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Real, Simd, prefetch};
-use crate::numbers::{Number, NumberType, with_type};
-use crate::settings::Precision;
+use crate::numbers::{Number, NumberType, Numbers, with_type};
+use crate::with_numbers;
 
 /// The blocks of one lookup that a batch reaches, and how many observations reach each.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Reached {
     pub blocks: Vec<u32>,
     pub counts: Vec<u32>,
@@ -23,7 +23,7 @@ pub struct TileData {
     /// For each lookup, the block that each element loads.
     pub slots: Vec<Vec<u32>>,
     pub maps: Vec<Vec<u32>>,
-    pub columns: Vec<Vec<f64>>,
+    pub columns: Vec<Numbers>,
 }
 
 /// The arrays are each lookup's blocks and counts, and then each tile's observations, rows, slots, maps and columns.
@@ -34,21 +34,8 @@ pub struct Batch {
     lookups: usize,
     maps: usize,
     arrays: Vec<Array>,
-    #[serde(with = "raw_words")]
+    #[serde(with = "crate::raw")]
     words: Vec<u64>,
-}
-
-/// Words go to disk as they lie in memory, which is many times faster than one by one.
-mod raw_words {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(words: &[u64], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(bytemuck::cast_slice(words))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u64>, D::Error> {
-        <&[u8]>::deserialize(deserializer).map(bytemuck::pod_collect_to_vec)
-    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -68,7 +55,7 @@ pub(super) struct TileArrays<'a> {
 }
 
 impl Batch {
-    pub fn pack(reached: &[Reached], tiles: &[TileData], precision: Precision) -> Self {
+    pub fn pack(reached: &[Reached], tiles: &[TileData]) -> Self {
         let observations = tiles.iter().map(|tile| tile.observations).sum();
         let mut batch = Self {
             observations,
@@ -94,7 +81,7 @@ impl Batch {
                         batch.push(map, u32::cast_signed);
                     }
                     for column in &tile.columns {
-                        batch.push_numbers(column, precision);
+                        with_numbers!(column, |numbers| batch.push(numbers, std::convert::identity));
                     }
                 }
             },
@@ -106,12 +93,6 @@ impl Batch {
     #[inline(always)]
     fn push_indexes(&mut self, indexes: &[u32]) {
         with_type!(NumberType::of_integers(indexes), |N| self.push(indexes, |index| N::of_integer(index.into())));
-    }
-
-    #[inline(always)]
-    fn push_numbers(&mut self, numbers: &[f64], precision: Precision) {
-        let widest = if precision == Precision::F32 { NumberType::F32 } else { NumberType::F64 };
-        with_type!(NumberType::of_floats(numbers).min(widest), |N| self.push(numbers, N::of_float));
     }
 
     #[inline(always)]

@@ -3,15 +3,17 @@
 use foldhash::HashMap;
 
 use super::local::LocalParameters;
+use super::slots::Slots;
 use super::tile::ShardTile;
-use super::{Objective, Shard};
+use super::{Objective, ShardRound};
 use crate::ir::{Axis, Definition, Direction, Graph, Node, Op, ParameterId, Ternary};
 use crate::kernel::{Frame, Kernel, LANES, Real, RowMap, Simd, Tile};
 use crate::syntax::Span;
 
 /// An observation whose loss or gradient is not finite, and the first value on the way to it that was not.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Fault {
+    /// Its place among the shard's observations, which are in key order.
     pub observation: u32,
     pub span: Option<Span>,
     pub value: f64,
@@ -41,23 +43,23 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// `first` is the place of the batch's first observation in the shard.
+    /// `first` is the place of the batch's first observation in the round.
     pub fn search<T: Real>(
         &self,
-        shard: &Shard,
+        shard: &ShardRound,
         batch: usize,
         mut first: usize,
         epoch: u64,
         local: &[LocalParameters<T>],
+        slots: &mut Slots,
     ) -> Option<Fault> {
         let (simd, batch, trained) = (Simd::chosen(), &shard.batches[batch], &self.objective.trained);
         let mut frame = Frame::new(&self.kernel, simd);
         (0..batch.tiles).find_map(|tile| {
             let arrays = batch.tile(tile);
-            let (observations, mut slots) = (arrays.observations, vec![Vec::new(); arrays.slots.len()]);
-            arrays.slots.iter().zip(&mut slots).for_each(|(&array, slots)| batch.indexes(array, slots));
-            let tile =
-                ShardTile { simd, shard, batch, arrays, slots: &slots, trained, local, first, epoch, gates: &[] };
+            let observations = arrays.observations;
+            slots.begin_tile(batch, &arrays);
+            let tile = ShardTile { simd, shard, batch, arrays, slots, trained, local, first, epoch, gates: &[] };
             frame.run(&tile);
             first += observations;
             (0..observations).find_map(|place| {

@@ -1,144 +1,240 @@
 //! A shard's own copy of a parameter, and how a step visits the rows that a batch reached.
 
-use super::Reached;
-use super::optimizer::{FIELDS, Step, weights};
-use super::transfer::{block_stride, is_wide};
+use super::optimizer::{FIELDS, Update, weights};
+use super::transfer::{block_stride, gather, is_wide, scatter};
+use super::{Reached, Row};
 use crate::kernel::math::select;
-use crate::kernel::{LANES, Lanes, Real};
+use crate::kernel::{LANES, Lanes, Real, SQUARE, Simd, prefetch};
 use crate::settings::Optimizer;
 
-/// With one row in this many reached, stepping all costs less than moving the reached ones to and from their places.
-const DENSE_FROM_ONE_IN: usize = 8;
-
-/// Blocks of `width` rows, [`block_stride`] apart, and padded to whole vectors.
+/// Blocks of `width` rows, [`block_stride`] apart, then a spare block, and padded to whole vectors.
 pub(super) struct LocalParameters<T> {
-    pub width: usize,
+    width: usize,
     blocks: usize,
-    /// The values come first.
-    pub fields: [Vec<T>; FIELDS],
-    /// Whether the last two of them are up to date.
-    has_weights: bool,
-    /// Zero between steps.
-    pub gradient: Vec<T>,
+    /// The values come first, and are all that the finish has.
+    fields: [Vec<T>; FIELDS],
     /// For each row, how many observations reach it. Zero between steps.
     counts: Vec<T>,
-    /// Room for the fields, gradients and counts of the rows of one step.
-    packed: Vec<[Lanes<T>; FIELDS + 2]>,
+    /// Zero between steps.
+    pub gradient: Vec<T>,
+    /// Present where a step takes few rows of many. The other fields then have only the blocks of the current batch.
+    sparse: Option<SparseRows<T>>,
+}
+
+/// Each row is read once and written once in a step, with all of its state. All other work is on a compact copy.
+struct SparseRows<T> {
+    /// Those of the round, and then one of zeros.
+    rows: Vec<Row<T>>,
+    /// The place of each row of the copy.
+    places: Vec<u32>,
 }
 
 impl<T: Real> LocalParameters<T> {
-    pub fn new(blocks: usize, width: usize) -> Self {
-        let zeros = || vec![T::ZERO; ((blocks + 1) * block_stride(width)).next_multiple_of(LANES)];
-        Self {
-            width,
-            blocks,
-            fields: std::array::from_fn(|_| zeros()),
-            has_weights: false,
-            gradient: zeros(),
-            counts: zeros(),
-            packed: Vec::new(),
-        }
-    }
-
-    /// Those of each block, and of the spare.
+    /// For a round.
     #[inline(always)]
-    pub fn values(&self) -> &[T] {
-        &self.fields[0][..(self.blocks + 1) * block_stride(self.width)]
+    pub fn of_rows(start: &[Row<T>], width: usize, is_sparse: bool) -> Self {
+        if is_sparse {
+            let rows = [start, &[[T::ZERO; 4]]].concat();
+            return Self { sparse: Some(SparseRows { rows, places: Vec::new() }), ..Self::empty(0, width) };
+        }
+        let mut local = Self::empty(start.len() / width, width);
+        let zeros = || vec![T::ZERO; local.gradient.len()];
+        (local.fields, local.counts) = (std::array::from_fn(|_| zeros()), zeros());
+        for (place, row) in local.places().zip(start) {
+            local.fields.iter_mut().zip(row).for_each(|(field, &number)| field[place] = number);
+        }
+        // Steps then keep Adam's weights up to date, which spares two exponentials.
+        let [.., steps, momentum_weights, variance_weights] = &mut local.fields;
+        weigh(steps, momentum_weights, variance_weights);
+        local
     }
 
-    /// The places of the rows of some blocks.
-    pub fn rows<'a>(&self, blocks: &'a [u32]) -> impl Iterator<Item = usize> + use<'a, T> {
+    /// For a pass of the finish, which takes no step.
+    pub fn of_values(values: &[T], width: usize) -> Self {
+        let mut local = Self::empty(values.len() / width, width);
+        local.fields[0] = vec![T::ZERO; local.gradient.len()];
+        local.places().zip(values).for_each(|(place, &value)| local.fields[0][place] = value);
+        local
+    }
+
+    fn empty(blocks: usize, width: usize) -> Self {
+        let gradient = vec![T::ZERO; padded_len(blocks, width)];
+        Self { width, blocks, fields: Default::default(), counts: Vec::new(), gradient, sparse: None }
+    }
+
+    pub fn into_rows(mut self) -> Vec<Row<T>> {
+        if let Some(SparseRows { mut rows, .. }) = self.sparse.take() {
+            rows.pop();
+            return rows;
+        }
+        self.places().map(|place| std::array::from_fn(|field| self.fields[field][place])).collect()
+    }
+
+    pub fn into_gradient(mut self) -> Vec<T> {
+        if is_wide(self.width) {
+            return self.places().map(|place| self.gradient[place]).collect();
+        }
+        self.gradient.truncate(self.blocks * self.width);
+        self.gradient
+    }
+
+    fn places(&self) -> impl Iterator<Item = usize> + use<T> {
         let (width, stride) = (self.width, block_stride(self.width));
-        blocks.iter().flat_map(move |&block| (0..width).map(move |row| block as usize * stride + row))
+        (0..self.blocks).flat_map(move |block| block * stride..block * stride + width)
     }
 
-    /// Steps each reached block along its gradient, divided by its count.
+    /// The places of the rows that the current batch has `reached`.
+    pub fn rows<'a>(&self, reached: &'a Reached) -> impl Iterator<Item = usize> + use<'a, T> {
+        let (width, stride, is_sparse) = (self.width, block_stride(self.width), self.sparse.is_some());
+        let block = move |(place, &block): (usize, &u32)| if is_sparse { place } else { block as usize };
+        reached.blocks.iter().enumerate().map(block).flat_map(move |block| block * stride..block * stride + width)
+    }
+
+    /// Readies the rows that a batch has `reached`.
     #[inline(always)]
-    pub fn step(&mut self, step: Step<T>, reached: &Reached) {
-        let is_dense = self.gradient.len() <= (reached.blocks.len() * self.width * DENSE_FROM_ONE_IN).max(LANES);
-        if !is_dense && !is_wide(self.width) {
-            return self.step_sparse(step, reached);
+    pub fn begin(&mut self, simd: Simd, reached: &Reached) {
+        let Some(sparse) = &mut self.sparse else { return };
+        let SparseRows { rows, places } = sparse;
+        let (width, len) = (self.width, padded_len(reached.blocks.len(), self.width));
+        self.blocks = reached.blocks.len();
+        places.clear();
+        self.counts.clear();
+        let counts = reached.counts.iter().map(|count| T::of(count.cast_signed().into()));
+        if width == 1 {
+            places.extend_from_slice(&reached.blocks);
+            self.counts.resize(self.blocks, T::ONE);
+            for (divisor, count) in self.counts.iter_mut().zip(counts) {
+                *divisor = count;
+            }
+        } else {
+            places.extend(reached.blocks.iter().flat_map(|block| block * width as u32..(block + 1) * width as u32));
+            self.counts.extend(counts.flat_map(|count| std::iter::repeat_n(count, width)));
         }
-        if step.optimizer == Optimizer::Adam && !self.has_weights {
-            // Steps then keep them up to date, which spares two exponentials.
+        places.resize(len, rows.len() as u32 - 1);
+        self.counts.resize(len, T::ONE);
+        for numbers in self.fields.iter_mut().chain([&mut self.gradient]) {
+            numbers.resize(len, T::ZERO);
+        }
+
+        sparse.take_out(simd, Vectors::of(&mut self.fields, &mut self.gradient));
+    }
+
+    /// Fills each lane with the values of the block that its slot names.
+    #[inline(always)]
+    pub fn gather(&self, simd: Simd, slots: &[Lanes<u32>], into: &mut [Lanes<T>]) {
+        gather(simd, &self.fields[0][..(self.blocks + 1) * block_stride(self.width)], self.width, slots, into);
+    }
+
+    /// Adds each lane to the gradient of the block that its slot names.
+    #[inline(always)]
+    pub fn scatter(&mut self, simd: Simd, slots: &[Lanes<u32>], reached: &Reached, from: &[Lanes<T>]) {
+        let reached = self.sparse.is_none().then_some(&reached.blocks[..]);
+        scatter(simd, &mut self.gradient, self.width, slots, reached, from);
+    }
+
+    /// Steps each reached block along its gradient, divided by its count. A sparse step also prefetches some of
+    /// `upcoming`, and leaves the rest.
+    #[inline(always)]
+    pub fn step(&mut self, simd: Simd, update: Update<T>, reached: &Reached, upcoming: &mut &[u64]) {
+        if self.sparse.is_some() && update.optimizer == Optimizer::Adam {
+            // Here the weights are quicker to derive than to keep.
             let [.., steps, momentum_weights, variance_weights] = &mut self.fields;
             weigh(steps, momentum_weights, variance_weights);
-            self.has_weights = true;
         }
-        if is_wide(self.width) { self.step_wide(step, reached) } else { self.step_dense(step, reached) }
+        let (width, mut rows) = (self.width, Vectors::of(&mut self.fields, &mut self.gradient));
+        match &mut self.sparse {
+            Some(sparse) => {
+                step_all(&mut rows, &self.counts, update, upcoming);
+                sparse.put_back(simd, &rows);
+            }
+            None if is_wide(width) => step_wide(rows, width, update, reached),
+            None => step_dense(rows, &mut self.counts, width, update, reached),
+        }
+    }
+}
+
+fn padded_len(blocks: usize, width: usize) -> usize {
+    ((blocks + 1) * block_stride(width)).next_multiple_of(LANES)
+}
+
+/// Rows i and i + 8 of a vector, side by side, make a square whose transpose has the halves of their fields.
+impl<T: Real> SparseRows<T> {
+    #[inline(always)]
+    fn take_out(&self, simd: Simd, copy: Vectors<T>) {
+        for (at, places) in self.places.as_chunks::<LANES>().0.iter().enumerate() {
+            let mut pairs = [[T::ZERO; SQUARE]; SQUARE];
+            for lane in 0..LANES {
+                pairs[lane % SQUARE].as_chunks_mut().0[lane / SQUARE] = self.rows[places[lane] as usize];
+            }
+            let halves = simd.transpose(pairs.each_ref());
+            for field in 0..4 {
+                let (low, high) = copy.fields[field][at].split_at_mut(SQUARE);
+                low.copy_from_slice(&halves[field]);
+                high.copy_from_slice(&halves[4 + field]);
+            }
+        }
     }
 
     #[inline(always)]
-    fn step_wide(&mut self, step: Step<T>, reached: &Reached) {
-        let (vectors, mut rows) = (block_stride(self.width) / LANES, Vectors::of(&mut self.fields, &mut self.gradient));
+    fn put_back(&mut self, simd: Simd, copy: &Vectors<T>) {
+        let rows = &mut self.rows[..];
+        for (at, places) in self.places.as_chunks::<LANES>().0.iter().enumerate() {
+            let mut halves = [&copy.fields[0][at].as_chunks().0[0]; SQUARE];
+            for (half, numbers) in halves.iter_mut().enumerate() {
+                *numbers = &copy.fields[half % 4][at].as_chunks().0[half / 4];
+            }
+            let pairs = simd.transpose(halves);
+            for lane in 0..LANES {
+                rows[places[lane] as usize] = pairs[lane % SQUARE].as_chunks().0[lane / SQUARE];
+            }
+        }
+        rows[rows.len() - 1] = [T::ZERO; 4];
+    }
+}
+
+/// The loop does nothing else that waits for its divisions, so that several vectors are under way at once.
+#[inline(always)]
+fn step_all<T: Real>(rows: &mut Vectors<T>, counts: &[T], update: Update<T>, upcoming: &mut &[u64]) {
+    /// Memory delivers about this much in the time of one vector.
+    const WORDS: usize = 32;
+    for (at, &counts) in counts.as_chunks().0.iter().enumerate() {
+        if let Some((words, rest)) = upcoming.split_first_chunk::<WORDS>() {
+            prefetch(words);
+            *upcoming = rest;
+        }
+        let (fields, sums) = rows.take(at);
+        rows.put(at, update.apply(fields, sums, counts));
+    }
+}
+
+#[inline(always)]
+fn step_wide<T: Real>(mut rows: Vectors<T>, width: usize, update: Update<T>, reached: &Reached) {
+    let vectors = block_stride(width) / LANES;
+    for (&block, &count) in reached.blocks.iter().zip(&reached.counts) {
+        for at in block as usize * vectors..(block as usize + 1) * vectors {
+            let (fields, sums) = rows.take(at);
+            rows.put(at, update.apply(fields, sums, [T::of(count.into()); LANES]));
+        }
+    }
+}
+
+/// Every row is stepped, and those that were not reached keep their old fields.
+#[inline(always)]
+fn step_dense<T: Real>(mut rows: Vectors<T>, counts: &mut [T], width: usize, update: Update<T>, reached: &Reached) {
+    for row in 0..width {
         for (&block, &count) in reached.blocks.iter().zip(&reached.counts) {
-            for at in block as usize * vectors..(block as usize + 1) * vectors {
-                let (fields, sums) = rows.take(at);
-                rows.put(at, step.apply(fields, sums, [T::of(count.into()); LANES]));
-            }
+            counts[block as usize * width + row] = T::of(count.into());
         }
     }
-
-    /// Every row is stepped, and those that were not reached keep their old fields.
-    #[inline(always)]
-    fn step_dense(&mut self, step: Step<T>, reached: &Reached) {
-        for row in 0..self.width {
-            for (&block, &count) in reached.blocks.iter().zip(&reached.counts) {
-                self.counts[block as usize * self.width + row] = T::of(count.into());
+    for (at, counts) in counts.as_chunks_mut().0.iter_mut().enumerate() {
+        let ((old, sums), counts) = (rows.take(at), std::mem::replace(counts, [T::ZERO; LANES]));
+        let mut new = update.apply(old, sums, counts);
+        for (new, old) in new.iter_mut().zip(&old) {
+            for lane in 0..LANES {
+                new[lane] = select(counts[lane] > T::ZERO, new[lane], old[lane]);
             }
         }
-        let mut rows = Vectors::of(&mut self.fields, &mut self.gradient);
-        for (at, counts) in self.counts.as_chunks_mut().0.iter_mut().enumerate() {
-            let ((old, sums), counts) = (rows.take(at), std::mem::replace(counts, [T::ZERO; LANES]));
-            let mut new = step.apply(old, sums, counts);
-            for (new, old) in new.iter_mut().zip(&old) {
-                for lane in 0..LANES {
-                    new[lane] = select(counts[lane] > T::ZERO, new[lane], old[lane]);
-                }
-            }
-            rows.put(at, new);
-        }
-    }
-
-    /// Rows are copied side by side, all stepped, and copied back, so that no vector waits for the one before. Here
-    /// the weights are quicker to derive than to fetch.
-    #[inline(always)]
-    fn step_sparse(&mut self, step: Step<T>, reached: &Reached) {
-        let (len, width) = (self.gradient.len(), self.width);
-        let [values, momenta, variances, steps, ..] = &mut self.fields;
-        let (gradients, mut columns) =
-            (&mut self.gradient[..], [values, momenta, variances, steps].map(|fields| &mut fields[..len]));
-        self.has_weights = false;
-        let vectors = reached.blocks.len().div_ceil(LANES);
-        self.packed.resize(self.packed.len().max(vectors), [[T::ONE; LANES]; FIELDS + 2]);
-        let packed = &mut self.packed[..vectors];
-        for row in 0..width {
-            for ((blocks, counts), [fields @ .., sums, divisors]) in
-                reached.blocks.chunks(LANES).zip(reached.counts.chunks(LANES)).zip(&mut *packed)
-            {
-                for (lane, (&block, &count)) in (0..LANES).zip(blocks.iter().zip(counts)) {
-                    let at = block as usize * width + row;
-                    (sums[lane], divisors[lane]) = (std::mem::take(&mut gradients[at]), T::of(count.into()));
-                    for (field, column) in fields.iter_mut().zip(&columns) {
-                        field[lane] = column[at];
-                    }
-                }
-            }
-            for [fields @ .., sums, divisors] in &mut *packed {
-                if step.optimizer == Optimizer::Adam {
-                    let [.., steps, momentum_weights, variance_weights] = fields;
-                    weigh(steps, momentum_weights, variance_weights);
-                }
-                *fields = step.apply(*fields, *sums, *divisors);
-            }
-            for (blocks, [fields @ .., _, _]) in reached.blocks.chunks(LANES).zip(&*packed) {
-                for (lane, &block) in (0..LANES).zip(blocks) {
-                    for (field, column) in fields.iter().zip(&mut columns) {
-                        column[block as usize * width + row] = field[lane];
-                    }
-                }
-            }
-        }
+        rows.put(at, new);
     }
 }
 
@@ -186,23 +282,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn dense_and_sparse_steps_agree_in_any_turn_and_leave_other_rows_alone() {
-        let step = Step { optimizer: Optimizer::Adam, rate: 0.1_f64, bounds: [-0.35, 9.0] };
-        // Block 3 has rows 6 and 7. Reaching many others too makes a step dense.
-        for others in [[0, 0, 0, 0], [20, 20, 20, 20], [20, 0, 20, 0], [0, 20, 20, 0]] {
-            let mut local = LocalParameters::new(40, 2);
-            for others in others {
+    fn dense_and_sparse_steps_agree_and_leave_other_rows_alone() {
+        let update = Update { optimizer: Optimizer::Adam, rate: 0.1_f64, bounds: [-0.35, 9.0] };
+        // Block 3 has rows 6 and 7.
+        for (simd, is_sparse) in Simd::available().into_iter().flat_map(|simd| [(simd, true), (simd, false)]) {
+            let mut local = LocalParameters::of_rows(&[[0.0; 4]; 80], 2, is_sparse);
+            for others in [0, 20, 11, 0] {
                 let blocks = Vec::from_iter((20..20 + others).chain([3]));
-                for row in local.rows(&blocks) {
-                    local.gradient[row] = row as f64 - 6.5;
+                let reached = Reached { counts: vec![2; blocks.len()], blocks };
+                local.begin(simd, &reached);
+                for (row, gradient) in local.rows(&reached).zip([-0.5, 0.5].into_iter().cycle()) {
+                    local.gradient[row] = gradient;
                 }
-                local.step(step, &Reached { counts: vec![2; blocks.len()], blocks });
-                assert_eq!(local.has_weights, others > 0);
+                local.step(simd, update, &reached, &mut &[][..]);
                 assert!(local.gradient.iter().all(|&sum| sum == 0.0));
             }
-            let [values, _, _, steps, ..] = local.fields;
-            assert!((values[6] - 0.4).abs() < 1e-7 && values[7] == -0.35 && values[8] == 0.0);
-            assert_eq!([steps[6], steps[8]], [4.0, 0.0]);
+            let rows = local.into_rows();
+            assert!((rows[6][0] - 0.4).abs() < 1e-7 && rows[7][0] == -0.35 && rows[8] == [0.0; 4]);
+            assert_eq!([rows[6][3], rows[40][3], rows[79][3]], [4.0, 2.0, 1.0]);
         }
     }
 }

@@ -1,86 +1,127 @@
-//! Combines what the shards return: the merge that ends a round, and the sums of a pass of the finish.
+//! Combines what the shards return for the rows that several of them reach.
+//!
+//! Shards are merged in pairs, then pairs of pairs, over a tree that depends on nothing but their number. So a worker
+//! can merge its own shards before it sends anything, and the bits are the same however the shards are assigned.
 
-use fixedbitset::FixedBitSet;
-use foldhash::{HashMap, HashMapExt};
+use std::hint::select_unpredictable;
+use std::ops::Range;
 
-use super::{Change, Delta, State, Sums, Trained};
-use crate::settings::Precision;
+use bytemuck::{Pod, Zeroable};
 
-impl State {
-    /// Moves each row by the mean of the shards' changes to it, weighted by reach and summed in shard order.
-    pub fn merge(&mut self, deltas: &[Delta], trained: &[Trained], precision: Precision) {
-        for (place, trained) in trained.iter().enumerate() {
-            let parameter = &mut self.parameters[trained.id.index()];
-            let changes = deltas.iter().map(|delta| &delta.changes[place]);
-            let shared = repeated(changes.clone().flat_map(|change| &change.rows), parameter.value.len());
-            // For each row that several shards reached, its reach, and the changes times theirs.
-            let mut totals = HashMap::<u32, (f64, [f64; 4])>::with_capacity(shared.count_ones(..));
-            for Change { rows, counts, values: changed } in changes {
-                for (at, (&row, &count)) in rows.iter().zip(counts).enumerate() {
-                    let new = changed.row(at);
-                    if !shared.contains(row as usize) {
-                        parameter.settle(row as usize, new, trained);
-                        continue;
-                    }
-                    let (old, (reach, moved)) = (parameter.row(row as usize), totals.entry(row).or_default());
-                    *reach += f64::from(count);
-                    (0..4).for_each(|field| moved[field] += f64::from(count) * (new[field] - old[field]));
-                }
-            }
-            for (row, (reach, moved)) in totals {
-                let old = parameter.row(row as usize);
-                let mean = std::array::from_fn(|field| precision.round(old[field] + moved[field] / reach));
-                parameter.settle(row as usize, mean, trained);
-            }
-        }
-    }
+use super::Row;
+use crate::kernel::Real;
 
-    /// Adds up a pass of the finish, in shard order.
-    pub fn sum(&self, deltas: &[Delta], trained: &[Trained]) -> Sums {
-        let mut sums =
-            Sums { objective: deltas.iter().map(|delta| delta.loss).sum(), totals: Vec::new(), counts: Vec::new() };
-        for (place, trained) in trained.iter().enumerate() {
-            let first = sums.totals.len();
-            let end = first + self.parameters[trained.id.index()].value.len();
-            sums.totals.resize(end, 0.0);
-            sums.counts.resize(end, 0.0);
-            for Change { rows, counts, values } in deltas.iter().map(|delta| &delta.changes[place]) {
-                for ((&row, &count), &term) in rows.iter().zip(counts).zip(&values.value) {
-                    sums.totals[first + row as usize] += term;
-                    sums.counts[first + row as usize] += f64::from(count);
-                }
-            }
-        }
-        sums
+/// What some shards made of one shared row. It is packed, so that a message can be read where it lies.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct Change<V> {
+    pub row: u32,
+    /// How many of the shards' observations reached it.
+    pub reach: f32,
+    pub value: V,
+}
+
+pub trait Merge: Pod + Send + Sync {
+    /// Merges two lists in rising order of rows into another.
+    fn merge(left: &[Change<Self>], right: &[Change<Self>]) -> Vec<Change<Self>>;
+}
+
+impl Merge for Row<f32> {
+    fn merge(left: &[Change<Self>], right: &[Change<Self>]) -> Vec<Change<Self>> {
+        merge_lists(left, right, weighted_mean)
     }
 }
 
-/// Those of a table's rows that come more than once.
-fn repeated<'a>(rows: impl Iterator<Item = &'a u32>, table_rows: usize) -> FixedBitSet {
-    let [mut seen, mut repeated] = [table_rows; 2].map(FixedBitSet::with_capacity);
-    rows.for_each(|&row| repeated.set(row as usize, seen.put(row as usize)));
-    repeated
+impl Merge for Row<f64> {
+    fn merge(left: &[Change<Self>], right: &[Change<Self>]) -> Vec<Change<Self>> {
+        merge_lists(left, right, weighted_mean)
+    }
+}
+
+/// The sums of a pass of the finish.
+impl Merge for f64 {
+    fn merge(left: &[Change<Self>], right: &[Change<Self>]) -> Vec<Change<Self>> {
+        merge_lists(left, right, |[a, b], [own, _]| a + select_unpredictable(own > 0.0, b, 0.0))
+    }
+}
+
+#[inline(always)]
+fn weighted_mean<T: Real>([a, b]: [Row<T>; 2], [own, all]: [f32; 2]) -> Row<T> {
+    let share = T::of(own.into()) / T::of(all.into());
+    std::array::from_fn(|field| a[field] + (b[field] - a[field]) * share)
+}
+
+/// `combine` gets two values, the reach of the second and that of both. Which list has the next row is a coin toss, so
+/// there is no branch: a row that only one has is combined with itself, at a reach of zero.
+#[inline(always)]
+fn merge_lists<V: Pod>(
+    left: &[Change<V>],
+    right: &[Change<V>],
+    combine: impl Fn([V; 2], [f32; 2]) -> V,
+) -> Vec<Change<V>> {
+    let (mut merged, mut l, mut r) = (Vec::with_capacity(left.len() + right.len()), 0, 0);
+    // Neither list can end within so many changes, and a run of known length needs no check of the capacity.
+    while let run @ 1.. = (left.len() - l).min(right.len() - r) {
+        merged.extend((0..run).map(|_| {
+            let (a, b) = (&left[l], &right[r]);
+            let (has_a, has_b) = (a.row <= b.row, b.row <= a.row);
+            let (first, second) = (select_unpredictable(has_a, a, b), select_unpredictable(has_b, b, a));
+            let own = f32::from_bits(select_unpredictable(has_a & has_b, { b.reach }.to_bits(), 0));
+            let reach = first.reach + own;
+            (l, r) = (l + usize::from(has_a), r + usize::from(has_b));
+            Change { row: first.row, reach, value: combine([first.value, second.value], [own, reach]) }
+        }));
+    }
+    merged.extend_from_slice(&left[l..]);
+    merged.extend_from_slice(&right[r..]);
+    merged
+}
+
+/// The children of a node of the tree, which has more than one shard. The root has them all.
+pub fn children(node: &Range<u32>) -> [Range<u32>; 2] {
+    let middle = node.start + (node.len() as u32).next_power_of_two() / 2;
+    [node.start..middle, middle..node.end]
+}
+
+/// The fewest nodes from `node` down that together are its share of `shards`.
+pub fn cover(node: Range<u32>, shards: &Range<u32>) -> Vec<Range<u32>> {
+    if node.end <= shards.start || shards.end <= node.start || shards.is_empty() {
+        Vec::new()
+    } else if shards.start <= node.start && node.end <= shards.end {
+        vec![node]
+    } else {
+        children(&node).into_iter().flat_map(|child| cover(child, shards)).collect()
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ir::ParameterId;
-    use crate::train::ParameterRows;
+
+    fn merged<V: Merge>(left: &[(u32, f32, V)], right: &[(u32, f32, V)]) -> Vec<(u32, f32, V)> {
+        let changes = |list: &[(u32, f32, V)]| {
+            Vec::from_iter(list.iter().map(|&(row, reach, value)| Change { row, reach, value }))
+        };
+        V::merge(&changes(left), &changes(right)).into_iter().map(|it| (it.row, it.reach, it.value)).collect()
+    }
 
     #[test]
-    fn a_merge_weighs_each_shards_change_by_its_reach() {
-        let delta = |rows: &[u32], counts: &[u32], values: &[f64]| {
-            let values = ParameterRows {
-                steps: counts.iter().map(|&count| count.into()).collect(),
-                ..ParameterRows::fresh(values.to_vec())
-            };
-            Delta { loss: 0.0, changes: vec![Change { rows: rows.to_vec(), counts: counts.to_vec(), values }] }
-        };
-        let mut state = State { parameters: vec![ParameterRows::fresh(vec![1.0, 1.0, 1.0])] };
-        let trained = Trained { id: ParameterId::new(0), rate: 0.1, low: -10.0, high: 10.0 };
-        state.merge(&[delta(&[0, 1], &[3, 5], &[2.0, 0.1]), delta(&[0], &[1], &[-3.0])], &[trained], Precision::F64);
-        assert_eq!(state.parameters[0].value, [1.0 + (3.0 * 1.0 + 1.0 * -4.0) / 4.0, 0.1, 1.0]);
-        assert_eq!(state.parameters[0].steps, [2.5, 5.0, 0.0]);
+    fn a_merge_weighs_each_shards_row_by_its_reach() {
+        let row = |value: f64| [value, 0.0, 0.0, 1.0];
+        let found = merged(&[(0, 3.0, row(2.0)), (1, 5.0, row(0.1))], &[(0, 1.0, row(-3.0)), (7, 2.0, row(0.3))]);
+        assert_eq!(found, [(0, 4.0, row(0.75)), (1, 5.0, row(0.1)), (7, 2.0, row(0.3))]);
+    }
+
+    #[test]
+    fn a_sum_that_is_not_finite_stays_in_its_row() {
+        let found = merged(&[(1, 1.0, f64::INFINITY), (2, 1.0, 0.5)], &[(0, 1.0, 3.0), (2, 2.0, 0.25)]);
+        assert_eq!(found, [(0, 1.0, 3.0), (1, 1.0, f64::INFINITY), (2, 3.0, 0.75)]);
+    }
+
+    #[test]
+    fn a_range_of_shards_is_covered_by_few_nodes() {
+        assert_eq!(cover(0..13, &(3..13)), [3..4, 4..8, 8..13]);
+        assert_eq!(cover(0..128, &(16..32)).len(), 1);
+        assert!(cover(0..5, &(2..2)).is_empty());
     }
 }

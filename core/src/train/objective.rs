@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Walker};
 
+use super::Trained;
 use super::paths::Gated;
-use super::{Delta, Trained};
 use crate::ir::{Axis, Binary, Input, ParameterId, Program};
 use crate::kernel::Kernel;
 use crate::model::{Model, Staged, StagedLoss};
@@ -58,14 +58,15 @@ impl Objective {
     }
 
     /// Gives what `run` makes of `kernel`, but tries a quicker one first, which can err only by giving NaN.
-    pub(super) fn speculate(&self, run: impl Fn(&Kernel) -> Delta) -> Delta {
+    /// `run` also says whether all of its result is finite.
+    pub(super) fn speculate<T>(&self, run: impl Fn(&Kernel) -> (T, bool)) -> (T, bool) {
         if self.needs_strong_zeros.load(Ordering::Relaxed) {
             return run(&self.kernel);
         }
-        Some(run(&self.speculative)).filter(Delta::is_finite).unwrap_or_else(|| {
-            let delta = run(&self.kernel);
-            self.needs_strong_zeros.fetch_or(delta.is_finite(), Ordering::Relaxed);
-            delta
+        Some(run(&self.speculative)).filter(|(_, is_finite)| *is_finite).unwrap_or_else(|| {
+            let (result, is_finite) = run(&self.kernel);
+            self.needs_strong_zeros.fetch_or(is_finite, Ordering::Relaxed);
+            (result, is_finite)
         })
     }
 

@@ -1,6 +1,6 @@
 //! The optimisers' steps, on a vector of rows.
 
-use super::{ParameterRows, Trained};
+use super::Row;
 use crate::kernel::math::{self, select};
 use crate::kernel::{LANES, Lanes, Real};
 use crate::settings::Optimizer;
@@ -11,17 +11,17 @@ const LOG_MOMENTUM_DECAY: f64 = -0.105_360_515_657_826_3;
 const LOG_VARIANCE_DECAY: f64 = -0.001_000_500_333_583_533_5;
 const EPSILON: f64 = 1e-8;
 
-/// The four columns of [`ParameterRows`], and then the weights 1 − βᵗ of Adam's momentum and variance.
+/// The four fields of a [`Row`], and then the weights 1 − βᵗ of Adam's momentum and variance.
 pub(super) const FIELDS: usize = 6;
 
 #[derive(Clone, Copy)]
-pub(super) struct Step<T> {
+pub(super) struct Update<T> {
     pub optimizer: Optimizer,
     pub rate: T,
     pub bounds: [T; 2],
 }
 
-impl<T: Real> Step<T> {
+impl<T: Real> Update<T> {
     #[inline(always)]
     pub fn apply(self, fields: [Lanes<T>; FIELDS], sums: Lanes<T>, counts: Lanes<T>) -> [Lanes<T>; FIELDS] {
         let [mut value, mut m, mut v, mut t, mut m_weight, mut v_weight] = fields;
@@ -63,7 +63,14 @@ impl<T: Real> Step<T> {
 /// A merge averages step counts, so t need not be whole.
 #[inline(always)]
 pub(super) fn weights<T: Real>(t: T) -> [T; 2] {
-    [-math::expm1(t * T::of(LOG_MOMENTUM_DECAY)), -math::expm1(t * T::of(LOG_VARIANCE_DECAY))]
+    [weight(t * T::of(LOG_MOMENTUM_DECAY)), weight(t * T::of(LOG_VARIANCE_DECAY))]
+}
+
+#[inline(always)]
+fn weight<T: Real>(exponent: T) -> T {
+    // From here on the weight is 1 in either precision, and the exponential would go on to be subnormal.
+    let least = T::of(-40.0);
+    -math::expm1(select(exponent < least, least, exponent))
 }
 
 #[inline(always)]
@@ -77,14 +84,7 @@ fn flush<T: Real>(momentum: T) -> T {
     select(momentum.abs() < T::MIN_POSITIVE * T::of(1024.0), T::ZERO, momentum)
 }
 
-impl ParameterRows {
-    /// How many rows Adam was still moving at nearly its full speed, and how many it has moved at all.
-    pub fn still_moving(&self, trained: &Trained) -> (usize, usize) {
-        let stepped = (0..self.value.len()).filter(|&row| self.steps[row] > 0.0);
-        let is_moving = |&row: &usize| {
-            let is_free = trained.low < self.value[row] && self.value[row] < trained.high;
-            is_free && adam_direction(self.momentum[row], self.variance[row], weights(self.steps[row])).abs() > 0.8
-        };
-        (stepped.clone().filter(is_moving).count(), stepped.count())
-    }
+/// Whether Adam's last step moved a row nearly as far as it can.
+pub fn is_at_full_speed([_, momentum, variance, steps]: Row<f64>) -> bool {
+    adam_direction(momentum, variance, weights(steps)).abs() > 0.8
 }

@@ -53,7 +53,7 @@ impl Plan {
         let epochs = train.epochs.unwrap_or(affordable as u32);
         // A merge averages the shards' steps, so past a few shards each must still have hundreds in an epoch.
         let useful = (steps / 256).max((steps / 32).min(4)).min(terms / 16_384);
-        let shards = or(train.shards, power_of_two(useful).min(1024)).min(observations as u32);
+        let shards = or(train.shards, power_of_two(useful).min(1024)).min(observations.try_into().unwrap_or(u32::MAX));
         // Shards drift apart between merges, which matters less the more epochs there are.
         let merges = if shards == 1 { 1 } else { 40_usize.div_ceil(epochs.max(1) as usize).min(8) };
         let rounds = or(train.rounds, merges).min(steps.div_ceil(shards as usize) as u32);

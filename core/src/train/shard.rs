@@ -1,16 +1,19 @@
-//! A fixed subset of the observations, laid out for the kernel, with only the upstream rows that they reach.
-
-use std::ops::Range;
+//! A shard's observations of one round, laid out for the kernel, with only the upstream rows that they reach.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Reached};
+use super::Batch;
 use crate::ir::{Axis, DataId};
 
+/// The batches that a shard takes in one round of each epoch. It needs nothing else, so it can wait on disk by itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Shard {
-    pub index: u32,
-    /// Each observation's row in its table, in the order of the batches.
+pub struct ShardRound {
+    pub shard: u32,
+    /// How many batches the shard has before these, and in all.
+    pub first_batch: usize,
+    pub shard_batches: usize,
+    /// In the order of the batches, each observation's place among the shard's, which are in key order.
+    #[serde(with = "crate::raw")]
     pub observations: Vec<u32>,
     pub lookups: Vec<Lookup>,
     /// One for each trained parameter.
@@ -21,61 +24,49 @@ pub struct Shard {
     /// The maps that each tile has for itself.
     pub tile_maps: Vec<(Axis, Axis)>,
     pub batches: Vec<Batch>,
-    /// One for each round of an epoch.
-    pub rounds: Vec<RoundBatches>,
-    /// By lookup: what all the batches reach together.
-    pub reached: Vec<Reached>,
 }
 
-/// The batches of one round, and what they reach of each lookup.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RoundBatches {
-    pub batches: Range<usize>,
-    pub reached: Vec<Reached>,
-}
-
-impl Shard {
-    /// Splits the batches evenly among the rounds of an epoch.
-    #[must_use]
-    pub fn divided(self, rounds: usize) -> Self {
-        let reach = |batches: &Range<usize>| {
-            (0..self.lookups.len()).map(|lookup| self.reach(lookup, batches.clone())).collect()
+impl ShardRound {
+    pub fn bytes(&self) -> usize {
+        let lookups = self.lookups.iter().map(|lookup| lookup.reach.len());
+        let indexes = lookups.chain(self.layouts.iter().map(|layout| layout.starts.len())).sum::<usize>();
+        let column = |(_, column): &(_, StagedColumn)| match column {
+            StagedColumn::Tile(_) => 0,
+            StagedColumn::Blocks { values, .. } => size_of_val(&values[..]),
         };
-        let first = |round: usize| (round * self.batches.len()).div_ceil(rounds);
-        let rounds = (0..rounds)
-            .map(|round| first(round)..first(round + 1))
-            .map(|batches| RoundBatches { reached: reach(&batches), batches })
-            .collect();
-        Self { rounds, reached: reach(&(0..self.batches.len())), ..self }
-    }
-
-    fn reach(&self, lookup: usize, batches: Range<usize>) -> Reached {
-        let (mut counts, mut own) = (vec![0; self.lookups[lookup].blocks], Reached::default());
-        for batch in &self.batches[batches] {
-            batch.reached(lookup, &mut own);
-            own.blocks.iter().zip(&own.counts).for_each(|(&block, count)| counts[block as usize] += count);
-        }
-        let (blocks, counts) = (0..).zip(counts).filter(|&(_, count)| count > 0).unzip();
-        Reached { blocks, counts }
+        (indexes + self.observations.len()) * size_of::<u32>()
+            + self.columns.iter().map(column).chain(self.batches.iter().map(Batch::bytes)).sum::<usize>()
     }
 }
 
-/// The shard's own numbering of the blocks of rows that its observations load from some tables.
+/// Numbers the blocks of rows that the observations load from some tables, in the order of those rows.
 ///
-/// A block is one row, or one vector of a cross. Padding loads block number `blocks`, which is spare.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// A block is one row, or one vector of a cross. Padding loads the block after the last, which is spare.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lookup {
-    pub blocks: usize,
+    /// For each block, how many observations load it.
+    #[serde(with = "crate::raw")]
+    pub reach: Vec<u32>,
+    /// A batch loads few of the blocks, and its tiles number only those, in the order in which it lists them.
+    pub is_sparse: bool,
     /// Every observation loads block 0, so tiles need not say so.
     pub is_uniform: bool,
 }
 
-/// Where the shard's rows of a parameter lie in the whole table: row j of block b is `starts[b] + offsets[j]`.
+/// Where the reached rows of a parameter lie in the whole table: row j of block b is `starts[b] + offsets[j]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RowLayout {
     pub lookup: usize,
+    /// In rising order.
+    #[serde(with = "crate::raw")]
     pub starts: Vec<u32>,
     pub offsets: Vec<u32>,
+}
+
+impl RowLayout {
+    pub fn rows(&self) -> impl Iterator<Item = u32> {
+        self.starts.iter().flat_map(|start| self.offsets.iter().map(move |offset| start + offset))
+    }
 }
 
 /// Where a staged column is.
@@ -84,5 +75,10 @@ pub enum StagedColumn {
     /// In each tile, at this place among its columns.
     Tile(usize),
     /// Once for each block, [`super::block_stride`] apart, the spare block included.
-    Blocks { lookup: usize, width: usize, values: Vec<f64> },
+    Blocks {
+        lookup: usize,
+        width: usize,
+        #[serde(with = "crate::raw")]
+        values: Vec<f64>,
+    },
 }

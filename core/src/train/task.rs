@@ -1,20 +1,17 @@
 //! One shard's work in a round, or in a pass of the finish. The embedded run and the cluster both come here.
 
-use std::ops::Range;
-
-use serde::{Deserialize, Serialize};
-
 use super::blame::{Fault, Tracer};
 use super::local::LocalParameters;
-use super::optimizer::Step;
+use super::optimizer::Update;
 use super::paths::Gated;
+use super::slots::Slots;
 use super::tile::ShardTile;
-use super::transfer::{scatter, scatter_uniform};
-use super::{Batch, Change, Delta, Objective, ParameterRows, Plan, Reached, RoundBatches, RowLayout, Shard};
+use super::transfer::scatter_uniform;
+use super::{Batch, Delta, Objective, Plan, Row, RowLayout, ShardRound};
 use crate::kernel::{Backend, Kernel, Real, Simd, prefetch};
-use crate::settings::{Estimator, Paths, Precision, Schedule};
+use crate::settings::{Estimator, Paths, Schedule};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
     /// Steps through the shard's batches of a round. Rounds are counted over all epochs.
     Round(u64),
@@ -24,60 +21,80 @@ pub enum Task {
     Curvature,
 }
 
-impl Task {
-    /// The rounds of an epoch whose batches the task visits.
-    pub fn rounds(self, plan: &Plan) -> Range<usize> {
-        match self {
-            Self::Round(round) => {
-                let within_epoch = (round % u64::from(plan.rounds)) as usize;
-                within_epoch..within_epoch + 1
-            }
-            Self::Gradient { .. } | Self::Curvature => 0..plan.rounds as usize,
-        }
-    }
-}
-
 /// Why a round ended with a number that is NaN or infinite.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub enum NotFinite {
     Observation(Fault),
     /// Every loss and gradient was finite, but a sum or a step was too large.
     Overflow,
 }
 
-/// The batches of one task, and what they reach.
+/// A precision that rounds step in. As a trait, it has them compiled in this crate, which is always optimised.
+pub trait Steps: Real {
+    /// Runs a round, from each trained parameter's [`RowLayout::rows`].
+    fn step(task: &ShardTask, start: &[Vec<Row<Self>>], simd: Simd) -> Result<Delta<Row<Self>>, NotFinite>;
+}
+
+impl Steps for f32 {
+    #[inline(never)]
+    fn step(task: &ShardTask, start: &[Vec<Row<Self>>], simd: Simd) -> Result<Delta<Row<Self>>, NotFinite> {
+        task.step(start, simd)
+    }
+}
+
+impl Steps for f64 {
+    #[inline(never)]
+    fn step(task: &ShardTask, start: &[Vec<Row<Self>>], simd: Simd) -> Result<Delta<Row<Self>>, NotFinite> {
+        task.step(start, simd)
+    }
+}
+
+/// A task on one round's batches of one shard, and the order in which it takes them.
 pub struct ShardTask<'a> {
-    shard: &'a Shard,
+    shard: &'a ShardRound,
     objective: &'a Objective,
     plan: &'a Plan,
     kind: Task,
     batches: Vec<usize>,
     steps_taken: usize,
-    /// By lookup.
-    reached: &'a [Reached],
 }
 
 impl<'a> ShardTask<'a> {
-    pub fn new(shard: &'a Shard, objective: &'a Objective, plan: &'a Plan, kind: Task) -> Self {
-        let all = 0..shard.batches.len();
-        let Task::Round(round) = kind else {
-            return Self {
-                shard,
-                objective,
-                plan,
-                kind,
-                batches: all.collect(),
-                steps_taken: 0,
-                reached: &shard.reached,
-            };
+    pub fn new(shard: &'a ShardRound, objective: &'a Objective, plan: &'a Plan, kind: Task) -> Self {
+        let (mut batches, mut steps_taken) = (Vec::from_iter(0..shard.batches.len()), 0);
+        if let Task::Round(round) = kind {
+            // Observations were shuffled at staging; each epoch shuffles the batches of each round. A short one stays last.
+            plan.shuffle(&mut batches[..shard.observations.len() / plan.batch as usize], shard.shard, Some(round));
+            steps_taken = (round / u64::from(plan.rounds)) as usize * shard.shard_batches + shard.first_batch;
+        }
+        Self { shard, objective, plan, kind, batches, steps_taken }
+    }
+
+    /// Runs a pass of the finish, at the values of each trained parameter's [`RowLayout::rows`].
+    pub fn sum(&self, values: &[Vec<f64>], simd: Simd) -> Result<Delta<f64>, NotFinite> {
+        self.run(|| self.load_values(values), LocalParameters::into_gradient, simd)
+    }
+
+    /// The sum of the losses, from the kernel of the loss alone or of its adjoint. No parameter moves.
+    pub fn loss(&self, kernel: &Kernel, values: &[Vec<f64>]) -> f64 {
+        let mut stepper = Stepper::new(self, kernel, self.load_values(values), Simd::chosen());
+        (0..self.batches.len()).for_each(|place| stepper.take(place));
+        stepper.loss
+    }
+
+    fn step<T: Real>(&self, start: &[Vec<Row<T>>], simd: Simd) -> Result<Delta<Row<T>>, NotFinite> {
+        let load = |(layout, start): (&RowLayout, &Vec<Row<T>>)| {
+            simd.run(
+                #[inline(always)]
+                || LocalParameters::of_rows(start, layout.offsets.len(), self.shard.lookups[layout.lookup].is_sparse),
+            )
         };
-        let (epoch, RoundBatches { batches, reached }) =
-            (round / u64::from(plan.rounds), &shard.rounds[kind.rounds(plan).start]);
-        // Observations were shuffled at staging; each epoch shuffles the batches of each round. A short one stays last.
-        let full = (shard.observations.len() / plan.batch as usize).clamp(batches.start, batches.end) - batches.start;
-        let (steps_taken, mut batches) = (epoch as usize * all.len() + batches.start, Vec::from_iter(batches.clone()));
-        plan.shuffle(&mut batches[..full], shard.index, Some(round));
-        Self { shard, objective, plan, kind, batches, steps_taken, reached }
+        self.run(|| self.shard.layouts.iter().zip(start).map(load).collect(), LocalParameters::into_rows, simd)
+    }
+
+    fn load_values(&self, values: &[Vec<f64>]) -> Vec<LocalParameters<f64>> {
+        let layouts = self.shard.layouts.iter().zip(values);
+        layouts.map(|(layout, values)| LocalParameters::of_values(values, layout.offsets.len())).collect()
     }
 
     /// The value of [`crate::ir::Input::Epoch`].
@@ -85,53 +102,43 @@ impl<'a> ShardTask<'a> {
         if let Task::Round(round) = self.kind { 1 + round / u64::from(self.plan.rounds) } else { 0 }
     }
 
-    /// For each trained parameter, the rows that the task reaches.
-    pub fn rows(&self) -> Vec<Vec<u32>> {
-        (self.shard.layouts.iter())
-            .map(|layout| {
-                let starts = self.reached[layout.lookup].blocks.iter().map(|&block| layout.starts[block as usize]);
-                starts.flat_map(|start| layout.offsets.iter().map(move |offset| start + offset)).collect()
-            })
-            .collect()
-    }
-
-    /// Runs the task, from the values of [`Self::rows`].
-    pub fn run(&self, start: &[ParameterRows], simd: Simd) -> Result<Delta, NotFinite> {
-        match (self.kind, self.plan.precision) {
-            (Task::Round(_), Precision::F32) => self.run_in::<f32>(start, simd),
-            _ => self.run_in::<f64>(start, simd),
-        }
-    }
-
-    /// The sum of the losses, from the kernel of the loss alone or of its adjoint. No parameter moves.
-    pub fn loss(&self, kernel: &Kernel, start: &[ParameterRows]) -> f64 {
-        let mut stepper = Stepper::<f64>::new(self, kernel, start, Simd::chosen());
-        (0..self.batches.len()).for_each(|place| stepper.accumulate(place));
-        stepper.loss
-    }
-
     fn gated(&self) -> Option<&'a Gated> {
         self.objective.gated.as_ref().filter(|_| matches!(self.kind, Task::Round(_)))
     }
 
-    fn run_in<T: Real>(&self, start: &[ParameterRows], simd: Simd) -> Result<Delta, NotFinite> {
-        let run = |kernel: &Kernel| Stepper::<T>::new(self, kernel, start, simd).run();
-        let delta = match (self.kind, self.gated()) {
+    fn run<T: Real, V: bytemuck::Pod>(
+        &self,
+        load: impl Fn() -> Vec<LocalParameters<T>>,
+        unload: fn(LocalParameters<T>) -> Vec<V>,
+        simd: Simd,
+    ) -> Result<Delta<V>, NotFinite> {
+        let run = |kernel: &Kernel| {
+            let mut stepper = Stepper::new(self, kernel, load(), simd);
+            (0..self.batches.len()).for_each(|place| stepper.take(place));
+            let rows: Vec<Vec<V>> = stepper.local.into_iter().map(unload).collect();
+            let is_finite =
+                stepper.loss.is_finite() && rows.iter().all(|rows| are_finite::<T>(bytemuck::cast_slice(rows)));
+            (Delta { loss: stepper.loss, rows }, is_finite)
+        };
+        let (delta, is_finite) = match (self.kind, self.gated()) {
             (Task::Curvature, _) => run(self.objective.curvature()),
             (_, Some(gated)) => run(&gated.kernel),
             (_, None) => self.objective.speculate(run),
         };
         let may_be_infinite = matches!(self.kind, Task::Curvature | Task::Gradient { is_trial: true });
-        if may_be_infinite || delta.is_finite() { Ok(delta) } else { Err(self.blame::<T>(start, simd)) }
+        if may_be_infinite || is_finite { Ok(delta) } else { Err(self.blame(load(), simd)) }
     }
 
     /// Runs a task that went wrong again, with a search for the culprit before each batch.
-    fn blame<T: Real>(&self, start: &[ParameterRows], simd: Simd) -> NotFinite {
+    fn blame<T: Real>(&self, start: Vec<LocalParameters<T>>, simd: Simd) -> NotFinite {
         let kernel = self.gated().map_or(&self.objective.kernel, |gated| &gated.kernel);
-        let (mut careful, tracer) = (Stepper::<T>::new(self, kernel, start, simd), Tracer::new(self.objective));
+        let (mut careful, tracer) = (Stepper::new(self, kernel, start, simd), Tracer::new(self.objective));
         for (place, &batch) in self.batches.iter().enumerate() {
             let first = batch * self.plan.batch as usize;
-            if let Some(fault) = tracer.search(self.shard, batch, first, self.epoch(), &careful.local) {
+            careful.begin(place);
+            if let Some(fault) =
+                tracer.search(self.shard, batch, first, self.epoch(), &careful.local, &mut careful.slots)
+            {
                 return NotFinite::Observation(fault);
             }
             careful.take(place);
@@ -140,14 +147,19 @@ impl<'a> ShardTask<'a> {
     }
 }
 
+/// With no early exit, so that it is a vector loop.
+fn are_finite<T: Real>(numbers: &[T]) -> bool {
+    numbers.iter().fold(true, |all, number| all & (number.abs() < T::of(f64::INFINITY)))
+}
+
 struct Stepper<'a, T> {
     task: &'a ShardTask<'a>,
     simd: Simd,
     backend: Backend<'a, T>,
     local: Vec<LocalParameters<T>>,
-    /// By lookup: what the current batch reaches, and the current tile's slots.
-    reached: Vec<Reached>,
-    slots: Vec<Vec<u32>>,
+    slots: Slots<'a>,
+    /// What is yet to be prefetched of the next batch.
+    upcoming: &'a [u64],
     gates: Vec<f64>,
     /// How many gradients the kernel computes.
     gradients: usize,
@@ -155,33 +167,16 @@ struct Stepper<'a, T> {
 }
 
 impl<'a, T: Real> Stepper<'a, T> {
-    fn new(task: &'a ShardTask<'a>, kernel: &'a Kernel, start: &[ParameterRows], simd: Simd) -> Self {
-        let lookups = &task.shard.lookups;
-        let load = |(layout, start): (&RowLayout, &ParameterRows)| {
-            let mut local = LocalParameters::new(lookups[layout.lookup].blocks, layout.offsets.len());
-            for (field, column) in start.columns().into_iter().enumerate() {
-                let rows = local.rows(&task.reached[layout.lookup].blocks);
-                rows.zip(column).for_each(|(row, &number)| local.fields[field][row] = T::of(number));
-            }
-            local
-        };
-        let local = task.shard.layouts.iter().zip(start).map(load).collect();
-        let (reached, slots) = (vec![Reached::default(); lookups.len()], vec![Vec::new(); lookups.len()]);
+    fn new(task: &'a ShardTask<'a>, kernel: &'a Kernel, local: Vec<LocalParameters<T>>, simd: Simd) -> Self {
+        let slots = Slots::new(task.shard, matches!(task.kind, Task::Round(_)));
         let (gates, gradients) = (Vec::new(), kernel.result_count() - 1);
         let backend = Backend::new(kernel, simd, task.shard.tile_maps.is_empty());
-        Self { task, simd, backend, local, reached, slots, gates, gradients, loss: 0.0 }
-    }
-
-    fn run(mut self) -> Delta {
-        (0..self.task.batches.len()).for_each(|place| self.take(place));
-        match self.task.kind {
-            Task::Round(_) => self.delta(|local| std::array::from_fn(|field| &local.fields[field][..])),
-            Task::Gradient { .. } | Task::Curvature => self.delta(|local| [&local.gradient, &[], &[], &[]]),
-        }
+        Self { task, simd, backend, local, slots, upcoming: &[], gates, gradients, loss: 0.0 }
     }
 
     /// Takes in the task's batch at `place`.
     fn take(&mut self, place: usize) {
+        self.begin(place);
         if let Some(gated) = self.task.gated() {
             self.choose_paths(gated, place);
         }
@@ -191,9 +186,27 @@ impl<'a, T: Real> Stepper<'a, T> {
         }
     }
 
+    fn begin(&mut self, place: usize) {
+        let ShardTask { shard, batches, .. } = self.task;
+        prefetch(self.upcoming);
+        // Batches come in random order, so the hardware cannot guess the next.
+        let ahead = |distance: usize| batches.get(place + distance).map(|&batch| &shard.batches[batch]);
+        prefetch(ahead(2).map_or(&[][..], std::slice::from_ref));
+        self.upcoming = ahead(1).map_or(&[][..], Batch::prepare);
+        self.simd.run(
+            #[inline(always)]
+            || {
+                self.slots.begin_batch(&shard.batches[batches[place]]);
+                for (local, layout) in self.local.iter_mut().zip(&shard.layouts) {
+                    local.begin(self.simd, &self.slots.reached[layout.lookup]);
+                }
+            },
+        );
+    }
+
     fn choose_paths(&mut self, gated: &Gated, place: usize) {
         let ShardTask { shard, objective, plan, steps_taken, .. } = self.task;
-        let (identity, loss) = ([plan.seed, shard.index.into(), (steps_taken + place) as u64], self.loss);
+        let (identity, loss) = ([plan.seed, shard.shard.into(), (steps_taken + place) as u64], self.loss);
         if plan.paths == Paths::Rad {
             self.gates = gated.draw(identity);
         } else if place.is_multiple_of(plan.path_steps.get() as usize) {
@@ -201,7 +214,7 @@ impl<'a, T: Real> Stepper<'a, T> {
                 self.gates = gates;
                 self.accumulate(place);
                 let take_size = |(local, layout): (&mut LocalParameters<T>, &RowLayout)| {
-                    let rows = local.rows(&self.reached[layout.lookup].blocks);
+                    let rows = local.rows(&self.slots.reached[layout.lookup]);
                     rows.map(|row| std::mem::take(&mut local.gradient[row]).widen()).map(|g| g * g).sum::<f64>()
                 };
                 self.local.iter_mut().zip(&shard.layouts).map(take_size).collect()
@@ -213,24 +226,25 @@ impl<'a, T: Real> Stepper<'a, T> {
     fn step(&mut self, place: usize) {
         let ShardTask { shard, objective, plan, batches, steps_taken, .. } = self.task;
         if plan.estimator == Estimator::Plain {
-            for (reached, all) in self.reached.iter_mut().zip(self.task.reached) {
-                reached.blocks.clone_from(&all.blocks);
+            for (reached, all) in self.slots.reached.iter_mut().zip(&shard.lookups) {
+                reached.blocks.clear();
+                reached.blocks.extend(0..all.reach.len() as u32);
                 reached.counts.clear();
-                reached.counts.resize(all.blocks.len(), shard.batches[batches[place]].observations as u32);
+                reached.counts.resize(all.reach.len(), shard.batches[batches[place]].observations as u32);
             }
         }
-        let all_steps = (plan.epochs as usize * shard.batches.len()) as f64;
+        let all_steps = (plan.epochs as usize * shard.shard_batches) as f64;
         let left = if plan.schedule == Schedule::Linear { 1.0 - (steps_taken + place) as f64 / all_steps } else { 1.0 };
         self.simd.run(
             #[inline(always)]
             || {
                 for ((local, layout), trained) in self.local.iter_mut().zip(&shard.layouts).zip(&objective.trained) {
-                    let step = Step {
+                    let update = Update {
                         optimizer: plan.optimizer,
                         rate: T::of(trained.rate * left),
                         bounds: [trained.low, trained.high].map(T::of),
                     };
-                    local.step(step, &self.reached[layout.lookup]);
+                    local.step(self.simd, update, &self.slots.reached[layout.lookup], &mut self.upcoming);
                 }
             },
         );
@@ -240,25 +254,19 @@ impl<'a, T: Real> Stepper<'a, T> {
     fn accumulate(&mut self, place: usize) {
         let ShardTask { shard, objective, plan, batches, .. } = self.task;
         let (batch, simd) = (&shard.batches[batches[place]], self.simd);
-        // Batches come in random order, so the hardware cannot guess the next.
-        let ahead = |distance: usize| batches.get(place + distance).map(|&batch| &shard.batches[batch]);
-        prefetch(ahead(2).map_or(&[][..], std::slice::from_ref));
-        let upcoming = ahead(1).map_or(&[][..], Batch::prepare);
+        // A sparse step has more time for it than the tiles have.
+        let steps_sparsely = matches!(self.task.kind, Task::Round(_)) && shard.lookups.iter().any(|it| it.is_sparse);
+        let upcoming = if steps_sparsely { &[] } else { std::mem::take(&mut self.upcoming) };
         let mut upcoming = upcoming.chunks(upcoming.len().div_ceil(batch.tiles).max(1));
         let mut first = batches[place] * plan.batch as usize;
         simd.run(
             #[inline(always)]
             || {
-                for (lookup, reached) in self.reached.iter_mut().enumerate() {
-                    batch.reached(lookup, reached);
-                }
                 for tile in 0..batch.tiles {
                     prefetch(upcoming.next().unwrap_or_default());
                     let arrays = batch.tile(tile);
                     let observations = arrays.observations;
-                    for (&array, slots) in arrays.slots.iter().zip(&mut self.slots) {
-                        batch.indexes(array, slots);
-                    }
+                    self.slots.begin_tile(batch, &arrays);
                     let (trained, local) = (&objective.trained, &self.local);
                     self.backend.run(&ShardTile {
                         simd,
@@ -284,13 +292,10 @@ impl<'a, T: Real> Stepper<'a, T> {
                         if shard.lookups[lookup].is_uniform {
                             scatter_uniform(&mut local.gradient, observations, gradient);
                         } else {
-                            let slots = self.slots[lookup].as_chunks().0;
-                            scatter(
+                            local.scatter(
                                 simd,
-                                &mut local.gradient,
-                                local.width,
-                                slots,
-                                &self.reached[lookup].blocks,
+                                self.slots.of_parameters(lookup),
+                                &self.slots.reached[lookup],
                                 gradient,
                             );
                         }
@@ -298,16 +303,5 @@ impl<'a, T: Real> Stepper<'a, T> {
                 }
             },
         );
-    }
-
-    fn delta(&self, columns: impl Fn(&LocalParameters<T>) -> [&[T]; 4]) -> Delta {
-        let change = |((local, layout), rows): ((&LocalParameters<T>, &RowLayout), Vec<u32>)| {
-            let Reached { blocks, counts } = &self.task.reached[layout.lookup];
-            let select = |column: &[T]| local.rows(blocks).map_while(|row| Some(column.get(row)?.widen())).collect();
-            let counts = counts.iter().flat_map(|&count| std::iter::repeat_n(count, local.width)).collect();
-            Change { rows, counts, values: ParameterRows::from_columns(columns(local).map(select)) }
-        };
-        let changes = self.local.iter().zip(&self.task.shard.layouts).zip(self.task.rows()).map(change).collect();
-        Delta { loss: self.loss, changes }
     }
 }

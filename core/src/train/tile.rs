@@ -5,21 +5,21 @@ use rand_xoshiro::SplitMix64;
 
 use super::batch::TileArrays;
 use super::local::LocalParameters;
+use super::slots::Slots;
 use super::transfer::gather;
-use super::{Batch, Shard, StagedColumn, Trained};
+use super::{Batch, ShardRound, StagedColumn, Trained};
 use crate::ir::{Axis, Input};
 use crate::kernel::{LANES, Lanes, Real, RowMap, Simd, Tile};
 
 pub(super) struct ShardTile<'a, T> {
     pub simd: Simd,
-    pub shard: &'a Shard,
+    pub shard: &'a ShardRound,
     pub batch: &'a Batch,
     pub arrays: TileArrays<'a>,
-    /// The tile's slots in each lookup, unpacked.
-    pub slots: &'a [Vec<u32>],
+    pub slots: &'a Slots<'a>,
     pub trained: &'a [Trained],
     pub local: &'a [LocalParameters<T>],
-    /// The tile's first observation, as a place in the shard.
+    /// The tile's first observation, as a place in the round.
     pub first: usize,
     pub epoch: u64,
     pub gates: &'a [f64],
@@ -42,27 +42,31 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
     }
 
     fn load(&self, input: Input, into: &mut [Lanes<T>]) {
-        let slots = |lookup: usize| self.slots[lookup].as_chunks().0;
         self.simd.run(
             #[inline(always)]
             || match input {
                 Input::Parameter(id) => {
                     let place = self.trained.partition_point(|trained| trained.id < id);
-                    let local = &self.local[place];
-                    gather(self.simd, local.values(), local.width, slots(self.shard.layouts[place].lookup), into);
+                    self.local[place].gather(
+                        self.simd,
+                        self.slots.of_parameters(self.shard.layouts[place].lookup),
+                        into,
+                    );
                 }
                 Input::Data(id) => match find(&self.shard.columns, id) {
                     StagedColumn::Tile(column) => {
                         self.batch.numbers(self.arrays.columns[*column], into.as_flattened_mut())
                     }
                     StagedColumn::Blocks { lookup, width, values } => {
-                        gather(self.simd, values, *width, slots(*lookup), into)
+                        gather(self.simd, values, *width, self.slots.of_data(*lookup), into)
                     }
                 },
                 Input::Epoch => into.fill([T::of(self.epoch as f64); LANES]),
                 Input::Gate(gate) => into.fill([T::of(self.gates[gate as usize]); LANES]),
                 Input::Tangent(id) => {
-                    random_signs(u64::from(self.shard.observations[self.first]) << 24 ^ id.index() as u64, into)
+                    let observation =
+                        u64::from(self.shard.shard) << 32 | u64::from(self.shard.observations[self.first]);
+                    random_signs(observation.rotate_left(16) ^ id.index() as u64, into)
                 }
             },
         );

@@ -15,7 +15,8 @@ pub fn block_stride(width: usize) -> usize {
     if is_wide(width) { width.next_multiple_of(LANES) } else { width }
 }
 
-pub(super) fn is_wide(width: usize) -> bool {
+/// Whether the rows of a block fill vectors by themselves.
+pub fn is_wide(width: usize) -> bool {
     width >= WIDE
 }
 
@@ -89,14 +90,14 @@ pub(super) fn gather<S: Real, T: Real>(
     }
 }
 
-/// Adds each lane to the block that its slot names. `reached` lists the blocks that slots can name, but for the spare.
+/// Adds each lane to the block that its slot names. `reached` may list the blocks that slots can name, but for the spare.
 #[inline(always)]
 pub(super) fn scatter<T: Real>(
     simd: Simd,
     blocks: &mut [T],
     width: usize,
     slots: &[Lanes<u32>],
-    reached: &[u32],
+    reached: Option<&[u32]>,
     from: &[Lanes<T>],
 ) {
     let stride = block_stride(width);
@@ -116,7 +117,7 @@ pub(super) fn scatter<T: Real>(
                 }
             }
         }
-    } else if width == 1 && reached.len() <= FEW.min(slots.len()) {
+    } else if let Some(reached) = reached.filter(|reached| width == 1 && reached.len() <= FEW.min(slots.len())) {
         for &block in reached {
             let mut sums = [T::ZERO; LANES];
             for (terms, slots) in from.iter().zip(slots) {

@@ -71,8 +71,8 @@ impl Builder {
         Self { threads: NonZeroUsize::new(threads), ..self }
     }
 
-    /// How many bytes SQL, crosses and shards may take before they spill to the temporary folder. By default, three
-    /// quarters of the machine's memory.
+    /// How many bytes a fit may take. Facts, shards and SQL spill to the temporary folder beyond them. By default,
+    /// three quarters of the machine's memory.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: Some(bytes), ..self }
     }

@@ -1,5 +1,6 @@
 //! A job that is ready to be fitted, tested and explained.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use adsl_planner::error::{Error, Result};
@@ -8,11 +9,12 @@ use adsl_planner::planning::PlannedFit;
 use super::blocking::wait;
 use super::fit::Fit;
 use super::outputs::Outputs;
-use crate::dispatch::Dispatcher;
+use crate::dispatch::{Dispatcher, Transport};
 use crate::evaluate::{DataSummary, Fold, Metrics};
 use crate::executor::{Executor, LoadedJob};
 use crate::explain;
 use crate::fit::{Progress, Start, Trainer};
+use crate::in_process::InProcessTeam;
 use crate::parameters::Parameters;
 use crate::predict::Predictor;
 
@@ -56,7 +58,7 @@ pub struct Checked {
 impl Engine {
     /// Backtests the model if the job has `[evaluate]`, and fits it from its start values.
     pub fn fit(&self) -> Result<Fit> {
-        Fit::new(wait(self.trainer().fit(Start::Cold { previous: None }))?)
+        Fit::new(wait(self.trainer().fit(Start::Cold { previous: None }))?, self.executor.threads())
     }
 
     /// As [`Self::fit`], but the final fit starts from `previous`, matched by key. New keys take their start values.
@@ -66,7 +68,7 @@ impl Engine {
                 "a fold always starts cold, so a warm start needs `evaluate.refit = true`".to_owned(),
             ));
         }
-        Fit::new(wait(self.trainer().fit(Start::Warm(previous)))?)
+        Fit::new(wait(self.trainer().fit(Start::Warm(previous)))?, self.executor.threads())
     }
 
     /// Fits and scores the folds of the job's `[evaluate]`, and no final fit.
@@ -83,6 +85,7 @@ impl Engine {
         Ok(Outputs {
             warnings: predictor.warnings.clone(),
             tables: predictor.tables.clone(),
+            threads: self.executor.threads(),
             compute: Arc::new(move |table, pieces| {
                 let (predictor, table) = (predictor.clone(), table.clone());
                 engine.compute(move |_| predictor.outputs(&table, pieces))
@@ -94,8 +97,8 @@ impl Engine {
     pub fn check(&self) -> Result<Checked> {
         let warnings = self.data_summary()?.warnings.clone();
         self.with_final_fit(|fit| {
-            let parameter_values = fit.start.parameters.iter().map(|rows| rows.value.len()).sum();
-            Ok(Checked { observations: fit.observations(), parameter_values, warnings })
+            let parameter_values = fit.start.iter().map(|values| values.len()).sum();
+            Ok(Checked { observations: fit.observations, parameter_values, warnings })
         })
     }
 
@@ -106,12 +109,25 @@ impl Engine {
 
     /// Describes the final fit, for people, without training it.
     pub fn explain(&self, what: Explanation) -> Result<String> {
-        self.with_final_fit(move |fit| match what {
-            Explanation::Plan => Ok(explain::plan(fit)),
-            Explanation::Adsl => Ok(explain::adsl(fit)),
-            Explanation::Gradient => explain::formulas(fit),
-            Explanation::GradientSql => explain::gradient_sql(fit),
+        let origin = self.final_origin()?;
+        self.compute(move |job| match what {
+            Explanation::Plan => Ok(explain::plan(&*job.fit(origin)?, &job.shards(origin)?.summary()?)),
+            Explanation::Adsl => Ok(explain::adsl(&*job.fit(origin)?)),
+            Explanation::Gradient => explain::formulas(&*job.fit(origin)?),
+            Explanation::GradientSql => explain::gradient_sql(&*job.fit(origin)?),
         })
+    }
+
+    /// Describes, for people, what each of so many workers would read, hold and exchange. To find out, it has as many
+    /// threads load the tables and take one round together.
+    pub fn explain_workers(&self, workers: NonZeroUsize) -> Result<String> {
+        let origin = self.final_origin()?;
+        let (job, model) = (self.dispatcher.job().clone(), self.dispatcher.model_text().to_owned());
+        let transport: Box<dyn Transport> = match workers.get() {
+            1 => return wait(explain::workers(&self.dispatcher, origin)),
+            workers => Box::new(InProcessTeam::new(workers, self.executor.memory())?),
+        };
+        wait(explain::workers(&Dispatcher::new(transport, self.dispatcher.cancellation.clone(), job, model), origin))
     }
 
     fn trainer(&self) -> Trainer<'_> {
@@ -127,14 +143,20 @@ impl Engine {
         &self,
         work: impl FnOnce(&PlannedFit) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let folds = &self.data_summary()?.folds;
-        let origin = folds.last().filter(|_| !self.dispatcher.job().refits()).map(Fold::origin);
-        self.compute(move |job| work(&job.fit(origin)?.planned))
+        let origin = self.final_origin()?;
+        self.compute(move |job| work(&*job.fit(origin)?))
+    }
+
+    fn final_origin(&self) -> Result<Option<f64>> {
+        Ok(self.data_summary()?.folds.last().filter(|_| !self.dispatcher.job().refits()).map(Fold::origin))
     }
 
     fn compute<T: Send + 'static>(&self, work: impl FnOnce(&mut LoadedJob) -> Result<T> + Send + 'static) -> Result<T> {
-        let assignment = self.dispatcher.assignment.clone();
-        let computed = self.executor.compute(move |cache, abandoned| work(cache.job(&assignment, abandoned)?));
+        let (assignment, alone) = (self.dispatcher.assignment.clone(), self.executor.alone());
+        let computed = self.executor.compute(move |cache, abandoned| {
+            alone.work_until(abandoned.clone());
+            work(cache.job(&assignment, alone)?)
+        });
         wait(self.dispatcher.until_cancelled(computed))
     }
 }

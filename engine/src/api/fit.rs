@@ -36,7 +36,7 @@ pub struct Fit {
 }
 
 impl Fit {
-    pub(super) fn new(fitted: Fitted) -> Result<Self> {
+    pub(super) fn new(fitted: Fitted, threads: usize) -> Result<Self> {
         let parameters = fitted.parameters()?;
         let Fitted { data_summary, backtest, fit, previous, .. } = fitted;
         let mut warnings = [data_summary.warnings, fit.convergence_warnings()].concat();
@@ -44,19 +44,19 @@ impl Fit {
             let cold = |name| format!("{} has no values for `{name}`, so it takes its start values", previous.source);
             warnings.extend(previous.kept_and_new().1.into_iter().map(cold).chain(previous.new_keys()?));
         }
-        let finish = fit.descent.finish.as_ref();
         Ok(Self {
             parameters,
             fingerprint: fit.fingerprint()?,
             observations: fit.summary.observations,
             loss: fit.descent.losses.clone(),
-            objective: finish.map(|finish| finish.objective),
-            converged: finish.map(|finish| finish.has_converged()),
+            objective: fit.descent.objective(),
+            converged: fit.descent.converged(),
             metrics: backtest.metrics(),
             warnings,
             outputs: Outputs {
                 warnings: Vec::new(),
                 tables: fit.summary.output_tables.clone(),
+                threads,
                 compute: Arc::new(move |table, pieces| wait(fit.outputs(table, pieces))),
             },
         })

@@ -11,7 +11,7 @@ use arrow::compute::concat_batches;
 
 use crate::evaluate::OutputTable;
 
-type ComputePieces = dyn Fn(&OutputTable, Range<u32>) -> Result<Vec<RecordBatch>> + Send + Sync;
+type ComputePieces = dyn Fn(&OutputTable, Range<usize>) -> Result<Vec<RecordBatch>> + Send + Sync;
 
 /// What a model's `predict` and `output` lines give: for each table, its key columns and a column for each line.
 ///
@@ -20,6 +20,7 @@ type ComputePieces = dyn Fn(&OutputTable, Range<u32>) -> Result<Vec<RecordBatch>
 pub struct Outputs {
     pub(super) warnings: Vec<String>,
     pub(super) tables: Vec<OutputTable>,
+    pub(super) threads: usize,
     pub(super) compute: Arc<ComputePieces>,
 }
 
@@ -43,7 +44,7 @@ impl Outputs {
             )));
         };
         let compute = self.compute.clone();
-        Ok(table.piece_ranges().flat_map(move |pieces| match compute(&table, pieces) {
+        Ok(table.piece_ranges(self.threads).flat_map(move |pieces| match compute(&table, pieces) {
             Ok(batches) => batches.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         }))

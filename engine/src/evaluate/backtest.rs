@@ -39,9 +39,11 @@ impl Backtest {
     }
 
     /// The series that a report shows: the last fold's largest, then its worst.
-    pub fn notable_series(&self) -> Vec<u32> {
+    pub fn notable_series(&self) -> Vec<Vec<u8>> {
         let last = self.folds.last().into_iter();
-        last.flat_map(|(_, score)| score.largest.iter().chain(&score.worst)).map(|notable| notable.series).collect()
+        last.flat_map(|(_, score)| score.largest.iter().chain(&score.worst))
+            .map(|notable| notable.series.clone())
+            .collect()
     }
 
     pub fn metrics(&self) -> Option<Metrics> {

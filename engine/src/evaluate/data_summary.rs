@@ -4,10 +4,10 @@ use adsl_core::model::{Component, Target};
 use adsl_planner::bound::BoundModel;
 use adsl_planner::error::{Error, Result};
 use adsl_planner::job::{Evaluate, Job, fold};
+use adsl_planner::offenders::plural;
 use adsl_planner::planning::PlannedFit;
-use adsl_planner::tables::plural;
+use adsl_planner::tables::Tables;
 use foldhash::HashSet;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
@@ -81,7 +81,7 @@ pub fn summarize_data(fit: &PlannedFit) -> Result<DataSummary> {
     if dataset.job.retrain.warm_start && !dataset.job.refits() {
         warnings.push("`warm_start` has no effect with `refit = false`, as a fold always starts cold".to_owned());
     }
-    Ok(DataSummary { feed: feed(bound), folds, times_are_dates: dataset.lineage.times_are_dates, warnings })
+    Ok(DataSummary { feed: feed(bound)?, folds, times_are_dates: dataset.lineage.times_are_dates, warnings })
 }
 
 /// A warning for each parameter that is not trained.
@@ -94,35 +94,48 @@ fn idle_parameters(fit: &PlannedFit) -> Vec<String> {
         .collect()
 }
 
-fn feed(bound: &BoundModel) -> Feed {
+fn feed(bound: &BoundModel) -> Result<Feed> {
     const CHUNK: usize = 1 << 14;
     let target = bound.model.target.as_ref();
     let table = target.map_or(bound.model.star.observed, |target| target.table);
     let rows = bound.rows(Some(table));
-    let sums = target.and_then(|target| bound.dataset.tables.column(table, &target.column)).map(|column| {
-        let sum = |first: usize| {
-            let values = column.run(Component::Value, first as u32..rows.min(first + CHUNK) as u32);
-            (values.iter().filter(|&&value| value != 0.0).count() as u64, values.iter().sum::<f64>())
-        };
-        let sums: Vec<_> = (0..rows).into_par_iter().step_by(CHUNK).map(sum).collect();
-        sums.into_iter().fold((0, 0.0), |(count, total), chunk| (count + chunk.0, total + chunk.1))
-    });
+    let sum = |target: &Target, tables: &Tables| {
+        let (column, rows) = (tables.column(table, &target.column)?, tables.rows(table));
+        let sum = |first: usize| sums(&column.run(Component::Value, first as u32..rows.min(first + CHUNK) as u32));
+        Some((0..rows).step_by(CHUNK).map(sum).fold((0, 0.0), add))
+    };
+    let sums = target.map(|target| bound.dataset.gather_tables(table, |tables| Ok(sum(target, tables)))).transpose()?;
+    let sums = sums.and_then(|sums| sums.into_iter().flatten().reduce(add));
     let name =
         target.map_or(bound.table_name(table).to_owned(), |target| bound.model.qualified(Some(table), &target.column));
     let (nonzero, total) = sums.unzip();
-    Feed { name: fold(&name), rows: rows as u64, nonzero, total }
+    Ok(Feed { name: fold(&name), rows: rows as u64, nonzero, total })
+}
+
+/// How many are not zero, and their sum. With eight running sums, none waits for the last.
+fn sums(values: &[f64]) -> (u64, f64) {
+    let (groups, rest) = values.as_chunks::<8>();
+    let totals = groups.iter().fold([0.0; 8], |totals, group| std::array::from_fn(|lane| totals[lane] + group[lane]));
+    (values.iter().filter(|&&value| value != 0.0).count() as u64, totals.iter().chain(rest).sum())
+}
+
+fn add(a: (u64, f64), b: (u64, f64)) -> (u64, f64) {
+    (a.0 + b.0, a.1 + b.1)
 }
 
 /// The distinct times that have a known target, in order.
 fn known_times(bound: &BoundModel) -> Result<Vec<f64>> {
     let Some(Target { actual, clock: Some(clock), .. }) = bound.model.target else { return Ok(Vec::new()) };
-    let mut times = HashSet::default();
-    bound.evaluate_data(None, &[clock, actual.known], |piece| {
-        let known = piece.columns[0].iter().zip(&piece.columns[1]).filter(|(_, known)| **known != 0.0);
-        // Adding zero makes one time of 0 and -0.
-        times.extend(known.map(|(time, _)| (time + 0.0).to_bits()));
-    });
-    let mut times: Vec<f64> = times.into_iter().map(f64::from_bits).collect();
+    let pieces = bound.gather_pieces(&bound.observations(), |piece| {
+        let mut times = HashSet::default();
+        bound.evaluate(piece, None, &[clock, actual.known], &[], |evaluated| {
+            let known = evaluated.columns[0].iter().zip(&evaluated.columns[1]).filter(|(_, known)| **known != 0.0);
+            // Adding zero makes one time of 0 and -0.
+            times.extend(known.map(|(time, _)| (time + 0.0).to_bits()));
+        });
+        Ok(Vec::from_iter(times))
+    })?;
+    let mut times = Vec::from_iter(HashSet::from_iter(pieces.into_iter().flatten()).into_iter().map(f64::from_bits));
     if !times.iter().all(|time| time.is_finite()) {
         return Err(Error::Invalid("`evaluate.time` is NaN or infinite for some known targets".to_owned()));
     }

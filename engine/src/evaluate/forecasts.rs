@@ -3,9 +3,8 @@
 use adsl_core::ir::Node;
 use adsl_core::model::{Model, Output};
 use adsl_core::star::TableId;
-use adsl_core::train::State;
-use adsl_planner::bound::BoundModel;
-use adsl_planner::star_scan::{Evaluated, Evaluator, Inputs};
+use adsl_planner::bound::{BoundModel, Piece};
+use adsl_planner::star_scan::{Evaluated, Evaluator, Inputs, State};
 
 pub(super) struct Forecasts<'a> {
     bound: &'a BoundModel,
@@ -37,6 +36,15 @@ impl Forecast<'_> {
     }
 }
 
+/// The rows of some observations.
+pub(super) fn rows(evaluated: &Evaluated) -> impl Iterator<Item = Forecast<'_>> {
+    evaluated.rows.iter().enumerate().map(|(place, &row)| {
+        let [clock, actual, known, prediction] = [0, 1, 2, 3].map(|column| evaluated.columns[column][place]);
+        let actual = (known != 0.0).then_some(actual);
+        Forecast { row, clock: clock + 0.0, actual, prediction, quantile_columns: &evaluated.columns[4..], place }
+    })
+}
+
 impl<'a> Forecasts<'a> {
     /// `None` unless the model has a `target` and a `predict`.
     pub fn new(bound: &'a BoundModel) -> Option<Self> {
@@ -60,20 +68,8 @@ impl<'a> Forecasts<'a> {
         Some(Self { bound, model, table: target.table, prediction, time, quantiles, nodes })
     }
 
-    /// Visits the rows of some observations, or of all, in an order that no thread count changes.
-    pub fn for_each(&self, observations: Option<&[u32]>, state: &State, mut take: impl FnMut(Forecast)) {
-        let mut take_piece = |Evaluated { rows, columns }| {
-            for (place, row) in rows.into_iter().enumerate() {
-                let [clock, actual, known, prediction] = [0, 1, 2, 3].map(|column| columns[column][place]);
-                let actual = (known != 0.0).then_some(actual);
-                take(Forecast { row, clock: clock + 0.0, actual, prediction, quantile_columns: &columns[4..], place });
-            }
-        };
-        let scan = self.bound.observations();
-        let evaluator = Evaluator::new(&scan, Inputs { model: &self.model, ..self.bound.inputs(state) }, &self.nodes);
-        match observations {
-            Some(observations) => take_piece(evaluator.evaluate(Some(self.table), observations)),
-            None => evaluator.for_each_piece(Some(self.table), take_piece),
-        }
+    /// Its results, on the target's table, are what [`rows`] reads.
+    pub fn evaluator(&'a self, piece: &Piece<'a>, state: &'a State) -> Evaluator<'a> {
+        Evaluator::new(piece.scan, Inputs { model: &self.model, ..self.bound.inputs(state) }, &self.nodes)
     }
 }

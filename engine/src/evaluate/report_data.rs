@@ -1,15 +1,14 @@
 //! The few forecasts that a report shows, and what each parameter adds to them.
 
 use adsl_core::ir::Input;
-use adsl_core::train::{ParameterRows, State};
-use adsl_planner::bound::BoundModel;
+use adsl_planner::bound::{BoundModel, Piece};
 use adsl_planner::error::Result;
 use adsl_planner::planning::PlannedFit;
-use adsl_planner::star_scan::{Evaluator, Inputs};
+use adsl_planner::star_scan::{Evaluator, Inputs, State};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::forecasts::{Forecast, Forecasts};
+use super::forecasts::{self, Forecast, Forecasts};
 use super::series::Series;
 
 /// The most times in a curve, and the most rows in a sample.
@@ -59,41 +58,52 @@ pub struct Contribution {
     pub prediction: f64,
 }
 
+/// A row of the target's table: the piece that has it, and its number there.
+type RowInPiece = (usize, u32);
+
 /// Points by the bits of their time, each with its first row.
-#[derive(Default)]
-struct Timeline(HashMap<u64, (Point, u32)>);
+#[derive(Default, Serialize, Deserialize)]
+struct Timeline {
+    name: Option<String>,
+    points: HashMap<u64, (Point, RowInPiece)>,
+}
+
+impl Point {
+    fn of(forecast: &Forecast) -> Self {
+        let mut quantiles = forecast.quantiles();
+        let band = [quantiles.next(), quantiles.last()].map(|edge| edge.flatten().unwrap_or(forecast.prediction));
+        Self { time: forecast.clock, actual: forecast.actual, prediction: forecast.prediction, band }
+    }
+}
 
 impl Timeline {
-    fn add(&mut self, forecast: &Forecast) {
-        let empty = (Point { time: forecast.clock, ..Point::default() }, forecast.row);
-        let entry = self.0.entry(forecast.clock.to_bits()).or_insert(empty);
-        match (entry.0.actual, forecast.actual) {
-            (Some(_), None) => return,
-            (None, Some(_)) => *entry = empty,
-            _ => {}
-        }
-        let point = &mut entry.0;
-        point.actual = forecast.actual.map(|actual| actual + point.actual.unwrap_or(0.0));
-        point.prediction += forecast.prediction;
-        let mut quantiles = forecast.quantiles();
-        for (sum, edge) in point.band.iter_mut().zip([quantiles.next(), quantiles.last()]) {
-            *sum += edge.flatten().unwrap_or(forecast.prediction);
-        }
+    fn add(&mut self, point: Point, row: RowInPiece) {
+        let add = |(sums, first): &mut (Point, RowInPiece)| match (sums.actual, point.actual) {
+            (Some(_), None) => {}
+            (None, Some(_)) => (*sums, *first) = (point, row),
+            (sum, actual) => {
+                sums.actual = sum.zip(actual).map(|(sum, actual)| sum + actual);
+                sums.prediction += point.prediction;
+                sums.band = [0, 1].map(|edge| sums.band[edge] + point.band[edge]);
+            }
+        };
+        self.points.entry(point.time.to_bits()).and_modify(add).or_insert((point, row));
     }
 
     /// The latest points, and the first row of the future, or else of the last time.
-    fn finish(self) -> (Vec<Point>, Option<u32>) {
-        let mut points: Vec<(Point, u32)> = self.0.into_values().collect();
+    fn finish(self) -> (Curve, Option<RowInPiece>) {
+        let mut points = Vec::from_iter(self.points.into_values());
         points.sort_by(|a, b| a.0.time.total_cmp(&b.0.time));
         let future = points.iter().rposition(|(point, _)| point.actual.is_some()).map_or(0, |last| last + 1);
         let row = points.get(future).or(points.last()).map(|&(_, row)| row);
         points.truncate(future + TIMES / 2);
-        (points[points.len().saturating_sub(TIMES)..].iter().map(|&(point, _)| point).collect(), row)
+        let points = points[points.len().saturating_sub(TIMES)..].iter().map(|&(point, _)| point).collect();
+        (Curve { name: self.name.unwrap_or_default(), points }, row)
     }
 }
 
-/// `shown` numbers the series to draw.
-pub fn report_data(fit: &PlannedFit, shown: &[u32], state: &State) -> Result<ReportData> {
+/// `shown` are the series to draw.
+pub fn report_data(fit: &PlannedFit, shown: &[Vec<u8>], state: &State) -> Result<ReportData> {
     let bound = &fit.bound;
     let Some(forecasts) = Forecasts::new(bound) else { return Ok(ReportData::default()) };
     let mut names = forecasts.quantiles.iter().map(|(name, _)| name.clone());
@@ -101,50 +111,81 @@ pub fn report_data(fit: &PlannedFit, shown: &[u32], state: &State) -> Result<Rep
         ReportData { band: names.next().into_iter().chain(names.next_back()).collect(), ..ReportData::default() };
     let mut explained = Vec::new();
     if let Some(time) = forecasts.time {
-        let series = Series::new(bound, forecasts.table, time)?;
-        let (mut total, mut timelines) =
-            (Timeline::default(), Vec::from_iter(shown.iter().map(|_| Timeline::default())));
-        forecasts.for_each(None, state, |forecast| {
-            total.add(&forecast);
-            if let Some(place) = shown.iter().position(|&shown| shown == series.of_row[forecast.row as usize]) {
-                timelines[place].add(&forecast);
-            }
-        });
-        data.total = total.finish().0;
-        for (points, row) in timelines.into_iter().map(Timeline::finish) {
-            let name = row.map(|row| series.show(bound, row)).unwrap_or_default();
-            data.series.push(Curve { name, points });
-            explained.extend(row);
-        }
+        let timelines = timelines(bound, &forecasts, &Series::new(bound, forecasts.table, time)?, shown, state)?;
+        let (mut curves, rows): (Vec<_>, Vec<_>) = timelines.into_iter().map(Timeline::finish).unzip();
+        (data.total, data.series) = (curves.remove(0).points, curves);
+        explained.extend(rows.into_iter().skip(1).flatten());
     } else {
-        let sample = sample(bound, &forecasts, state);
+        let sample = sample(bound, &forecasts, state)?;
         explained.extend(sample.iter().max_by(|a, b| a.1.0.total_cmp(&b.1.0)).map(|&(row, _)| row));
         data.sample = sample.into_iter().map(|(_, pair)| pair).collect();
     }
-    data.breakdowns = breakdowns(fit, &forecasts, &explained, state);
+    let root = bound.observations();
+    let own = explained.into_iter().enumerate().filter(|(_, (piece, _))| bound.has_piece(&root, *piece));
+    let explain = |(place, (piece, row))| {
+        bound.with_piece(&root, piece, |piece| Ok((place, breakdown(fit, &forecasts, piece, row, state))))
+    };
+    data.breakdowns =
+        bound.dataset.peers.gather_in_order(own.map(explain).collect::<Result<_>>()?)?.into_iter().flatten().collect();
     Ok(data)
 }
 
-fn sample(bound: &BoundModel, forecasts: &Forecasts, state: &State) -> Vec<(u32, (f64, f64))> {
-    let scan = bound.observations();
-    let rows_each = scan.mean_rows(bound.model.graph.axis(forecasts.prediction));
-    let stride = scan.visits().div_ceil((16 * SAMPLE / rows_each).clamp(1, SAMPLE));
-    let mut sample = Vec::new();
-    forecasts.for_each(Some(&Vec::from_iter((0..scan.visits() as u32).step_by(stride))), state, |forecast| {
-        sample.extend(forecast.actual.map(|actual| (forecast.row, (forecast.prediction, actual))));
-    });
-    sample.iter().copied().step_by(sample.len().div_ceil(SAMPLE).max(1)).collect()
+/// The sum of all series, and then each of those that are `shown`.
+fn timelines(
+    bound: &BoundModel,
+    forecasts: &Forecasts,
+    series: &Series,
+    shown: &[Vec<u8>],
+    state: &State,
+) -> Result<Vec<Timeline>> {
+    let empty = || Vec::from_iter((0..=shown.len()).map(|_| Timeline::default()));
+    let of_piece = |piece: &Piece| {
+        let (mut timelines, tables) = (empty(), piece.scan.tables);
+        for evaluated in forecasts.evaluator(piece, state).in_turn(Some(forecasts.table), piece.visits.clone()) {
+            for (forecast, key) in
+                forecasts::rows(&evaluated).zip(series.of_rows(tables, &evaluated.rows)?.iter().flatten())
+            {
+                let (point, row) = (Point::of(&forecast), (piece.number, forecast.row));
+                timelines[0].add(point, row);
+                if let Some(place) = shown.iter().position(|shown| shown == key) {
+                    timelines[1 + place].name.get_or_insert_with(|| series.show(tables, forecast.row));
+                    timelines[1 + place].add(point, row);
+                }
+            }
+        }
+        Ok(timelines)
+    };
+    let mut all = empty();
+    for timelines in bound.gather_pieces(&bound.observations(), of_piece)? {
+        for (all, Timeline { name, points }) in all.iter_mut().zip(timelines) {
+            all.name = all.name.take().or(name);
+            points.into_values().for_each(|(point, row)| all.add(point, row));
+        }
+    }
+    Ok(all)
 }
 
-fn breakdowns(fit: &PlannedFit, forecasts: &Forecasts, rows: &[u32], fitted: &State) -> Vec<Breakdown> {
-    let PlannedFit { bound, start, .. } = fit;
-    let (table, star) = (forecasts.table, &bound.model.star);
-    let from_rows = bound.star_scan(star.catalog().leaves(table));
-    let observed = star.catalog().leaves(star.observed);
-    if rows.is_empty() || !from_rows.routes.reaches_all(&observed) {
-        return Vec::new();
-    }
-    let (scan, observations) = (bound.observations(), from_rows.combinations(&observed, rows));
+fn sample(bound: &BoundModel, forecasts: &Forecasts, state: &State) -> Result<Vec<(RowInPiece, (f64, f64))>> {
+    let scan = bound.star_scan(bound.observations());
+    let rows_each = scan.mean_rows(bound.model.graph.axis(forecasts.prediction));
+    let stride = scan.visits().div_ceil((16 * SAMPLE / rows_each).clamp(1, SAMPLE));
+    let of_piece = |piece: &Piece| {
+        let first = piece.scan.tables.whole_combination(&scan.root, piece.visits.start as usize);
+        let visits = Vec::from_iter(piece.visits.clone().skip(first.next_multiple_of(stride) - first).step_by(stride));
+        let evaluated = forecasts.evaluator(piece, state).evaluate(Some(forecasts.table), &visits);
+        let pair = |forecast: Forecast| Some(((piece.number, forecast.row), (forecast.prediction, forecast.actual?)));
+        Ok(Vec::from_iter(forecasts::rows(&evaluated).filter_map(pair)))
+    };
+    let sample = bound.gather_pieces(&scan.root, of_piece)?.concat();
+    Ok(sample.iter().copied().step_by(sample.len().div_ceil(SAMPLE).max(1)).collect())
+}
+
+/// `None` if the target's rows do not each belong to one observation.
+fn breakdown(fit: &PlannedFit, forecasts: &Forecasts, piece: &Piece, row: u32, fitted: &State) -> Option<Breakdown> {
+    let (PlannedFit { bound, start, .. }, table, tables) = (fit, forecasts.table, piece.scan.tables);
+    let (star, leaves) = (&bound.model.star, tables.catalog().leaves(table));
+    let routes = Some(star.relations.routes(&leaves)).filter(|routes| routes.reaches_all(&piece.scan.root))?;
+    let observation = tables.combine(&routes, &tables.split(&leaves, &[row]), &piece.scan.root);
     let (mut model, axis) = (bound.model.clone(), bound.model.graph.axis(forecasts.prediction));
     let mut parameters = Vec::new();
     for (input, node) in bound.model.graph.inputs(&[forecasts.prediction]) {
@@ -154,26 +195,21 @@ fn breakdowns(fit: &PlannedFit, forecasts: &Forecasts, rows: &[u32], fitted: &St
         }
     }
     parameters.sort_unstable();
-    let at_rows = |node, state: &State| -> Vec<f64> {
-        let evaluator = Evaluator::new(&scan, Inputs { model: &model, ..bound.inputs(state) }, &[node]);
-        let evaluated = evaluator.evaluate(Some(table), &observations);
-        let place = |row| evaluated.rows.iter().position(|other| other == row);
-        rows.iter().map(|row| place(row).map_or(f64::NAN, |place| evaluated.columns[0][place])).collect()
+    let at_row = |node, state: &State| {
+        let evaluator = Evaluator::new(piece.scan, Inputs { model: &model, ..bound.inputs(state) }, &[node]);
+        let evaluated = evaluator.evaluate(Some(table), &observation);
+        evaluated.rows.iter().position(|&other| other == row).map_or(f64::NAN, |place| evaluated.columns[0][place])
     };
 
-    let values = |rows: &ParameterRows| ParameterRows { value: rows.value.clone(), ..ParameterRows::default() };
-    let mut state = State { parameters: start.parameters.iter().map(values).collect() };
-    let begin =
-        |(&row, at_start)| Breakdown { row: bound.dataset.tables.show_row(table, row), at_start, steps: Vec::new() };
-    let mut breakdowns: Vec<_> = rows.iter().zip(at_rows(forecasts.prediction, &state)).map(begin).collect();
-    for (id, node) in parameters {
-        state.parameters[id].value.clone_from(&fitted.parameters[id].value);
-        let values = node.map(|node| [start, fitted].map(|state| at_rows(node, state)));
-        let parameter = model.qualified(model.parameters[id].table, &model.parameters[id].name);
-        for (place, prediction) in at_rows(forecasts.prediction, &state).into_iter().enumerate() {
-            let values = values.as_ref().map(|[start, fitted]| [start[place], fitted[place]]);
-            breakdowns[place].steps.push(Contribution { parameter: parameter.clone(), values, prediction });
+    let mut state = start.clone();
+    let step = |(id, node): (usize, Option<_>)| {
+        state[id] = fitted[id].clone();
+        Contribution {
+            parameter: model.qualified(model.parameters[id].table, &model.parameters[id].name),
+            values: node.map(|node| [start, fitted].map(|state| at_row(node, state))),
+            prediction: at_row(forecasts.prediction, &state),
         }
-    }
-    breakdowns
+    };
+    let steps = parameters.into_iter().map(step).collect();
+    Some(Breakdown { row: tables.show_row(table, row), at_start: at_row(forecasts.prediction, start), steps })
 }

@@ -1,22 +1,22 @@
-//! Groups the target's rows into series: those that differ only in time.
-
-use std::hash::Hash;
+//! Groups the target's rows into series: those that differ only in time. A series may span partitions.
 
 use adsl_core::ir::Node;
 use adsl_core::star::{ColumnType, TableId};
-use adsl_planner::bound::BoundModel;
+use adsl_planner::bound::{BoundModel, Piece};
 use adsl_planner::dataset::columns_read;
-use adsl_planner::error::{Context, Result};
-use arrow::row::{RowConverter, SortField};
+use adsl_planner::error::Result;
+use adsl_planner::keys::{KeyCodec, hash};
+use adsl_planner::star_scan::Evaluator;
+use adsl_planner::tables::Tables;
+use arrow::array::{Array, ArrayRef, BinaryArray};
 use arrow::util::display::array_value_to_string;
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 pub(super) struct Series {
     table: TableId,
     /// Those that tell series apart.
     columns: Vec<String>,
-    /// Series are numbered in the order of their first rows, so all fits of a run agree.
-    pub of_row: Vec<u32>,
 }
 
 impl Series {
@@ -26,30 +26,80 @@ impl Series {
         columns.retain(|column| read.iter().all(|(_, name)| name != column));
         if columns.len() == all {
             // The clock names no key, so the rows must show which keys are times: a day fixes its week, and a week
-            // its year.
-            let mut times = vec![0; bound.rows(Some(table))];
-            bound.evaluate_data(Some(table), &[clock], |piece| {
-                piece.rows.iter().zip(&piece.columns[0]).for_each(|(&row, time)| times[row as usize] = time.to_bits());
-            });
-            for column in std::mem::take(&mut columns) {
-                let values = number_rows(bound, table, std::slice::from_ref(&column))?;
-                columns.extend((!determines(&values, &times) && !determines(&times, &values)).then_some(column));
+            // its year. A key of one column fixes everything.
+            for column in
+                std::mem::take(&mut columns).into_iter().filter(|_| bound.model.star.catalog().key(table).len() != 1)
+            {
+                let alone = Self { table, columns: vec![column] };
+                if !alone.is_time(bound, clock)? {
+                    columns.extend(alone.columns);
+                }
             }
         }
-        Ok(Self { table, of_row: number_rows(bound, table, &columns)?, columns })
+        Ok(Self { table, columns })
+    }
+
+    fn key_columns(&self, tables: &Tables, rows: &[u32]) -> Vec<(String, ArrayRef)> {
+        tables.keys(self.table, rows).into_iter().filter(|(name, _)| self.columns.contains(name)).collect()
+    }
+
+    /// The series of each row, as bytes that are the same in all processes and all fits of a run.
+    pub fn of_rows(&self, tables: &Tables, rows: &[u32]) -> Result<BinaryArray> {
+        let (kinds, columns): (Vec<_>, Vec<_>) =
+            self.key_columns(tables, rows).into_iter().map(|(_, column)| (column.data_type().clone(), column)).unzip();
+        if columns.is_empty() {
+            return Ok(BinaryArray::from_iter_values(rows.iter().map(|_| [])));
+        }
+        Ok(KeyCodec::of_columns(&kinds)?.encode(&columns)?.into_bytes())
     }
 
     /// The series of a row, as in `store = 3, item = tea`.
-    pub fn show(&self, bound: &BoundModel, row: u32) -> String {
-        let keys = bound.dataset.tables.keys(self.table, &[row]).into_iter();
-        let shown = keys
-            .filter(|(name, _)| self.columns.contains(name))
-            .map(|(name, key)| format!("{name} = {}", array_value_to_string(&key, 0).unwrap_or_default()));
-        shown.collect::<Vec<_>>().join(", ")
+    pub fn show(&self, tables: &Tables, row: u32) -> String {
+        let show = |(name, key): (String, ArrayRef)| {
+            format!("{name} = {}", array_value_to_string(&key, 0).unwrap_or_default())
+        };
+        self.key_columns(tables, &[row]).into_iter().map(show).collect::<Vec<_>>().join(", ")
     }
 
-    pub fn count(&self) -> usize {
-        self.of_row.iter().max().map_or(0, |&last| last as usize + 1)
+    /// Whether the series fixes the clock, or the clock the series.
+    fn is_time(&self, bound: &BoundModel, clock: Node) -> Result<bool> {
+        let pair = |piece: &Piece| {
+            let mut ways = [Function::new(), Function::new()];
+            let evaluator = Evaluator::new(piece.scan, bound.inputs(&[]), std::slice::from_ref(&clock));
+            for evaluated in evaluator.in_turn(Some(self.table), piece.visits.clone()) {
+                let series = self.of_rows(piece.scan.tables, &evaluated.rows)?;
+                for (row, time) in evaluated.columns[0].iter().enumerate() {
+                    let (series, time) = (hash(series.value(row)), time.to_bits());
+                    ways[0].add(series, time);
+                    ways[1].add(time, series);
+                }
+            }
+            Ok(ways)
+        };
+        let pieces = bound.gather_pieces(&bound.observations(), pair)?;
+        Ok((0..2).any(|way| Function::holds_over(pieces.iter().map(|ways| &ways[way]))))
+    }
+}
+
+/// The pairs so far, as long as those that agree in the first agree in the second.
+#[derive(Serialize, Deserialize)]
+struct Function(Option<HashMap<u64, u64>>);
+
+impl Function {
+    fn new() -> Self {
+        Self(Some(HashMap::default()))
+    }
+
+    fn add(&mut self, from: u64, to: u64) {
+        self.0.take_if(|images| *images.entry(from).or_insert(to) != to);
+    }
+
+    fn holds_over<'a>(mut parts: impl Iterator<Item = &'a Self>) -> bool {
+        let mut all = Self::new();
+        parts.all(|part| {
+            part.0.iter().flatten().for_each(|(&from, &to)| all.add(from, to));
+            part.0.is_some() && all.0.is_some()
+        })
     }
 }
 
@@ -66,31 +116,4 @@ fn identifying_columns(bound: &BoundModel, table: TableId) -> Vec<String> {
     let columns = star.catalog()[table].columns.iter();
     let columns = columns.filter(|column| column.kind == ColumnType::Text || refers(&column.name));
     columns.map(|column| column.name.clone()).collect()
-}
-
-/// Gives rows the same number if they agree in `columns`.
-fn number_rows(bound: &BoundModel, table: TableId, columns: &[String]) -> Result<Vec<u32>> {
-    const CHUNK: usize = 1 << 16;
-    let (rows, mut numbers) = (bound.rows(Some(table)), HashMap::<Box<[u8]>, u32>::default());
-    let mut of_row = vec![0; rows];
-    for (first, chunk) in (0..).step_by(CHUNK).zip(of_row.chunks_mut(CHUNK)) {
-        let keys = bound.dataset.tables.keys(table, &Vec::from_iter(first..first + chunk.len() as u32));
-        let keys: Vec<_> = keys.into_iter().filter(|(name, _)| columns.contains(name)).map(|key| key.1).collect();
-        let fields = keys.iter().map(|key| SortField::new(key.data_type().clone())).collect();
-        let encoded = RowConverter::new(fields).and_then(|converter| converter.convert_columns(&keys));
-        for (number, key) in chunk.iter_mut().zip(&encoded.or_fault("cannot compare keys")?) {
-            let next = numbers.len() as u32;
-            *number = match numbers.get(key.data()) {
-                Some(&number) => number,
-                None => *numbers.entry(key.data().into()).or_insert(next),
-            };
-        }
-    }
-    Ok(of_row)
-}
-
-/// Whether rows that agree in `a` agree in `b`.
-fn determines<A: Hash + Eq, B: Eq>(a: &[A], b: &[B]) -> bool {
-    let mut images = HashMap::default();
-    a.iter().zip(b).all(|(a, b)| *images.entry(a).or_insert(b) == b)
 }

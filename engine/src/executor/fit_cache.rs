@@ -1,15 +1,18 @@
-//! Keeps the tables of the latest job, and the plan and the shards of its latest fit. Each is built on first use.
+//! Keeps the tables of the latest job, and the plan, the shards and the rows of its latest fit.
+//!
+//! Each is built on first use. All members of a team have come through the same requests, so they build it together.
 
 use std::sync::Arc;
 
 use adsl_planner::dataset::Dataset;
-use adsl_planner::error::{Context, Error, Result};
-use adsl_planner::memory::MemoryBudget;
+use adsl_planner::error::Result;
+use adsl_planner::memory::{MemoryBudget, Pinned};
+use adsl_planner::peers::Peers;
 use adsl_planner::planning::PlannedFit;
-use tokio_util::sync::CancellationToken;
+use arrow::buffer::ScalarBuffer;
 
-use super::shard_cache::ShardCache;
 use crate::protocol::{Assignment, Digest};
+use crate::training::{Shards, Training};
 
 pub(crate) struct FitCache {
     budget: MemoryBudget,
@@ -18,16 +21,17 @@ pub(crate) struct FitCache {
 
 pub(crate) struct LoadedJob {
     assignment: u128,
-    budget: MemoryBudget,
     pub dataset: Arc<Dataset>,
     digest: Option<Digest>,
-    fit: Option<CachedFit>,
-}
-
-pub(crate) struct CachedFit {
-    origin: Option<f64>,
-    pub planned: PlannedFit,
-    pub(super) shards: ShardCache,
+    /// Each by the origin of its fit.
+    planned: Option<(Option<f64>, Arc<PlannedFit>)>,
+    shards: Option<(Option<f64>, Arc<Shards>)>,
+    /// Those under way. Only a library's callers can have several.
+    pub(super) trainings: Vec<Training>,
+    /// Fitted values, by the name that a request gave them.
+    pub(super) values: Option<(u128, Vec<ScalarBuffer<f64>>)>,
+    /// Stands for a concluded fit's rows, where they stay in this process.
+    pub(super) result_memory: Option<Arc<Pinned>>,
 }
 
 impl FitCache {
@@ -39,13 +43,25 @@ impl FitCache {
         self.job = None;
     }
 
-    pub fn job(&mut self, assignment: &Assignment, abandoned: &CancellationToken) -> Result<&mut LoadedJob> {
+    pub fn job(&mut self, assignment: &Assignment, peers: Arc<Peers>) -> Result<&mut LoadedJob> {
         // Any other goes first, so that two are never in memory together.
-        let job = match self.job.take().filter(|job| job.assignment == assignment.id) {
+        let is_same = |job: &LoadedJob| job.assignment == assignment.id && Arc::ptr_eq(&job.dataset.peers, &peers);
+        let job = match self.job.take().filter(is_same) {
             Some(job) => job,
             None => {
-                let dataset = Arc::new(load(assignment, &self.budget, abandoned)?);
-                LoadedJob { assignment: assignment.id, budget: self.budget.clone(), dataset, digest: None, fit: None }
+                let dataset = Dataset::load(assignment.job.clone(), assignment.model.clone(), peers, &self.budget)?;
+                tracing::debug!("loaded the tables");
+                let (digest, planned, shards, trainings, values, result_memory) = Default::default();
+                LoadedJob {
+                    assignment: assignment.id,
+                    dataset: Arc::new(dataset),
+                    digest,
+                    planned,
+                    shards,
+                    trainings,
+                    values,
+                    result_memory,
+                }
             }
         };
         Ok(self.job.insert(job))
@@ -59,25 +75,29 @@ impl LoadedJob {
     }
 
     /// The fit from which the targets from `origin` on are hidden.
-    pub fn fit(&mut self, origin: Option<f64>) -> Result<&CachedFit> {
-        let fit = match self.fit.take().filter(|fit| fit.origin == origin) {
-            Some(fit) => fit,
+    pub fn fit(&mut self, origin: Option<f64>) -> Result<Arc<PlannedFit>> {
+        let planned = match self.planned.take().filter(|(own, _)| *own == origin) {
+            Some((_, planned)) => planned,
             None => {
-                let planned = PlannedFit::new(self.dataset.clone(), origin)?;
-                CachedFit { origin, shards: ShardCache::new(planned.plan.shards, &self.budget), planned }
+                (self.shards, self.values, self.result_memory) = Default::default();
+                Arc::new(PlannedFit::new(self.dataset.clone(), origin)?)
             }
         };
-        Ok(self.fit.insert(fit))
+        Ok(self.planned.insert((origin, planned)).1.clone())
     }
-}
 
-/// Only loading is asynchronous, so its runtime lasts no longer than it does.
-fn load(assignment: &Assignment, budget: &MemoryBudget, abandoned: &CancellationToken) -> Result<Dataset> {
-    let threads = rayon::current_num_threads();
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
-    let runtime = runtime.or_fault("cannot start the threads")?;
-    let loading = Dataset::load(assignment.job.clone(), assignment.model.clone(), threads, budget);
-    let loaded = runtime.block_on(abandoned.run_until_cancelled(loading));
-    runtime.shutdown_background();
-    loaded.unwrap_or_else(|| Err(Error::cancelled()))
+    pub fn shards(&mut self, origin: Option<f64>) -> Result<Arc<Shards>> {
+        let shards = match self.shards.take().filter(|(own, _)| *own == origin) {
+            Some((_, shards)) => shards,
+            None => {
+                (self.values, self.result_memory) = Default::default();
+                Arc::new(Shards::stage(self.fit(origin)?)?)
+            }
+        };
+        Ok(self.shards.insert((origin, shards)).1.clone())
+    }
+
+    pub(super) fn drop_shards(&mut self) {
+        self.shards = None;
+    }
 }

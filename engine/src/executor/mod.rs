@@ -2,7 +2,6 @@
 
 mod fit_cache;
 mod operations;
-mod shard_cache;
 
 use std::any::Any;
 use std::num::NonZeroUsize;
@@ -11,13 +10,13 @@ use std::sync::Arc;
 
 use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::memory::MemoryBudget;
+use adsl_planner::peers::Peers;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::fit_cache::{FitCache, LoadedJob};
-pub(crate) use self::operations::map_in_parallel;
-use crate::protocol::{ParameterSource, Reply, Request};
+use crate::protocol::{Attachments, Reply, Request};
 
 /// As much as a main thread has. The compiler recurses over a model's expressions.
 const STACK_BYTES: usize = 8 << 20;
@@ -27,6 +26,8 @@ pub struct Executor {
     threads: Arc<ThreadPool>,
     /// Whoever holds it has all the threads, so new work waits for any that was abandoned.
     cache: Arc<Mutex<FitCache>>,
+    alone: Arc<Peers>,
+    memory: usize,
 }
 
 impl Executor {
@@ -35,23 +36,36 @@ impl Executor {
         let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
         let pool = pool.build().or_fault("cannot start the threads")?;
-        let cache = FitCache::new(memory.map_or_else(MemoryBudget::of_machine, MemoryBudget::new));
-        Ok(Self { threads: Arc::new(pool), cache: Arc::new(Mutex::new(cache)) })
+        let budget = MemoryBudget::or_default(memory);
+        let (memory, cache) = (budget.limit(), Arc::new(Mutex::new(FitCache::new(budget))));
+        Ok(Self { threads: Arc::new(pool), cache, alone: Arc::new(Peers::alone()), memory })
     }
 
     pub fn threads(&self) -> usize {
         self.threads.current_num_threads()
     }
 
-    /// Gives one reply for each of `numbers`, which depends on the request and the parameters alone.
+    pub(crate) fn memory(&self) -> usize {
+        self.memory
+    }
+
+    /// The team that has no other member.
+    pub(crate) fn alone(&self) -> Arc<Peers> {
+        self.alone.clone()
+    }
+
+    /// Answers a request together with `peers`. What it keeps serves only further requests with those very peers.
     pub async fn execute(
         &self,
         request: Request,
-        numbers: Vec<u32>,
-        parameters: Arc<dyn ParameterSource>,
-    ) -> Result<Vec<Reply>> {
-        self.compute(move |cache, abandoned| operations::execute(cache, &request, &numbers, &*parameters, abandoned))
-            .await
+        peers: Arc<Peers>,
+        attachments: Arc<dyn Attachments>,
+    ) -> Result<Reply> {
+        self.compute(move |cache, abandoned| {
+            peers.work_until(abandoned.clone());
+            operations::execute(cache.job(&request.assignment, peers)?, &request, &*attachments)
+        })
+        .await
     }
 
     /// Frees the tables and the shards, as no further request is expected.

@@ -1,137 +1,148 @@
 //! What an executor does for each operation.
 
-use adsl_core::ir::ParameterId;
-use adsl_core::kernel::Simd;
-use adsl_core::train::{ShardTask, State, Task};
-use adsl_planner::error::{Error, Result};
-use adsl_planner::planning::{PlannedFit, explain_failure};
-use arrow::array::RecordBatch;
-use rayon::prelude::*;
+use adsl_core::train::Step;
+use adsl_planner::error::Result;
+use adsl_planner::planning::PlannedFit;
+use adsl_planner::source::different_data;
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
 
-use super::fit_cache::{CachedFit, FitCache};
-use crate::evaluate::{output_piece, output_tables, parameter_tables, report_data, score, start_table, summarize_data};
+use super::LoadedJob;
+use crate::evaluate::{key_pieces, output_tables, outputs, parameter_tables, report_data, score, summarize_data};
+use crate::parameters::{bytes_of, floats_of};
+use crate::parquet_file;
 use crate::protocol::{
-    FitSummary, Operation, ParameterSource, Reply, Request, different_data, encode_answer, encode_delta, fetch,
-    fetch_for_shards,
+    Attachments, Evaluation, FitSummary, Operation, Part, Position, Progressed, Reply, Request, Usage,
 };
+use crate::training::Training;
 
-pub(super) fn execute(
-    cache: &mut FitCache,
-    request: &Request,
-    numbers: &[u32],
-    parameters: &dyn ParameterSource,
-    abandoned: &CancellationToken,
-) -> Result<Vec<Reply>> {
-    // A worker loads on when its link drops, as it will be asked again.
-    let stops_loading = if parameters.is_remote() { &CancellationToken::new() } else { abandoned };
-    let (job, each) = (cache.job(&request.assignment, stops_loading)?, Numbers { numbers, abandoned });
+pub(super) fn execute(job: &mut LoadedJob, request: &Request, attachments: &dyn Attachments) -> Result<Reply> {
     if let Some(expected) = request.digest
         && job.digest()? != expected
     {
         return Err(different_data());
     }
-    if let Operation::Digest = request.operation {
-        return each.answer(&job.digest()?);
-    }
-    let cached = job.fit(request.origin)?;
-    let (fit, bound) = (&cached.planned, &cached.planned.bound);
+    let (origin, dataset) = (request.origin, job.dataset.clone());
+    let leader = Leader(dataset.peers.rank() == 0);
     match &request.operation {
-        Operation::Digest => unreachable!("it needs no fit, and is answered above"),
-        Operation::SummarizeData => each.answer(&summarize_data(fit)?),
-        Operation::Plan => each.answer(&summarize_fit(fit)),
+        Operation::Digest => leader.answer(&job.digest()?),
+        Operation::SummarizeData => leader.answer(&summarize_data(&*job.fit(origin)?)?),
+        Operation::Plan => leader.answer(&summarize_fit(&*job.fit(origin)?)),
         Operation::StartValues => {
-            let tables = parameter_tables(bound);
-            each.reply(|table| Ok(vec![start_table(bound, &fit.start, &tables[table as usize])?]))
+            let fit = job.fit(origin)?;
+            Ok(Reply::of(
+                fit.start.iter().filter(|_| leader.0).map(|values| Part::Bytes(bytes_of(values.inner()))).enumerate(),
+            ))
         }
-        Operation::Stage => each.reply(|shard| encode_answer(&cached.shards.size(fit, shard)?)),
-        Operation::Train(task) => train(cached, *task, each, parameters),
-        Operation::Outputs(table) => {
-            let state = fetch_all(fit, parameters)?;
-            each.reply(|piece| Ok(vec![output_piece(bound, table.table, piece, &state)?]))
+        Operation::Keys(table) => {
+            let pieces = key_pieces(&job.fit(origin)?.bound, table.table)?;
+            Ok(Reply::of(pieces.into_iter().map(|(number, keys)| (number, Part::Batch(keys)))))
         }
-        Operation::Score(fold) => each.answer(&score(bound, fold, &fetch_all(fit, parameters)?)?),
-        Operation::ReportData(series) => each.answer(&report_data(fit, series, &fetch_all(fit, parameters)?)?),
+        Operation::Stage => leader.answer(&job.shards(origin)?.summary()?),
+        &Operation::Train { from, step, snapshot } => match resume(job, origin, from, attachments)? {
+            Some(training) => train(job, training, step, snapshot, leader),
+            None => leader.answer(&Progressed::Lost),
+        },
+        &Operation::Conclude(from) => {
+            let Some(training) = resume(job, origin, from, attachments)? else {
+                return leader.answer(&Progressed::Lost);
+            };
+            job.drop_shards();
+            job.result_memory = Some(training.memory());
+            let mut reply = leader.answer(&Progressed::Done(None))?;
+            reply.parts.extend((1..).zip(training.conclude().into_iter().map(Part::Bytes)));
+            Ok(reply)
+        }
+        Operation::Evaluate { values, what } => evaluate(job, origin, *values, what, attachments, leader),
+        Operation::Usage => {
+            let (bytes_read, bytes_exchanged) = (dataset.bytes_read, dataset.peers.bytes_exchanged());
+            Leader(true).answer(&Usage {
+                name: String::new(),
+                bytes_read,
+                rows_held: dataset.rows_held(),
+                bytes_exchanged,
+            })
+        }
     }
 }
 
-/// The numbers of a request. None is begun once nobody waits for the replies.
+/// Whether this executor is the one to give what all would.
 #[derive(Clone, Copy)]
-struct Numbers<'a> {
-    numbers: &'a [u32],
-    abandoned: &'a CancellationToken,
-}
+struct Leader(bool);
 
-impl Numbers<'_> {
-    fn map<T: Send>(self, work: impl Fn(u32) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let unless_abandoned =
-            |&number: &u32| if self.abandoned.is_cancelled() { Err(Error::cancelled()) } else { work(number) };
-        map_in_parallel(self.numbers, unless_abandoned)
+impl Leader {
+    fn answer(self, answer: &impl Serialize) -> Result<Reply> {
+        Ok(Reply::of(self.0.then(|| Part::answer(answer)).transpose()?.map(|part| (0, part))))
     }
-
-    fn reply(self, work: impl Fn(u32) -> Result<Vec<RecordBatch>> + Sync) -> Result<Vec<Reply>> {
-        self.map(|number| Reply::timed(|| work(number)))
-    }
-
-    /// Gives all the same small answer.
-    fn answer(self, answer: &(impl Serialize + Sync)) -> Result<Vec<Reply>> {
-        self.reply(|_| encode_answer(answer))
-    }
-}
-
-/// All run to their end, so that the error reported is the first item's, whatever the threads do.
-pub(crate) fn map_in_parallel<'a, T: Sync, U: Send>(
-    items: &'a [T],
-    work: impl Fn(&'a T) -> Result<U> + Sync + Send,
-) -> Result<Vec<U>> {
-    items.par_iter().with_max_len(1).map(work).collect::<Vec<_>>().into_iter().collect()
 }
 
 fn summarize_fit(fit: &PlannedFit) -> FitSummary {
     FitSummary {
         plan: fit.plan,
-        observations: fit.observations(),
+        observations: fit.observations,
         trained: fit.objective.trained.clone(),
+        parameter_rows: fit.start.iter().map(|values| values.len()).sum(),
         parameter_tables: parameter_tables(&fit.bound),
-        output_tables: output_tables(&fit.bound, &fit.start),
+        output_tables: output_tables(&fit.bound),
     }
 }
 
-fn train(fit: &CachedFit, task: Task, shards: Numbers, parameters: &dyn ParameterSource) -> Result<Vec<Reply>> {
-    let together = |numbers: &[u32]| train_together(fit, task, Numbers { numbers, ..shards }, parameters);
-    let replies = if !parameters.is_remote() {
-        // A fetch costs nothing here, so no shard need wait for the others.
-        shards.map(|shard| together(&[shard]))?
-    } else if shards.numbers.iter().all(|&shard| fit.shards.is_in_memory(shard)) {
-        vec![together(shards.numbers)?]
-    } else {
-        // Shards that do not fit in memory must not all come into it at once.
-        shards.numbers.chunks(rayon::current_num_threads()).map(together).collect::<Result<_>>()?
+/// Takes the rows out of the cache, so that a step that fails leaves none half changed.
+fn resume(
+    job: &mut LoadedJob,
+    origin: Option<f64>,
+    from: Position,
+    attachments: &dyn Attachments,
+) -> Result<Option<Training>> {
+    let own = job.trainings.extract_if(.., |training| training.fit == from.fit).next();
+    match own.filter(|training| training.steps == from.steps) {
+        Some(training) => Ok(Some(training)),
+        None if from.is_saved() => Training::restore(job.shards(origin)?, from, attachments).map(Some),
+        None => Ok(None),
+    }
+}
+
+fn train(
+    job: &mut LoadedJob,
+    mut training: Training,
+    step: Option<Step>,
+    snapshot: bool,
+    leader: Leader,
+) -> Result<Reply> {
+    let (outcome, slowest) = step.map(|step| training.take(step)).transpose()?.unzip();
+    let mut reply = Reply { slowest: slowest.flatten(), ..leader.answer(&Progressed::Done(outcome))? };
+    if snapshot {
+        reply.parts.extend(training.snapshot()?.into_iter().map(|(number, part)| (1 + number, Part::Bytes(part))));
+    }
+    job.trainings.push(training);
+    Ok(reply)
+}
+
+fn evaluate(
+    job: &mut LoadedJob,
+    origin: Option<f64>,
+    name: u128,
+    what: &Evaluation,
+    attachments: &dyn Attachments,
+    leader: Leader,
+) -> Result<Reply> {
+    let fit = job.fit(origin)?;
+    let values = match job.values.take().filter(|(own, _)| *own == name) {
+        Some((_, values)) => values,
+        None => attachments.fetch(&Vec::from_iter(0..fit.start.len()))?.into_iter().map(floats_of).collect(),
     };
-    Ok(replies.into_iter().flatten().collect())
-}
-
-/// Runs a task on some shards, with one fetch for them all.
-fn train_together(
-    fit: &CachedFit,
-    task: Task,
-    shards: Numbers,
-    parameters: &dyn ParameterSource,
-) -> Result<Vec<Reply>> {
-    let PlannedFit { bound, objective, plan, .. } = &fit.planned;
-    let shards = shards.map(|shard| fit.shards.get(&fit.planned, shard, task.rounds(plan)))?;
-    let tasks = map_in_parallel(&shards, |shard| Ok(ShardTask::new(shard, objective, plan, task)))?;
-    let trained = objective.trained.iter().map(|trained| trained.id);
-    let starts = fetch_for_shards(parameters, trained, map_in_parallel(&tasks, |task| Ok(task.rows()))?)?;
-    map_in_parallel(&Vec::from_iter(tasks.iter().zip(starts)), |(task, start)| {
-        Reply::timed(|| encode_delta(&task.run(start, Simd::chosen()).map_err(|cause| explain_failure(bound, cause))?))
-    })
-}
-
-fn fetch_all(fit: &PlannedFit, parameters: &dyn ParameterSource) -> Result<State> {
-    let starts = fit.start.parameters.iter().enumerate();
-    let wanted: Vec<_> =
-        starts.map(|(id, rows)| (ParameterId::new(id), (0..rows.value.len() as u32).collect())).collect();
-    Ok(State { parameters: fetch(parameters, &wanted)? })
+    let (bound, state) = (&fit.bound, &job.values.insert((name, values)).1);
+    match what {
+        Evaluation::Outputs { table, pieces, as_parquet } => {
+            tracing::debug!("computing pieces {pieces:?} of the outputs of {}", table.name);
+            let pieces = outputs(bound, table.table, pieces.clone(), state, |batches| match as_parquet {
+                true => Ok(vec![Part::Bytes(parquet_file::encode(batches)?)]),
+                false => batches.map(|batch| batch.map(Part::Batch)).collect(),
+            })?;
+            Ok(Reply::of(
+                pieces.into_iter().flat_map(|(number, parts)| parts.into_iter().map(move |part| (number, part))),
+            ))
+        }
+        Evaluation::Score(fold) => leader.answer(&score(bound, fold, state)?),
+        Evaluation::ReportData(series) => leader.answer(&report_data(&fit, series, state)?),
+    }
 }

@@ -1,13 +1,13 @@
-//! Compares the adjoint with finite differences, on the kernel that trains and the observations of one shard.
+//! Compares the adjoint with finite differences, on the kernel that trains and one round's observations of one shard.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use adsl_core::ir::{Input, Names};
 use adsl_core::kernel::{Kernel, Simd};
-use adsl_core::train::{Delta, ParameterRows, Shard, ShardTask, Task, Trained};
+use adsl_core::train::{Delta, RowLayout, ShardRound, ShardTask, Task, Trained};
 use adsl_planner::error::{Error, Result};
 use adsl_planner::planning::{PlannedFit, explain_failure};
-use adsl_planner::staging::stage;
 
 use super::grid::grid;
 
@@ -26,14 +26,14 @@ struct Comparison {
 
 struct Probe<'a> {
     fit: &'a PlannedFit,
-    shard: &'a Shard,
+    shard: &'a ShardRound,
     /// The reached rows of each trained parameter.
-    point: Vec<ParameterRows>,
+    point: Vec<Vec<f64>>,
 }
 
 /// A table with a line for each parameter. A gradient that is wrong is an error.
 pub fn check_gradient(fit: &PlannedFit) -> Result<String> {
-    let (model, shard) = (&fit.bound.model, stage(fit, 0));
+    let (model, shard) = (&fit.bound.model, first_round(fit)?);
     let probe = Probe::new(fit, &shard);
     let at_point = probe.run(&probe.point)?;
     let heading = ["parameter", "rows", "adjoint", "differences", "error", ""].map(str::to_owned);
@@ -43,7 +43,7 @@ pub fn check_gradient(fit: &PlannedFit) -> Result<String> {
         agrees &= error <= TOLERANCE;
         lines.push([
             model.input(Input::Parameter(trained.id)),
-            probe.point[place].value.len().to_string(),
+            probe.point[place].len().to_string(),
             format!("{adjoint:.6e}"),
             format!("{differences:.6e}"),
             format!("{error:.0e}"),
@@ -67,26 +67,37 @@ pub fn check_gradient(fit: &PlannedFit) -> Result<String> {
     }
 }
 
+/// Of the first shard that has any observation.
+fn first_round(fit: &PlannedFit) -> Result<Arc<ShardRound>> {
+    for shard in 0..fit.plan.shards {
+        if let Some(round) =
+            fit.stage(shard..shard + 1, |_| ())?.iter().flat_map(|shard| &shard.rounds).flatten().next()
+        {
+            return round.get();
+        }
+    }
+    unreachable!("a planned fit has observations")
+}
+
 impl<'a> Probe<'a> {
-    fn new(fit: &'a PlannedFit, shard: &'a Shard) -> Self {
-        let rows = ShardTask::new(shard, &fit.objective, &fit.plan, Task::Gradient { is_trial: false }).rows();
-        let nudged = |(trained, rows): (&Trained, Vec<u32>)| {
-            let start = &fit.start.parameters[trained.id.index()].value;
+    fn new(fit: &'a PlannedFit, shard: &'a ShardRound) -> Self {
+        let nudged = |(trained, layout): (&Trained, &RowLayout)| {
+            let start = &fit.start[trained.id.index()];
             let nudge = |row: u32| {
                 let value = start[row as usize];
                 let reach = (NUDGE * size(value)).min((trained.high - trained.low) / 4.0);
                 let offset = reach * scatter(trained.id.index(), row as usize);
                 if (trained.low..=trained.high).contains(&(value + offset)) { value + offset } else { value - offset }
             };
-            ParameterRows::fresh(rows.into_iter().map(nudge).collect())
+            layout.rows().map(nudge).collect()
         };
-        Self { fit, shard, point: fit.objective.trained.iter().zip(rows).map(nudged).collect() }
+        Self { fit, shard, point: fit.objective.trained.iter().zip(&shard.layouts).map(nudged).collect() }
     }
 
-    fn run(&self, point: &[ParameterRows]) -> Result<Delta> {
-        let PlannedFit { objective, plan, bound, .. } = self.fit;
+    fn run(&self, point: &[Vec<f64>]) -> Result<Delta<f64>> {
+        let PlannedFit { objective, plan, .. } = self.fit;
         let task = ShardTask::new(self.shard, objective, plan, Task::Gradient { is_trial: false });
-        task.run(point, Simd::chosen()).map_err(|failure| explain_failure(bound, failure))
+        task.sum(point, Simd::chosen()).map_err(|failure| explain_failure(self.fit, self.shard.shard, failure))
     }
 
     /// The time of a pass with the gradient over that of one without, at their best.
@@ -108,15 +119,14 @@ impl<'a> Probe<'a> {
     }
 
     /// All rows of the parameter move at once, each by its own amount, so that no two errors cancel.
-    fn compare(&self, place: usize, at_point: &Delta) -> Result<Comparison> {
-        let values = &self.point[place].value;
+    fn compare(&self, place: usize, at_point: &Delta<f64>) -> Result<Comparison> {
+        let values = &self.point[place];
         let direction: Vec<f64> = (0..values.len()).map(|row| size(values[row]) * scatter(row, place)).collect();
-        let terms =
-            at_point.changes[place].values.value.iter().zip(&direction).map(|(gradient, along)| gradient * along);
+        let terms = at_point.rows[place].iter().zip(&direction).map(|(gradient, along)| gradient * along);
         let (adjoint, scale) = (terms.clone().sum::<f64>(), terms.map(|term| term * term).sum::<f64>().sqrt());
         let loss_at = |step: f64| {
             let mut point = self.point.clone();
-            point[place].value.iter_mut().zip(&direction).for_each(|(value, along)| *value += step * along);
+            point[place].iter_mut().zip(&direction).for_each(|(value, along)| *value += step * along);
             self.run(&point).map(|delta| delta.loss)
         };
         // A slope below this is lost in the rounding of the loss.

@@ -5,8 +5,10 @@ mod grid;
 mod plan;
 mod programs;
 mod sql;
+mod workers;
 
 pub use self::gradient_check::check_gradient;
 pub use self::plan::plan;
 pub use self::programs::{adsl, formulas};
 pub use self::sql::gradient_sql;
+pub use self::workers::workers;

@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use adsl_core::ir::{Axis, Input, Names};
 use adsl_core::model::{Home, Source};
 use adsl_core::star::{Route, TableId};
-use adsl_planner::planning::{PlannedFit, placement};
-use adsl_planner::staging::{ShardSize, stage};
-use adsl_planner::tables::plural;
-use rayon::prelude::*;
+use adsl_planner::offenders::plural;
+use adsl_planner::planning::PlannedFit;
 
 use super::grid::grid;
+use crate::protocol::Staged;
 
-pub fn plan(fit: &PlannedFit) -> String {
+pub fn plan(fit: &PlannedFit, Staged { shards, owned_rows, shared_rows }: &Staged) -> String {
     let (model, plan) = (&fit.bound.model, &fit.plan);
     let catalog = model.star.catalog();
     let mut tables: Vec<TableId> = model.used_tables().into_iter().collect();
@@ -28,27 +27,34 @@ pub fn plan(fit: &PlannedFit) -> String {
         };
         [model.input(Input::Data(staged.id)), home]
     });
-    let key = match placement::key(&fit.bound, &fit.objective) {
+    let key = match &fit.placement.key {
         key if key.is_empty() || plan.shards == 1 => String::new(),
-        key => format!(", placed by {}", catalog.names(&key, " × ")),
+        key => format!(", placed by {}", catalog.names(key, " × ")),
     };
     let heading = ["shard", "observations", "upstream rows", "bytes"].map(str::to_owned);
-    let shards: Vec<_> = (0..plan.shards).into_par_iter().map(|index| ShardSize::of(&stage(fit, index))).collect();
     let sizes = shards
         .iter()
         .enumerate()
         .map(|(index, size)| [index, size.observations, size.upstream_rows, size.bytes].map(|n| n.to_string()));
     format!(
-        "PolyStar\n{star}\nStaged columns\n{}\nScan plan\n  {} in {}{key}\n  {} of {} in batches of {}, then a finish of up to {} passes\n{}",
+        "PolyStar\n{star}\nStaged columns\n{}\nScan plan\n  {} in {}{key}\n  {} of {} in batches of {}, then a finish of up to {} passes\n  {}\n  {owned_rows} parameter rows stay with one shard, and {shared_rows} are shared\n{}",
         grid(staged),
-        plural(fit.observations(), "training observation"),
+        plural(fit.observations, "training observation"),
         plural(plan.shards as usize, "shard"),
         plural(plan.epochs as usize, "epoch"),
         plural(plan.rounds as usize, "round"),
         plan.batch,
         plan.finish,
+        describe_division(fit),
         grid([heading].into_iter().chain(sizes)),
     )
+}
+
+fn describe_division(fit: &PlannedFit) -> String {
+    let (division, catalog) = (&fit.bound.dataset.division, fit.bound.model.star.catalog());
+    let Some(anchor) = division.anchor else { return "every worker holds all tables".to_owned() };
+    let facts = catalog.names(&Vec::from_iter(division.facts.iter().copied()), ", ");
+    format!("{facts} in {}, by the key of {}", plural(fit.bound.pieces(&[anchor]), "partition"), catalog[anchor].name)
 }
 
 fn describe_table(fit: &PlannedFit, table: TableId) -> [String; 6] {

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use adsl_core::settings::Train;
 use adsl_core::train::{Descent, Plan};
+use adsl_planner::codec::encode;
 use adsl_planner::error::{Context, Error, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -11,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
 use crate::dispatch::Dispatcher;
+use crate::parameters::ParameterRows;
 use crate::protocol::Digest;
 
 /// Where checkpoints are kept.
 #[async_trait]
 pub trait CheckpointStore: Sync {
-    /// Saves `state` durably.
-    async fn save_checkpoint(&self, state: &[u8]) -> Result<()>;
+    /// Saves the parts of `state` durably, end to end.
+    async fn save_checkpoint(&self, state: Vec<Bytes>) -> Result<()>;
     /// The newest state that is intact.
     async fn load_checkpoint(&self) -> Result<Option<Bytes>>;
     async fn clear_checkpoints(&self) -> Result<()>;
@@ -33,11 +35,22 @@ pub struct Checkpoints<'a> {
     fresh: bool,
     /// How many fits this process has begun.
     begun: usize,
+    /// The one under way.
+    current: Option<FitKey>,
     /// Every fit so far, as a backtest has several. Only the last can be unfinished.
-    fits: Vec<(FitKey, Descent)>,
+    fits: Vec<(FitKey, SavedFit)>,
     /// How many of their rounds the store has.
     rounds_saved: u64,
     resumed_from_round: Option<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct SavedFit {
+    pub descent: Descent,
+    pub has_ended: bool,
+    /// The fitted rows, or before the end a snapshot. In a checkpoint they follow all else, as they are.
+    #[serde(skip)]
+    pub parts: Vec<Bytes>,
 }
 
 /// Tells the fits of a run apart, by all that they begin with. A warm start from another run is another fit.
@@ -54,12 +67,10 @@ struct Inputs {
 }
 
 impl FitKey {
-    pub fn new(origin: Option<f64>, plan: &Plan, start: &Descent) -> Result<Self> {
+    pub fn new(origin: Option<f64>, plan: &Plan, start: &[ParameterRows]) -> Result<Self> {
         let mut hasher = blake3::Hasher::new();
         hasher.update(&encode(&(origin, plan))?);
-        for column in start.state.parameters.iter().flat_map(|rows| rows.columns()) {
-            hasher.update(bytemuck::cast_slice(column));
-        }
+        start.iter().flat_map(ParameterRows::to_parts).for_each(|part| _ = hasher.update(&part));
         Ok(Self(hasher.finalize().into()))
     }
 }
@@ -79,6 +90,7 @@ impl<'a> Checkpoints<'a> {
             last_saved: Instant::now(),
             fresh,
             begun: 0,
+            current: None,
             fits: Vec::new(),
             rounds_saved: 0,
             resumed_from_round: None,
@@ -91,17 +103,18 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// Call as each fit begins. Gives how far an earlier attempt at it came.
-    pub(super) async fn resume(&mut self, fit: FitKey) -> Result<Option<Descent>> {
+    pub(super) async fn resume(&mut self, fit: FitKey) -> Result<Option<SavedFit>> {
         if self.begun == 0 && !self.fresh {
             self.load().await?;
         }
         let place = self.begun;
-        self.begun += 1;
+        (self.begun, self.current) = (place + 1, Some(fit));
         match self.fits.get(place) {
-            Some((key, descent)) if *key == fit => {
-                let round = *self.resumed_from_round.insert(rounds(&self.fits[..=place]));
+            Some((key, saved)) if *key == fit => {
+                let (round, saved) = (*self.resumed_from_round.insert(rounds(&self.fits[..=place])), saved.clone());
                 info!("resuming an unfinished run from round {round}");
-                Ok(Some(descent.clone()))
+                self.forget_snapshot();
+                Ok(Some(saved))
             }
             Some(_) => {
                 info!("starting this fit afresh: its start values have changed since the unfinished run");
@@ -113,20 +126,16 @@ impl<'a> Checkpoints<'a> {
         }
     }
 
-    /// Call between rounds.
-    pub(super) async fn save_if_due(&mut self, fit: FitKey, descent: &Descent) -> Result<()> {
-        if self.last_saved.elapsed().as_secs_f64() < self.seconds_between {
-            return Ok(());
-        }
-        self.note(fit, descent);
-        self.save().await
+    pub(super) fn is_due(&self) -> bool {
+        self.last_saved.elapsed().as_secs_f64() >= self.seconds_between
     }
 
     /// Remembers the current fit for the next checkpoint.
-    pub(super) fn note(&mut self, fit: FitKey, descent: &Descent) {
+    pub(super) fn note(&mut self, saved: SavedFit) {
+        let noted = (self.current.expect("a fit has begun"), saved);
         match self.fits.get_mut(self.begun - 1) {
-            Some(noted) => *noted = (fit, descent.clone()),
-            None => self.fits.push((fit, descent.clone())),
+            Some(earlier) => *earlier = noted,
+            None => self.fits.push(noted),
         }
     }
 
@@ -134,9 +143,11 @@ impl<'a> Checkpoints<'a> {
     pub async fn conclude<T>(mut self, outcome: &Result<T>) {
         let concluded = match outcome {
             Ok(_) => self.store.clear_checkpoints().await,
-            Err(Error::Fault(_) | Error::Cancelled(_)) if rounds(&self.fits) > 0 => self.save().await.map(|()| {
-                info!("saved a checkpoint at round {}; run the same job again to resume", self.rounds_saved);
-            }),
+            Err(Error::Fault(_) | Error::Cancelled(_)) if rounds(&self.fits).max(self.rounds_saved) > 0 => {
+                self.save().await.map(|()| {
+                    info!("saved a checkpoint at round {}; run the same job again to resume", self.rounds_saved);
+                })
+            }
             Err(_) => Ok(()),
         };
         concluded.unwrap_or_else(|error| warn!("{error}"));
@@ -144,7 +155,7 @@ impl<'a> Checkpoints<'a> {
 
     async fn load(&mut self) -> Result<()> {
         let Some(bytes) = self.store.load_checkpoint().await? else { return Ok(()) };
-        let (then, fits) = postcard::take_from_bytes::<Inputs>(&bytes).or_fault(UNREADABLE)?;
+        let (then, rest) = postcard::take_from_bytes::<Inputs>(&bytes).or_fault(UNREADABLE)?;
         let now = self.inputs().await?;
         let changes = [
             ("the release of Adsl", then.release != now.release),
@@ -152,21 +163,40 @@ impl<'a> Checkpoints<'a> {
             ("the model", then.model != now.model),
             ("the data", then.data != now.data),
         ];
-        match changes.into_iter().find(|(_, changed)| *changed) {
-            Some((what, _)) => info!("starting afresh: {what} has changed since the unfinished run"),
-            None => self.fits = postcard::from_bytes(fits).or_fault(UNREADABLE)?,
+        if let Some((what, _)) = changes.into_iter().find(|(_, changed)| *changed) {
+            info!("starting afresh: {what} has changed since the unfinished run");
+            return Ok(());
+        }
+        let ((fits, lengths), mut rest): ((_, Vec<Vec<usize>>), _) =
+            postcard::take_from_bytes(rest).or_fault(UNREADABLE)?;
+        self.fits = fits;
+        for ((_, fit), lengths) in self.fits.iter_mut().zip(lengths) {
+            let parts = lengths.into_iter().map(|length| rest.split_off(..length).map(|part| bytes.slice_ref(part)));
+            fit.parts = parts.collect::<Option<_>>().ok_or("it is cut short").or_fault(UNREADABLE)?;
         }
         self.rounds_saved = rounds(&self.fits);
         Ok(())
     }
 
-    async fn save(&mut self) -> Result<()> {
+    pub(super) async fn save(&mut self) -> Result<()> {
         if rounds(&self.fits) > self.rounds_saved {
-            self.store.save_checkpoint(&encode(&(self.inputs().await?, &self.fits))?).await?;
+            let inputs = self.inputs().await?;
+            let parts = self.fits.iter().map(|(_, fit)| &fit.parts);
+            let lengths = Vec::from_iter(parts.clone().map(|parts| Vec::from_iter(parts.iter().map(Bytes::len))));
+            let state = [encode(&(inputs, &self.fits, lengths))?].into_iter().chain(parts.flatten().cloned()).collect();
+            self.store.save_checkpoint(state).await?;
             self.rounds_saved = rounds(&self.fits);
         }
+        self.forget_snapshot();
         self.last_saved = Instant::now();
         Ok(())
+    }
+
+    /// The store has it, and the next checkpoint will have a later one.
+    fn forget_snapshot(&mut self) {
+        if self.fits.len() == self.begun {
+            self.fits.pop_if(|(_, fit)| !fit.has_ended);
+        }
     }
 
     async fn inputs(&self) -> Result<Inputs> {
@@ -177,11 +207,6 @@ impl<'a> Checkpoints<'a> {
 
 const UNREADABLE: &str = "cannot read the checkpoint (--fresh ignores it)";
 
-fn rounds(fits: &[(FitKey, Descent)]) -> u64 {
-    let passes = |descent: &Descent| descent.finish.as_ref().map_or(0, |finish| u64::from(finish.passes));
-    fits.iter().map(|(_, descent)| descent.rounds_done + passes(descent)).sum()
-}
-
-fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_stdvec(value).or_fault("cannot write a checkpoint")
+fn rounds(fits: &[(FitKey, SavedFit)]) -> u64 {
+    fits.iter().map(|(_, fit)| fit.descent.steps()).sum()
 }

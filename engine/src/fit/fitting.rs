@@ -2,61 +2,82 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
 
 use adsl_core::settings::Optimizer;
-use adsl_core::train::{Descent, ParameterRows, State, Task, Trained};
+use adsl_core::train::{Descent, Row, Trained};
 use adsl_planner::error::{Context, Result};
+use adsl_planner::memory::Pinned;
 use adsl_planner::staging::ShardSize;
-use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
-use arrow::datatypes::Float64Type;
-use serde::de::DeserializeOwned;
+use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use bytes::Bytes;
 use tracing::{info, warn};
 
-use super::checkpoints::{Checkpoints, FitKey};
+use super::checkpoints::{Checkpoints, FitKey, SavedFit};
 use super::progress::Progress;
+use super::rounds::Rounds;
 use crate::dispatch::Dispatcher;
-use crate::evaluate::{Fold, OutputTable, ReportData, Score};
-use crate::parameters::{Parameters, PreviousRun, fingerprint, state_table};
-use crate::protocol::{FitSummary, Operation, column, decode_delta};
+use crate::evaluate::{Fold, OutputTable, ReportData, Score, join_keys};
+use crate::parameters::{ParameterRows, Parameters, PreviousRun, bytes_of, fingerprint, floats_of, state_table};
+use crate::protocol::{Evaluation, FitSummary, Operation, Part, Saved, Staged};
+use crate::training::bytes_per_row;
 
 pub struct Fitting {
     dispatcher: Arc<Dispatcher>,
     origin: Option<f64>,
     pub summary: FitSummary,
-    /// The key columns of each of the summary's parameter tables.
+    /// The key columns of each of the summary's parameter tables. A fold has no need of them.
     pub keys: Vec<RecordBatch>,
     pub shards: Vec<ShardSize>,
+    /// Of the trained parameters, those that any shard reaches.
+    reached_rows: usize,
     pub descent: Descent,
+    /// Each parameter as the fit begins, and after its end as it ended. In between, the executors have the rows.
+    pub state: Vec<ParameterRows>,
+    /// Whether the fit begins elsewhere than at the model's start values.
+    pub(super) is_warm: bool,
+    /// Names the fitted values to the executors.
+    name: u128,
+    memory: Vec<Pinned>,
 }
 
 impl Fitting {
     /// Plans a fit with the targets from `origin` on hidden, and stages its shards. It stands at its start values.
-    pub(super) async fn prepare(dispatcher: Arc<Dispatcher>, origin: Option<f64>) -> Result<Self> {
+    pub(crate) async fn prepare(dispatcher: Arc<Dispatcher>, origin: Option<f64>) -> Result<Self> {
         let nothing = Arc::default();
-        let summary: FitSummary =
-            dispatcher.ask(origin, Operation::Plan, dispatcher.every_executor(), &nothing).await?.remove(0);
-        let tables = 0..summary.parameter_tables.len() as u32;
-        let replies = dispatcher.run(origin, Operation::StartValues, tables, &nothing).await?;
-        let (mut parameters, mut keys) = (Vec::new(), Vec::new());
-        for (table, reply) in summary.parameter_tables.iter().zip(&replies) {
-            for (id, name) in &table.parameters {
-                parameters.push((*id, ParameterRows::fresh(column::<Float64Type>(reply, name)?.into_owned())));
-            }
-            keys.push(
-                table.keys(&concat_batches(&reply[0].schema(), reply).or_fault("cannot join a table's batches")?),
-            );
+        let summary: FitSummary = dispatcher.ask(origin, Operation::Plan, &nothing).await?;
+        let rows = summary.parameter_rows;
+        // Beside what an executor has of a row: its start value, and its fitted one with the state to publish.
+        let bytes = rows * (bytes_per_row(&summary.plan, rows) + size_of::<Row<f64>>());
+        let memory = Vec::from_iter(pin(&dispatcher, &format!("{rows} parameter rows"), bytes)?);
+        let fresh = |(_, values): (usize, Part)| {
+            Ok(ParameterRows::fresh(floats_of(values.into_bytes()?), summary.plan.precision))
+        };
+        let state = dispatcher
+            .run(origin, Operation::StartValues, &nothing)
+            .await?
+            .into_iter()
+            .map(fresh)
+            .collect::<Result<_>>()?;
+        let Staged { shards, owned_rows, shared_rows } = dispatcher.ask(origin, Operation::Stage, &nothing).await?;
+        let (keys, descent, is_warm) = Default::default();
+        let (name, reached_rows) = (uuid::Uuid::new_v4().as_u128(), owned_rows + shared_rows);
+        Ok(Self { dispatcher, origin, summary, keys, shards, reached_rows, descent, state, is_warm, name, memory })
+    }
+
+    pub(super) async fn fetch_keys(&mut self) -> Result<()> {
+        for table in &self.summary.parameter_tables {
+            let pieces = self.dispatcher.run(self.origin, Operation::Keys(table.clone()), &Arc::default()).await?;
+            let keys = join_keys(&pieces.into_iter().map(|(_, keys)| keys.into_batch()).collect::<Result<Vec<_>>>()?)?;
+            let bytes = keys.columns().iter().map(|key| key.to_data().get_slice_memory_size().unwrap_or(0)).sum();
+            self.memory.extend(pin(&self.dispatcher, &format!("the keys of {}", table.name), bytes)?);
+            self.keys.push(keys);
         }
-        parameters.sort_by_key(|(id, _)| *id);
-        let descent = Descent::new(State { parameters: parameters.into_iter().map(|(_, rows)| rows).collect() });
-        let shards = dispatcher.ask(origin, Operation::Stage, 0..summary.plan.shards, &nothing).await?;
-        Ok(Self { dispatcher, origin, summary, keys, shards, descent })
+        Ok(())
     }
 
     pub(super) async fn train(
         &mut self,
-        checkpoints: Option<&mut Checkpoints<'_>>,
+        mut checkpoints: Option<&mut Checkpoints<'_>>,
         on_progress: &(dyn Fn(&Progress) + Sync),
     ) -> Result<()> {
         let plan = self.summary.plan;
@@ -70,68 +91,75 @@ impl Fitting {
             plan.rounds,
             plan.finish
         );
-        match checkpoints {
-            Some(checkpoints) => self.descend_with_checkpoints(checkpoints, on_progress).await?,
-            None => {
-                while let Some(progress) = self.run_round().await? {
-                    on_progress(&progress);
-                }
+        let earlier = match checkpoints.as_deref_mut() {
+            Some(checkpoints) => checkpoints.resume(FitKey::new(self.origin, &plan, &self.state)?).await?,
+            None => None,
+        };
+        match earlier {
+            Some(SavedFit { descent, has_ended: true, parts }) => {
+                self.state = parts
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|parts| ParameterRows::of_parts(parts.clone(), plan.precision))
+                    .collect();
+                self.descent = descent;
             }
+            earlier => self.descend(earlier, checkpoints.as_deref_mut(), on_progress).await?,
+        }
+        if let Some(checkpoints) = checkpoints {
+            let parts = self.state.iter().flat_map(ParameterRows::to_parts).collect();
+            checkpoints.note(SavedFit { descent: self.descent.clone(), has_ended: true, parts });
         }
         on_progress(&Progress { has_ended: true, ..Progress::new(&plan, &self.descent) });
         self.convergence_warnings().iter().for_each(|warning| warn!("{warning}"));
         Ok(())
     }
 
-    async fn descend_with_checkpoints(
+    async fn descend(
         &mut self,
-        checkpoints: &mut Checkpoints<'_>,
+        earlier: Option<SavedFit>,
+        checkpoints: Option<&mut Checkpoints<'_>>,
         on_progress: &(dyn Fn(&Progress) + Sync),
     ) -> Result<()> {
-        let key = FitKey::new(self.origin, &self.summary.plan, &self.descent)?;
-        if let Some(descent) = checkpoints.resume(key).await? {
-            self.descent = descent;
-        }
-        let descend = async {
-            while let Some(progress) = self.run_round().await? {
-                checkpoints.save_if_due(key, &self.descent).await?;
-                on_progress(&progress);
-            }
-            Ok(())
+        let trained = &self.summary.trained;
+        let saved = match earlier {
+            Some(SavedFit { descent, parts, .. }) => (Saved::Snapshot(descent.steps()), parts, descent),
+            None if self.is_warm => (
+                Saved::WarmStart,
+                trained.iter().map(|trained| self.state[trained.id.index()].to_rows()).collect(),
+                Descent::default(),
+            ),
+            None => (Saved::Start, Vec::new(), Descent::default()),
         };
-        let outcome = descend.await;
-        checkpoints.note(key, &self.descent);
-        outcome
-    }
-
-    /// Runs the next round or pass of the finish on every shard, and merges their deltas. `None` after the last.
-    async fn run_round(&mut self) -> Result<Option<Progress>> {
-        let FitSummary { plan, trained, observations, .. } = &self.summary;
-        let Some(task) = self.descent.next_task(plan, trained) else { return Ok(None) };
-        let started = Instant::now();
-        let replies = self.run(Operation::Train(task), 0..plan.shards).await?;
-        let deltas = replies.iter().map(|reply| decode_delta(reply, trained.len())).collect::<Result<Vec<_>>>()?;
-        self.descent.absorb(&deltas, plan, trained, *observations);
-        let visited = observations / if let Task::Round(_) = task { plan.rounds as usize } else { 1 };
-        Ok(Some(Progress { visited, elapsed: started.elapsed(), ..Progress::new(plan, &self.descent) }))
+        let mut rounds =
+            Rounds::new(&self.dispatcher, self.origin, &self.summary, saved, self.reached_rows * size_of::<Row<f32>>());
+        let mut parts = vec![Vec::new(); 2 * trained.len()];
+        for (number, part) in rounds.run(checkpoints, on_progress).await? {
+            parts[number - 1].push(part.into_bytes()?);
+        }
+        self.descent = { rounds }.descent;
+        for (trained, [numbers, rows]) in trained.iter().zip(parts.as_chunks_mut().0) {
+            self.state[trained.id.index()].overwrite(numbers.drain(..).zip(rows.drain(..)).map(<[Bytes; 2]>::from));
+        }
+        Ok(())
     }
 
     /// Signs that the fit ended too soon.
     pub(crate) fn convergence_warnings(&self) -> Vec<String> {
         let FitSummary { plan, trained, parameter_tables, .. } = &self.summary;
         let still_moving = |trained: &Trained| {
-            let (moving, stepped) = self.descent.state.parameters[trained.id.index()].still_moving(trained);
+            let (moving, stepped) =
+                self.state[trained.id.index()].still_moving(trained, |moving, stepped| moving * 10 > stepped)?;
             let name = parameter_tables.iter().find_map(|table| table.qualified(trained.id)).unwrap_or_default();
-            (moving * 10 > stepped).then(|| format!(
+            Some(format!(
                 "`{name}` was still moving at full speed in {moving} of its {stepped} rows; raise `epochs` or its `rate`, or set `finish`"
             ))
         };
-        match &self.descent.finish {
-            Some(finish) if !finish.has_converged() => {
-                vec![format!(
-                    "the objective was still falling after {} passes of the finish; raise `finish`",
-                    finish.passes
-                )]
+        match self.descent.converged() {
+            Some(false) => {
+                let passes = self.descent.objectives.len();
+                vec![format!("the objective was still falling after {passes} passes of the finish; raise `finish`")]
             }
             None if plan.optimizer == Optimizer::Adam => trained.iter().filter_map(still_moving).collect(),
             _ => Vec::new(),
@@ -140,10 +168,13 @@ impl Fitting {
 
     /// The parameters as they stand, with what a warm start needs. `warm` is what this fit started from.
     pub(super) fn parameters(&self, warm: Option<&PreviousRun>) -> Result<Parameters> {
-        let (state, mut parameters) = (&*self.descent.state, Parameters::default());
+        let (state, mut parameters) = (&self.state, Parameters::default());
         for (place, (table, keys)) in self.summary.parameter_tables.iter().zip(&self.keys).enumerate() {
             let names = keys.schema_ref().fields().iter().map(|field| field.name().clone());
-            let columns = names.zip(keys.columns().iter().cloned()).chain(table.values(state));
+            let values = table.parameters.iter().map(|(id, name)| {
+                (name.clone(), Arc::new(Float64Array::new(state[id.index()].value.clone(), None)) as ArrayRef)
+            });
+            let columns = names.zip(keys.columns().iter().cloned()).chain(values);
             let values = RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true)));
             parameters.values.insert(table.name.clone(), values.or_fault("cannot assemble a table")?);
             let state = state_table(table, keys, state, &self.summary.plan, warm.map(|warm| &warm.tables[place]));
@@ -153,30 +184,54 @@ impl Fitting {
     }
 
     pub fn fingerprint(&self) -> Result<String> {
-        fingerprint(&self.summary.parameter_tables, &self.keys, &self.descent.state).or_fault("cannot hash the keys")
+        fingerprint(&self.summary.parameter_tables, &self.keys, &self.state)
     }
 
-    /// One of [`OutputTable::piece_ranges`].
-    pub async fn outputs(&self, table: &OutputTable, pieces: Range<u32>) -> Result<Vec<RecordBatch>> {
-        Ok(self.run(Operation::Outputs(table.clone()), pieces).await?.concat())
+    /// The runs of a table's pieces that the executors can compute at once.
+    pub fn piece_ranges(&self, table: &OutputTable) -> impl Iterator<Item = Range<usize>> + use<> {
+        table.piece_ranges(self.dispatcher.transport.threads())
+    }
+
+    pub(crate) async fn outputs(&self, table: &OutputTable, pieces: Range<usize>) -> Result<Vec<RecordBatch>> {
+        let parts = self.evaluate(Evaluation::Outputs { table: table.clone(), pieces, as_parquet: false }).await?;
+        parts.map(Part::into_batch).collect()
+    }
+
+    /// Each piece as a Parquet file.
+    pub async fn output_files(&self, table: &OutputTable, pieces: Range<usize>) -> Result<Vec<Bytes>> {
+        let parts = self.evaluate(Evaluation::Outputs { table: table.clone(), pieces, as_parquet: true }).await?;
+        parts.map(Part::into_bytes).collect()
     }
 
     pub(super) async fn score(&self, fold: &Fold) -> Result<Score> {
-        self.ask(Operation::Score(fold.clone())).await
+        self.dispatcher.ask(self.origin, self.operation(Evaluation::Score(fold.clone())), &self.values()).await
     }
 
-    /// `series` numbers those that the report draws.
-    pub async fn report_data(&self, series: Vec<u32>) -> Result<ReportData> {
-        self.ask(Operation::ReportData(series)).await
+    /// `series` are those that the report draws.
+    pub async fn report_data(&self, series: Vec<Vec<u8>>) -> Result<ReportData> {
+        self.dispatcher.ask(self.origin, self.operation(Evaluation::ReportData(series)), &self.values()).await
     }
 
-    /// Runs an operation with the parameters as they stand.
-    async fn run(&self, operation: Operation, numbers: Range<u32>) -> Result<Vec<Vec<RecordBatch>>> {
-        self.dispatcher.run(self.origin, operation, numbers, &self.descent.state).await
+    async fn evaluate(&self, what: Evaluation) -> Result<impl Iterator<Item = Part> + use<>> {
+        Ok(self
+            .dispatcher
+            .run(self.origin, self.operation(what), &self.values())
+            .await?
+            .into_iter()
+            .map(|(_, part)| part))
     }
 
-    /// As [`Self::run`], for an operation that has one small answer.
-    async fn ask<T: DeserializeOwned>(&self, operation: Operation) -> Result<T> {
-        Ok(self.dispatcher.ask(self.origin, operation, 0..1, &self.descent.state).await?.remove(0))
+    fn operation(&self, what: Evaluation) -> Operation {
+        Operation::Evaluate { values: self.name, what }
     }
+
+    fn values(&self) -> Arc<Vec<Bytes>> {
+        Arc::new(self.state.iter().map(|rows| bytes_of(rows.value.inner())).collect())
+    }
+}
+
+/// Counts what a cluster's coordinator holds. On one machine, the executor has counted it.
+fn pin(dispatcher: &Dispatcher, what: &str, bytes: usize) -> Result<Option<Pinned>> {
+    let what = format!("in the coordinator, {what}");
+    dispatcher.transport.budget().map(|budget| budget.pin(&what, bytes, "fit fewer parameters")).transpose()
 }

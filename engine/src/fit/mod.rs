@@ -3,6 +3,7 @@
 mod checkpoints;
 mod fitting;
 mod progress;
+mod rounds;
 mod trainer;
 mod warm_start;
 

@@ -43,8 +43,8 @@ pub struct Progress {
 
 impl Progress {
     pub(super) fn new(plan: &Plan, descent: &Descent) -> Self {
-        let (phase, done, total, loss) = match &descent.finish {
-            Some(finish) => (Phase::Finish, finish.passes.into(), plan.finish.into(), Some(finish.objective)),
+        let (phase, done, total, loss) = match descent.objective() {
+            Some(objective) => (Phase::Finish, descent.objectives.len() as u64, plan.finish.into(), Some(objective)),
             None => {
                 let rounds = u64::from(plan.epochs) * u64::from(plan.rounds);
                 (Phase::Epochs, descent.rounds_done, rounds, descent.losses.last().copied())

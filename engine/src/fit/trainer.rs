@@ -71,6 +71,7 @@ impl<'a> Trainer<'a> {
             Some(fit) => fit,
             None => self.prepare(None).await?,
         };
+        timed(&mut self.seconds.load, fit.fetch_keys()).await?;
         let previous = timed(&mut self.seconds.load, async { match_previous(start, &fit) }).await?;
         let key_changes = previous.as_ref().map(PreviousRun::key_changes).transpose()?.unwrap_or_default();
         for (table, KeyChanges { new, returned, missing }) in &key_changes {
@@ -96,6 +97,7 @@ impl<'a> Trainer<'a> {
         let (mut backtest, mut last) = (Backtest::new(data), None);
         // Folds start cold: an earlier run has seen the targets that they hide.
         for fold in &data.folds {
+            drop(last.take());
             let fit = last.insert(self.prepare(Some(fold.origin())).await?);
             self.train(fit).await?;
             backtest.add(fold, timed(&mut self.seconds.predict, fit.score(fold)).await?)?;

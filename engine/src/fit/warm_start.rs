@@ -1,12 +1,11 @@
 //! Starts a fit where an earlier one ended.
 
 use adsl_core::settings::Train;
-use adsl_core::train::{Descent, State};
 use serde::Serialize;
 use tracing::info;
 
 use super::fitting::Fitting;
-use crate::parameters::PreviousRun;
+use crate::parameters::{ParameterRows, PreviousRun};
 
 /// With more of the values new than this, a fit is as good as cold, and needs its epochs.
 const MOST_NEW: f64 = 0.25;
@@ -22,27 +21,24 @@ pub struct WarmStart {
 }
 
 pub(super) fn start(fitting: &mut Fitting, previous: &PreviousRun, train: &Train) -> WarmStart {
-    let (plan, cold) = (&mut fitting.summary.plan, &fitting.descent.state);
-    let mut earlier = State::clone(cold);
-    previous.overwrite(&mut earlier, plan.optimizer);
-    let mut state = State::clone(cold);
+    let (plan, state) = (&mut fitting.summary.plan, &mut fitting.state);
     for trained in &fitting.summary.trained {
+        let rows = &mut state[trained.id.index()];
         // The bounds and the precision may have changed since.
-        let mut rows = std::mem::take(&mut earlier.parameters[trained.id.index()]);
-        rows.columns_mut().into_iter().flatten().for_each(|field| *field = plan.precision.round(*field));
-        rows.value.iter_mut().for_each(|value| *value = value.clamp(trained.low, trained.high));
-        state.parameters[trained.id.index()] = rows;
+        let mut fields = previous.fields(trained.id, &rows.value, plan.optimizer);
+        fields[0].iter_mut().for_each(|value| *value = value.clamp(trained.low, trained.high));
+        *rows = ParameterRows::of_fields(fields, plan.precision);
     }
+    fitting.is_warm = true;
 
     let (kept, new) = previous.kept_and_new();
-    let values: usize = state.parameters.iter().map(|rows| rows.value.len()).sum();
+    let values: usize = state.iter().map(|rows| rows.value.len()).sum();
     let new_values: usize =
         previous.tables.iter().map(|table| table.new_rows().count() * table.table.parameters.len()).sum();
     // Steps at the full rate would only knock a fit off its optimum, for the finish to bring it back.
     if train.epochs.is_none() && plan.finish > 0 && new.is_empty() && new_values as f64 <= MOST_NEW * values as f64 {
         plan.epochs = 0;
     }
-    fitting.descent = Descent::new(state);
 
     let warm = WarmStart { from: previous.run.clone(), kept, new, dropped: previous.dropped.clone() };
     if !(warm.new.is_empty() && warm.dropped.is_empty()) {

@@ -1,29 +1,35 @@
 //! A hash of every key and parameter bit.
 
-use adsl_core::train::State;
-use arrow::array::RecordBatch;
-use arrow::error::ArrowError;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
+use adsl_planner::error::{Context, Result};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
 
+use super::ParameterRows;
 use crate::evaluate::ParameterTable;
 
 /// `keys` has the key columns of each of `tables`. They count as they print, so that the width of a file's integers
 /// makes no difference.
-pub fn fingerprint(tables: &[ParameterTable], keys: &[RecordBatch], state: &State) -> Result<String, ArrowError> {
+pub fn fingerprint(tables: &[ParameterTable], keys: &[RecordBatch], state: &[ParameterRows]) -> Result<String> {
+    const AT_ONCE: usize = 1 << 12;
     let mut hasher = blake3::Hasher::new();
-    let mut add = |bytes: &[u8]| {
-        hasher.update(&(bytes.len() as u64).to_le_bytes()).update(bytes);
-    };
     for (table, keys) in tables.iter().zip(keys) {
-        add(table.name.as_bytes());
+        hasher.update(&(table.name.len() as u64).to_le_bytes()).update(table.name.as_bytes());
         for key in keys.columns() {
-            let formatter = ArrayFormatter::try_new(key, &FormatOptions::default())?;
-            // UTF-8 never has this byte, so it can end each key.
-            let printed = |row| formatter.value(row).to_string().into_bytes().into_iter().chain([0xff]);
-            add(&Vec::from_iter((0..key.len()).flat_map(printed)));
+            let printed: ArrayRef = cast(key, &DataType::Utf8).or_fault("cannot hash the keys")?;
+            let printed = printed.as_string::<i32>();
+            let text = |row| printed.value(row).as_bytes();
+            hasher.update(&((0..key.len()).map(|row| text(row).len() as u64 + 1).sum::<u64>()).to_le_bytes());
+            for first in (0..key.len()).step_by(AT_ONCE) {
+                // UTF-8 never has this byte, so it can end each key.
+                hasher.update(
+                    &Vec::from_iter((first..key.len().min(first + AT_ONCE)).map(text).chain([&[][..]])).join(&0xff),
+                );
+            }
         }
         for (id, _) in &table.parameters {
-            add(&Vec::from_iter(state.parameters[id.index()].value.iter().flat_map(|value| value.to_le_bytes())));
+            let bytes = state[id.index()].value.inner();
+            hasher.update(&(bytes.len() as u64).to_le_bytes()).update(bytes);
         }
     }
     Ok(hasher.finalize().to_hex().to_string())

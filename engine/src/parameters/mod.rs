@@ -4,9 +4,12 @@ mod fingerprint;
 mod matching;
 mod optimizer_state;
 mod previous;
+mod rows;
 mod tables;
 
 pub(crate) use self::fingerprint::fingerprint;
 pub(crate) use self::optimizer_state::state_table;
 pub use self::previous::{KeyChanges, PreviousRun, PreviousTable};
+pub use self::rows::ParameterRows;
+pub(crate) use self::rows::{bytes_of, floats_of};
 pub use self::tables::Parameters;

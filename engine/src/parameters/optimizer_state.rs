@@ -1,13 +1,11 @@
 //! What the next warm start needs: the optimiser's state, and the rows of keys that are absent today.
 
-use std::sync::Arc;
-
-use adsl_core::settings::Precision;
-use adsl_core::train::{Plan, State};
-use arrow::array::{ArrayRef, Float32Array, Float64Array, RecordBatch, new_null_array};
+use adsl_core::train::Plan;
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::{cast, concat};
 use arrow::error::ArrowError;
 
+use super::ParameterRows;
 use super::matching::comparable;
 use super::previous::{PreviousTable, optimizer_columns};
 use crate::evaluate::ParameterTable;
@@ -16,21 +14,14 @@ use crate::evaluate::ParameterTable;
 pub fn state_table(
     table: &ParameterTable,
     keys: &RecordBatch,
-    state: &State,
+    state: &[ParameterRows],
     plan: &Plan,
     warm: Option<&PreviousTable>,
 ) -> Result<RecordBatch, ArrowError> {
-    let floats = |numbers: &[f64]| -> ArrayRef {
-        match plan.precision {
-            Precision::F32 => Arc::new(Float32Array::from_iter_values(numbers.iter().map(|&number| number as f32))),
-            Precision::F64 => Arc::new(Float64Array::from(numbers.to_vec())),
-        }
-    };
     let mut values = Vec::new();
     for (id, name) in &table.parameters {
-        let fields = state.parameters[id.index()].columns();
         let columns = [(0, name.clone())].into_iter().chain(optimizer_columns(name, plan.optimizer));
-        values.extend(columns.map(|(field, name)| (name, floats(fields[field]))));
+        values.extend(columns.map(|(field, name)| (name, state[id.index()].column(field))));
     }
     with_absent_keys(keys, values, warm)
 }

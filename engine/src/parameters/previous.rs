@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use adsl_core::ir::ParameterId;
 use adsl_core::settings::Optimizer;
-use adsl_core::train::State;
 use adsl_planner::error::{Context, Error, Result};
 use arrow::array::{Float64Array, RecordBatch};
 use serde::Serialize;
@@ -40,7 +40,7 @@ pub struct KeyChanges {
     pub missing: usize,
 }
 
-/// The columns of a state table that hold a parameter's optimiser state, by their place in `ParameterRows::columns`.
+/// The columns of a state table that hold a parameter's optimiser state, by their place in a `Row`.
 pub(super) fn optimizer_columns(parameter: &str, optimizer: Optimizer) -> impl Iterator<Item = (usize, String)> {
     let all = [(1, "momentum"), (2, "variance"), (3, "steps")];
     let used = match optimizer {
@@ -116,20 +116,22 @@ impl PreviousRun {
         Ok(self.key_changes()?.into_iter().filter_map(message).collect())
     }
 
-    /// Overwrites the rows of `state` that the earlier fit knows.
-    pub fn overwrite(&self, state: &mut State, optimizer: Optimizer) {
+    /// The fields of a parameter's rows as the earlier fit left them. A row that it lacks is fresh from `start`.
+    pub(crate) fn fields(&self, id: ParameterId, start: &[f64], optimizer: Optimizer) -> [Vec<f64>; 4] {
+        let mut fields: [Vec<f64>; 4] =
+            std::array::from_fn(|field| if field == 0 { start.to_vec() } else { vec![0.0; start.len()] });
         for matched in &self.tables {
-            for (id, name) in &matched.table.parameters {
+            for (_, name) in matched.table.parameters.iter().filter(|(own, _)| *own == id) {
                 let remembered = |column: &str| matched.state.as_ref()?.column(column);
                 let values = [(0, remembered(name)), (0, matched.values(name))];
                 let moments = optimizer_columns(name, optimizer).map(|(place, column)| (place, remembered(&column)));
-                let columns = state.parameters[id.index()].columns_mut();
                 for (place, stored) in values.into_iter().chain(moments) {
-                    let pairs = columns[place].iter_mut().zip(stored.iter().flatten());
+                    let pairs = fields[place].iter_mut().zip(stored.iter().flatten());
                     pairs.for_each(|(own, stored)| *own = stored.unwrap_or(*own));
                 }
             }
         }
+        fields
     }
 }
 

@@ -1,12 +1,11 @@
-//! Requests and their replies.
+//! Requests.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
 
-use adsl_core::train::{Plan, Task, Trained};
-use adsl_planner::error::{Context, Error, Result};
+use adsl_core::train::{Plan, Step, Trained};
+use adsl_planner::error::{Context, Result};
 use adsl_planner::job::Job;
-use arrow::array::RecordBatch;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::evaluate::{Fold, OutputTable, ParameterTable};
@@ -25,18 +24,19 @@ pub(crate) struct Assignment {
     pub model: String,
 }
 
-/// A request is complete in itself, so a worker that has just joined can answer it, and answering twice is harmless.
-#[derive(Serialize, Deserialize)]
+/// All executors take a request together. It is complete in itself: those that have just come together load and plan
+/// whatever it needs.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub(crate) assignment: Arc<Assignment>,
     /// Names the fit, by the clock value from which targets are hidden.
     pub(crate) origin: Option<f64>,
-    /// What the data must hash to, where another process has read it too.
+    /// What the data must hash to, in case it has to be read again.
     pub(crate) digest: Option<Digest>,
     pub(crate) operation: Operation,
 }
 
-/// Each is run for a range of numbers: the shards, the pieces of a table, or just 0.
+/// Only the first executor answers, where all would say the same.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Operation {
     /// Loads the data, and answers with its [`Digest`].
@@ -45,35 +45,68 @@ pub(crate) enum Operation {
     SummarizeData,
     /// Plans the fit, and answers with a [`FitSummary`].
     Plan,
-    /// Gives the keys and start values of a parameter table.
+    /// Gives each parameter's start values.
     StartValues,
-    /// Builds a shard, and answers with its size.
+    /// Gives the keys of a parameter table, piece by piece.
+    Keys(ParameterTable),
+    /// Builds the shards, and answers with [`super::Staged`].
     Stage,
-    /// Gives a shard's delta.
-    Train(Task),
-    /// Gives a piece of a table's outputs.
-    Outputs(OutputTable),
+    /// Takes a step, if there is one, and answers with [`super::Progressed`]. The further parts are the `snapshot`.
+    Train { from: Position, step: Option<Step>, snapshot: bool },
+    /// Answers likewise, and gives the trained rows. The executors then drop them, and the shards.
+    Conclude(Position),
+    /// The attachments are each parameter's values, which `values` names so that they are fetched once.
+    Evaluate { values: u128, what: Evaluation },
+    /// Each executor answers with its [`super::Usage`].
+    Usage,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Evaluation {
+    /// Gives some pieces of a table's outputs, as record batches or each as a Parquet file.
+    Outputs { table: OutputTable, pieces: Range<usize>, as_parquet: bool },
     /// Answers with a fold's [`crate::evaluate::Score`].
     Score(Fold),
     /// Answers with [`crate::evaluate::ReportData`] that has these series.
-    ReportData(Vec<u32>),
+    ReportData(Vec<Vec<u8>>),
 }
 
-/// All that whoever merges the rounds needs to know of a fit.
+/// Where a fit stands. Executors that stand elsewhere take up what is `saved`, if that is from the same step.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub fit: u128,
+    pub steps: u64,
+    pub saved: Saved,
+}
+
+/// What a request's attachments hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Saved {
+    /// Nothing: the model has the start values.
+    Start,
+    /// All rows of each trained parameter, to start from.
+    WarmStart,
+    /// The parts of a snapshot after so many steps.
+    Snapshot(u64),
+}
+
+/// All that whoever leads the rounds needs to know of a fit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FitSummary {
     pub plan: Plan,
     pub observations: usize,
     pub trained: Vec<Trained>,
+    /// Of all parameters together.
+    pub parameter_rows: usize,
     pub parameter_tables: Vec<ParameterTable>,
     pub output_tables: Vec<OutputTable>,
 }
 
-/// The result of a request for one of its numbers.
-pub struct Reply {
-    /// All of one schema.
-    pub batches: Vec<RecordBatch>,
-    pub seconds: f64,
+impl Position {
+    /// Whether the attachments have the rows as they are at this very step.
+    pub fn is_saved(&self) -> bool {
+        self.steps == if let Saved::Snapshot(steps) = self.saved { steps } else { 0 }
+    }
 }
 
 impl Request {
@@ -87,14 +120,7 @@ impl Request {
 
     /// Whether it is a round, or a pass of the finish.
     pub fn trains(&self) -> bool {
-        matches!(self.operation, Operation::Train(_))
-    }
-}
-
-impl Reply {
-    pub fn timed(work: impl FnOnce() -> Result<Vec<RecordBatch>>) -> Result<Self> {
-        let started = Instant::now();
-        Ok(Self { batches: work()?, seconds: started.elapsed().as_secs_f64() })
+        matches!(self.operation, Operation::Train { .. })
     }
 }
 
@@ -105,11 +131,4 @@ fn write_json<S: Serializer>(job: &Job, serializer: S) -> Result<S::Ok, S::Error
 fn read_json<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Job, D::Error> {
     let (job, now) = serde_json::from_str(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)?;
     Ok(Job { now, ..job })
-}
-
-pub(crate) fn different_data() -> Error {
-    Error::Invalid(
-        "two workers read different data: the tables must be the same on every worker, and must not change during a run"
-            .to_owned(),
-    )
 }

@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use adsl_core::kernel::Simd;
-use adsl_core::train::{Shard, ShardTask, State, Task};
+use adsl_core::train::{Change, Merge, Row, ShardRound, ShardTask, Steps, Task};
 use adsl_planner::dataset::Dataset;
 use adsl_planner::job::Job;
 use adsl_planner::memory::MemoryBudget;
+use adsl_planner::peers::Peers;
 use adsl_planner::planning::PlannedFit;
-use adsl_planner::staging::stage;
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 
 /// A model with its data, its parameters and their optimiser state.
@@ -31,8 +31,10 @@ trait Fused {
 
 struct Compiled {
     fit: PlannedFit,
-    shards: Vec<Shard>,
-    state: State,
+    /// By shard, and then by round.
+    shards: Vec<Vec<Arc<ShardRound>>>,
+    /// By trained parameter.
+    state: Vec<Vec<Row<f32>>>,
 }
 
 impl Compiled {
@@ -40,27 +42,56 @@ impl Compiled {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench").join(workload).join("job.toml");
         let job = Job::load(&path, &[format!("vars.data={}", folder.display())]).unwrap();
         let model = job.read_model().unwrap();
-        let dataset = tokio::runtime::Runtime::new()
-            .unwrap()
-            .block_on(Dataset::load(job, model, 1, &MemoryBudget::unlimited()))
-            .unwrap();
+        let dataset = Dataset::load(job, model, Arc::new(Peers::alone()), &MemoryBudget::unlimited()).unwrap();
         let fit = PlannedFit::new(Arc::new(dataset), None).unwrap();
-        let shards = (0..fit.plan.shards).map(|index| stage(&fit, index)).collect();
-        Self { state: fit.start.clone(), fit, shards }
+        let shards = fit.stage(0..fit.plan.shards, |_| ()).unwrap();
+        let shards =
+            shards.iter().map(|shard| shard.rounds.iter().flatten().map(|round| round.get().unwrap()).collect());
+        let start = fit.objective.trained.iter().map(|trained| &fit.start[trained.id.index()]);
+        let state = start.map(|values| values.iter().map(|&value| [value as f32, 0.0, 0.0, 0.0]).collect()).collect();
+        Self { state, shards: shards.collect(), fit }
+    }
+
+    /// The observations' rows, shard by shard in the order of the batches.
+    fn order(&self) -> Vec<u32> {
+        let of_shard = |rounds: &Vec<Arc<ShardRound>>| {
+            let members = self.fit.members(rounds[0].shard, |piece, members| {
+                let mut rows = members.to_vec();
+                piece.make_whole(Some(self.fit.bound.model.star.observed), &mut rows);
+                rows
+            });
+            let members = members.unwrap().concat();
+            Vec::from_iter(rounds.iter().flat_map(|round| &round.observations).map(|&place| members[place as usize]))
+        };
+        self.shards.iter().flat_map(of_shard).collect()
     }
 
     fn epoch(&mut self) -> f64 {
         let (PlannedFit { objective, plan, .. }, mut loss) = (&self.fit, 0.0);
-        for round in 0..plan.rounds {
-            let run = |shard| {
-                let task = ShardTask::new(shard, objective, plan, Task::Round(round.into()));
-                let rows = objective.trained.iter().zip(task.rows());
-                let start = rows.map(|(trained, rows)| self.state.parameters[trained.id.index()].select(&rows));
-                task.run(&Vec::from_iter(start), Simd::chosen()).unwrap()
-            };
-            let deltas = Vec::from_iter(self.shards.iter().map(run));
-            loss += deltas.iter().map(|delta| delta.loss).sum::<f64>();
-            self.state.merge(&deltas, &objective.trained, plan.precision);
+        for round in 0..plan.rounds as usize {
+            let mut merged = vec![Vec::new(); self.state.len()];
+            for shard in self.shards.iter().map(|rounds| &rounds[round]) {
+                let start = shard
+                    .layouts
+                    .iter()
+                    .zip(&self.state)
+                    .map(|(layout, all)| layout.rows().map(|row| all[row as usize]).collect());
+                let task = ShardTask::new(shard, objective, plan, Task::Round(round as u64));
+                let delta = f32::step(&task, &Vec::from_iter(start), Simd::chosen()).unwrap();
+                loss += delta.loss;
+                for ((merged, layout), rows) in merged.iter_mut().zip(&shard.layouts).zip(delta.rows) {
+                    let reach = shard.lookups[layout.lookup]
+                        .reach
+                        .iter()
+                        .flat_map(|&reach| layout.offsets.iter().map(move |_| reach as f32));
+                    let changes =
+                        layout.rows().zip(reach).zip(rows).map(|((row, reach), value)| Change { row, reach, value });
+                    *merged = Merge::merge(merged, &Vec::from_iter(changes));
+                }
+            }
+            for (all, merged) in self.state.iter_mut().zip(merged) {
+                merged.into_iter().for_each(|change| all[change.row as usize] = change.value);
+            }
         }
         loss
     }
@@ -70,7 +101,7 @@ fn compare<F: Fused>(criterion: &mut Criterion, workload: &str) {
     let folder = std::env::var_os("ADSL_BENCH_DATA").expect("ADSL_BENCH_DATA must name the folder of make_data.py");
     let folder = PathBuf::from(folder).canonicalize().unwrap();
     let mut compiled = Compiled::load(workload, &folder);
-    let order = Vec::from_iter(compiled.shards.iter().flat_map(|shard| &shard.observations).copied());
+    let order = compiled.order();
     let mut fused = F::load(&folder, &order);
     let terms = fused.terms();
     let mut fused_epoch = || {

@@ -2,54 +2,151 @@
 
 mod lineage;
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use adsl_core::check::{self, Holdout};
 use adsl_core::model::Model;
-use adsl_core::star::Catalog;
-use futures::future::LocalBoxFuture;
+use adsl_core::star::{Catalog, TableId};
 
 pub use self::lineage::{Lineage, columns_read};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::job::Job;
-use crate::memory::MemoryBudget;
-use crate::source::Sources;
+use crate::load::{Division, Loaded, Loader, PartitionEntry, own_pieces};
+use crate::memory::{MemoryBudget, Pinned};
+use crate::peers::Peers;
+use crate::source::{Sources, different_data};
 use crate::star_scan::Lists;
 use crate::tables::{self, Tables};
 
+/// One process's view of the data: the dimensions, its own partitions of the facts, and the sizes of the others.
 pub struct Dataset {
     pub job: Job,
     pub model_text: String,
     pub lineage: Lineage,
+    pub peers: Arc<Peers>,
+    pub budget: MemoryBudget,
+    /// The dimensions. Of the facts it has only the sizes.
+    pub whole: Tables,
+    pub division: Division,
+    /// Of files, by this process.
+    pub bytes_read: u64,
     /// With what the rows have shown.
     catalog: Catalog,
-    pub tables: Tables,
     pub(crate) lists: Lists,
+    pub(crate) partitions: Vec<PartitionEntry>,
+    _memory: Vec<Pinned>,
 }
 
 impl Dataset {
-    /// Boxed, since an `async fn` is compiled in its caller's crate, and this one would bring much of DataFusion along.
-    #[inline(never)]
-    pub fn load(
-        job: Job,
-        model_text: String,
-        threads: usize,
-        budget: &MemoryBudget,
-    ) -> LocalBoxFuture<'_, Result<Self>> {
-        Box::pin(Self::read(job, model_text, threads, budget))
+    pub fn load(job: Job, model_text: String, peers: Arc<Peers>, budget: &MemoryBudget) -> Result<Self> {
+        // Only reading is asynchronous, so its runtime lasts no longer than it does.
+        let threads = budget.threads();
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+        let runtime = runtime.or_fault("cannot start the threads")?;
+        let load = || {
+            let opening = Sources::open_together(&job, threads, budget, &peers);
+            let sources =
+                runtime.block_on(peers.abandoned().run_until_cancelled(opening)).ok_or_else(Error::cancelled)??;
+            let model = compile(&job, &model_text, &tables::catalog(&job, &sources), None)?;
+            let loaded = Loader::new(&job, &sources, &model, budget, &peers, runtime.handle()).load();
+            // A file that changed is the cause of whatever else went wrong.
+            if !matches!(loaded, Err(Error::Cancelled(_))) {
+                runtime.block_on(sources.check_unchanged())?;
+            }
+            Ok((loaded?, Lineage::new(&model, &sources), sources.bytes_read()))
+        };
+        let loaded = load();
+        // Only a read that was given up can take longer.
+        runtime.shutdown_timeout(Duration::from_secs(1));
+        let (Loaded { whole, lists, division, partitions, _memory }, lineage, bytes_read) = loaded?;
+        let (catalog, budget) = (whole.refined_catalog(), budget.clone());
+        Ok(Self {
+            job,
+            model_text,
+            lineage,
+            peers,
+            budget,
+            whole,
+            division,
+            bytes_read,
+            catalog,
+            lists,
+            partitions,
+            _memory,
+        })
     }
 
-    async fn read(job: Job, model_text: String, threads: usize, budget: &MemoryBudget) -> Result<Self> {
-        let sources = Sources::open(&job, threads, budget).await?;
-        let catalog = tables::catalog(&job, &sources);
-        let model = compile(&job, &model_text, &catalog, None)?;
-        let tables = Tables::load(&job, &sources, &model, budget).await?;
-        let lists = Lists::new(&model.star, &tables);
-        let lineage = Lineage::new(&model, &sources);
-        Ok(Self { job, model_text, lineage, catalog: tables.refined_catalog(), tables, lists })
-    }
-
-    /// A hash of all the data that the model reads.
+    /// A hash of all the data that the model reads, on which all processes agree.
     pub fn digest(&self) -> Result<[u8; 32]> {
-        self.tables.digest().map(Into::into)
+        let Self { whole, division, peers, .. } = self;
+        let is_fact = |table| division.facts.contains(&table);
+        let mut digests =
+            peers.gather(*whole.digest(|table| !is_fact(table) && !division.separable.contains(&table))?.as_bytes())?;
+        digests.dedup();
+        if digests.len() > 1 {
+            return Err(different_data());
+        }
+        for &table in &division.separable {
+            let digest = |(number, rows)| Ok((number, *whole.digest_rows(table, rows)?.as_bytes()));
+            let own = peers.map(own_pieces(whole.rows(table), peers), self.budget.threads(), digest)?;
+            digests.extend(peers.gather_in_order(own)?);
+        }
+        let digest =
+            |number| self.with_partition(number, |tables, _| Ok((number, *tables.digest(is_fact)?.as_bytes())));
+        digests.extend(peers.gather_in_order(self.map_partitions(digest)?)?);
+        Ok(blake3::hash(digests.as_flattened()).into())
+    }
+
+    /// What `work` makes of each set of tables that has rows of `table`, in order, in all processes.
+    pub fn gather_tables<T: Send + serde::Serialize + serde::de::DeserializeOwned>(
+        &self,
+        table: TableId,
+        work: impl Fn(&Tables) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        if !self.division.divides(&[table]) {
+            return Ok(vec![work(&self.whole)?]);
+        }
+        let own = self.map_partitions(|number| self.with_partition(number, |tables, _| Ok((number, work(tables)?))))?;
+        self.peers.gather_in_order(own)
+    }
+
+    /// How many rows of the dimensions and of its own partitions this process has.
+    pub fn rows_held(&self) -> usize {
+        let dimensions = self.whole.loaded().filter(|table| !self.division.facts.contains(table));
+        let own = self.partitions.iter().filter(|partition| partition.kept.is_some());
+        dimensions.map(|table| self.whole.tables[&table].rows_held()).chain(own.map(|partition| partition.rows)).sum()
+    }
+
+    /// Counts memory that cannot be spilled, and moves partitions to disk to make way for it.
+    pub fn pin(&self, what: &str, bytes: usize, advice: &str) -> Result<Pinned> {
+        self.make_room(bytes)?;
+        self.budget.pin(what, bytes, advice)
+    }
+
+    /// Moves partitions to disk until the budget has room for `bytes`, or none is left.
+    pub(crate) fn make_room(&self, bytes: usize) -> Result<()> {
+        let kept = self.partitions.iter().flat_map(|partition| &partition.kept);
+        kept.take_while(|_| self.budget.room() < bytes).try_for_each(|kept| kept.spill())
+    }
+
+    fn map_partitions<T: Send>(&self, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let own = (0..self.partitions.len()).filter(|&number| self.partitions[number].kept.is_some());
+        self.peers.map(own.collect(), self.budget.threads(), work)
+    }
+
+    /// The partition must be this process's.
+    pub(crate) fn with_partition<T>(
+        &self,
+        number: usize,
+        work: impl FnOnce(&Tables, &Lists) -> Result<T>,
+    ) -> Result<T> {
+        let PartitionEntry { extents, kept, .. } = &self.partitions[number];
+        let partition =
+            kept.as_ref().ok_or_else(|| Error::Fault(format!("this worker has no partition {number}")))?.get()?;
+        let mut tables = Tables { extents: extents.clone(), ..self.whole.clone() };
+        tables.tables.extend(partition.tables.clone());
+        work(&tables, &partition.lists)
     }
 
     /// The model, with the targets from `origin` on hidden.

@@ -1,13 +1,15 @@
 //! Explains values that a model cannot work with, by the rows and the line that they come from.
 
-use adsl_core::ir::{Aggregator, Axis, Input};
-use adsl_core::model::DomainCheck;
-use adsl_core::syntax::Diagnostic;
-use adsl_core::train::{Fault, NotFinite};
-use fixedbitset::FixedBitSet;
+use std::collections::BTreeSet;
 
-use crate::bound::BoundModel;
+use adsl_core::ir::{Aggregator, Axis, Input, Node};
+use adsl_core::model::DomainCheck;
+use adsl_core::star::TableId;
+use adsl_core::syntax::Diagnostic;
+
+use crate::bound::{BoundModel, Piece};
 use crate::error::{Error, Result};
+use crate::offenders::{Example, Offenders};
 use crate::star_scan::Evaluated;
 
 pub(super) fn check_domains(bound: &mut BoundModel) -> Result<()> {
@@ -22,12 +24,7 @@ pub(super) fn check_domains(bound: &mut BoundModel) -> Result<()> {
         if star.axis(table) == Axis::SCALAR {
             violated = bound.model.graph.aggregate(Aggregator::Max, violated, Axis::SCALAR);
         }
-        let mut is_bad = FixedBitSet::with_capacity(bound.rows(Some(table)));
-        bound.evaluate_data(Some(table), &[violated], |Evaluated { rows, columns }| {
-            is_bad
-                .extend(rows.into_iter().zip(&columns[0]).filter(|(_, bad)| **bad != 0.0).map(|(row, _)| row as usize));
-        });
-        if let Some(rows) = bound.show_rows(Some(table), is_bad.ones().map(|row| row as u32)) {
+        if let Some(rows) = bound.show_rows(Some(table), &violations(bound, table, violated)?) {
             let (span, columns) = (bound.model.graph.span(value), bound.model.columns_read(value).join(", "));
             let subject = match span.map(|span| bound.model.text.at(span)) {
                 Some(written) if !written.eq_ignore_ascii_case(&columns) => format!("this value of {columns}"),
@@ -41,28 +38,23 @@ pub(super) fn check_domains(bound: &mut BoundModel) -> Result<()> {
     Ok(())
 }
 
-pub fn explain_failure(bound: &BoundModel, failure: NotFinite) -> Error {
-    let error = match failure {
-        NotFinite::Overflow => Diagnostic::new(
-            None,
-            "training diverged: a gradient or a step is too large to be finite",
-        )
-        .help(
-            "lower `rate`, scale large columns down, or fit by the finish alone with `epochs = 0` and `finish = 2000`",
-        ),
-        NotFinite::Observation(Fault { observation, span, value, gradient }) => {
-            let observed = bound.model.star.observed;
-            let what = gradient.map_or("the loss".to_owned(), |id| {
-                let parameter = &bound.model.parameters[id.index()];
-                format!("the gradient of `{}`", bound.model.qualified(parameter.table, &parameter.name))
-            });
-            let (table, row) = (bound.table_name(observed), bound.dataset.tables.show_row(observed, observation));
-            Diagnostic::new(
-                span,
-                format!("{what} is not finite for the observation {row} of {table}: this gives {value}"),
-            )
-            .help("guard it with `if`, keep its parameters in range with bounds, or lower `rate`")
-        }
+/// The rows of `table` at which `violated` holds for any observation.
+fn violations(bound: &BoundModel, table: TableId, violated: Node) -> Result<Offenders<Example>> {
+    let is_divided = bound.dataset.division.divides(&[table]);
+    let find = |piece: &Piece| {
+        let mut bad = BTreeSet::new();
+        bound.evaluate(piece, Some(table), &[violated], &[], |Evaluated { rows, columns }| {
+            bad.extend(rows.into_iter().zip(&columns[0]).filter(|(_, bad)| **bad != 0.0).map(|(row, _)| row));
+        });
+        // Many pieces may load one row of a dimension.
+        Ok(if is_divided { (piece.examples(Some(table), bad), BTreeSet::new()) } else { (Offenders::default(), bad) })
     };
-    Error::Invalid(bound.model.render(&error))
+    let (mut found, rows): (Vec<_>, Vec<_>) = bound.gather_pieces(&bound.observations(), find)?.into_iter().unzip();
+    let (rows, mut all) = (BTreeSet::from_iter(rows.into_iter().flatten()), Offenders::default());
+    if !rows.is_empty() {
+        let show = |piece: &Piece| Ok(piece.examples(Some(table), rows.range(piece.visits.clone()).copied()));
+        found = bound.gather_pieces(&bound.model.star.catalog().leaves(table), show)?;
+    }
+    found.into_iter().for_each(|found| all.merge(found));
+    Ok(all)
 }

@@ -2,75 +2,105 @@
 
 mod checks;
 mod derived;
-pub mod placement;
+mod failure;
+mod group;
+mod placement;
 mod start;
 
 use std::sync::Arc;
 
-use adsl_core::ir::Axis;
-use adsl_core::train::{Objective, Plan, State, Workload};
+use adsl_core::train::{Objective, Plan, Workload};
+use arrow::buffer::ScalarBuffer;
+use bytesize::ByteSize;
 
-pub use self::checks::explain_failure;
+pub use self::failure::explain_failure;
+pub use self::placement::Placement;
+use self::placement::Weights;
 pub use self::start::bind_for_prediction;
-use crate::bound::BoundModel;
+use crate::bound::{BoundModel, Piece};
 use crate::dataset::Dataset;
 use crate::error::{Error, Result};
-use crate::memory::machine_memory;
-use crate::star_scan::Evaluated;
+use crate::spill::free_space;
 
 /// Everything here is a function of the job, the model and the tables' contents alone, so all workers agree on it.
 pub struct PlannedFit {
     pub bound: BoundModel,
-    /// Every parameter's start value.
-    pub start: State,
+    /// Every parameter's start values.
+    pub start: Vec<ScalarBuffer<f64>>,
     pub objective: Objective,
     pub plan: Plan,
-    /// The observations of each shard, in key order.
-    pub(crate) members: Vec<Vec<u32>>,
+    /// How many are trained on.
+    pub observations: usize,
+    pub placement: Placement,
 }
 
 impl PlannedFit {
     /// Targets from `origin` on are hidden.
     pub fn new(dataset: Arc<Dataset>, origin: Option<f64>) -> Result<Self> {
         let mut bound = start::bind(dataset, origin)?;
-        let observed = bound.model.star.observed;
-        placement::check_fits(bound.table_name(observed), bound.rows(Some(observed)), machine_memory)?;
-        let training = training_observations(&bound)?;
-        checks::check_domains(&mut bound)?;
-        let start = start::start_state(&mut bound)?;
+        check_room(&bound)?;
         let train = bound.dataset.job.train.clone();
         let objective = Objective::new(&mut bound.model, &train);
+        let weights = Weights::count(&bound, &objective)?;
+        let observations = weights.observations();
+        if observations == 0 {
+            return Err(Error::Invalid(format!(
+                "no row of {} has a known target, so there is nothing to train on; check the target's column, its `where` and the holdout",
+                bound.table_name(bound.model.star.observed)
+            )));
+        }
+        weights.share_with_penalty(&mut bound)?;
+        checks::check_domains(&mut bound)?;
+        let start = start::start_state(&mut bound)?;
 
-        let scan = bound.observations();
+        let scan = bound.star_scan(bound.observations());
         let terms_per_observation =
             objective.kernel.axes().into_iter().map(|axis| scan.mean_rows(axis)).fold(1, usize::max);
         let has_true_gradient = bound.model.has_true_gradient();
-        let plan =
-            Plan::new(&train, Workload { observations: training.len(), terms_per_observation, has_true_gradient });
-        let members = placement::place(&scan, placement::key(&bound, &objective), training, plan.shards as usize);
-        Ok(Self { bound, start, objective, plan, members })
+        let plan = Plan::new(&train, Workload { observations, terms_per_observation, has_true_gradient });
+        Ok(Self { placement: weights.place(plan.shards), bound, start, objective, plan, observations })
     }
 
-    /// How many observations are trained on.
-    pub fn observations(&self) -> usize {
-        self.members.iter().map(Vec::len).sum()
+    /// A shard's observations in each of the pieces that it draws from. All processes must ask at once.
+    pub fn members<T: Send + serde::Serialize + serde::de::DeserializeOwned>(
+        &self,
+        shard: u32,
+        describe: impl Fn(&Piece, &[u32]) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        self.bound.gather_pieces(&self.bound.observations(), |piece| {
+            let (observations, routes) = self.placement.route(&self.bound, piece);
+            let places = routes.into_iter().filter(|(own, _)| *own == shard as usize).flat_map(|(_, places)| places);
+            Ok(describe(piece, &Vec::from_iter(places.map(|place| observations[place as usize]))))
+        })
+    }
+
+    /// The key of the observation that has this place among a shard's.
+    fn show_observation(&self, shard: u32, place: usize) -> Result<String> {
+        let counts = self.members(shard, |_, members| members.len())?;
+        let shown = self.members(shard, |piece, members| {
+            let own = place.checked_sub(counts[..piece.number].iter().sum())?;
+            Some(piece.scan.tables.show_row(self.bound.model.star.observed, *members.get(own)?))
+        })?;
+        Ok(shown.into_iter().flatten().collect())
     }
 }
 
-fn training_observations(bound: &BoundModel) -> Result<Vec<u32>> {
-    let (model, mut training) = (&bound.model, Vec::new());
-    debug_assert_eq!(model.graph.axis(model.trains), Axis::SCALAR);
-    if model.graph.as_constant(model.trains) == Some(1.0) {
-        return Ok((0..bound.rows(Some(model.star.observed)) as u32).collect());
+/// A cross costs nothing to load, and can have more observations than memory and disk hold.
+fn check_room(bound: &BoundModel) -> Result<()> {
+    /// About what one takes that loads a row of each side, as it is routed and once it is staged.
+    const LEAST_BYTES: u64 = 32;
+    let Dataset { peers, budget, .. } = &*bound.dataset;
+    let (table, observations) = (bound.model.star.observed, bound.rows(Some(bound.model.star.observed)));
+    let own = free_space().map_or(u64::MAX, |disk| disk.saturating_add(budget.room() as u64));
+    let (needed, room) =
+        (LEAST_BYTES.saturating_mul(observations as u64), peers.gather(own)?.into_iter().fold(0, u64::saturating_add));
+    if needed <= room {
+        return Ok(());
     }
-    bound.evaluate_data(Some(model.star.observed), &[model.trains], |Evaluated { rows, columns }| {
-        training.extend(rows.into_iter().zip(&columns[0]).filter(|(_, trains)| **trains != 0.0).map(|(row, _)| row));
-    });
-    if training.is_empty() {
-        return Err(Error::Invalid(format!(
-            "no row of {} has a known target, so there is nothing to train on; check the target's column, its `where` and the holdout",
-            bound.table_name(model.star.observed)
-        )));
-    }
-    Ok(training)
+    Err(Error::Invalid(format!(
+        "the {observations} observations of {} need {} or more, and --memory and TMPDIR have {} left; if it is a cross, observe one of its sides, or a table of the pairs that occur",
+        bound.table_name(table),
+        ByteSize(needed),
+        ByteSize(room)
+    )))
 }

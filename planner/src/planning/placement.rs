@@ -2,74 +2,148 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::sync::{Mutex, PoisonError};
 
+use adsl_core::ir::{Aggregator, DataId};
+use adsl_core::model::Source;
 use adsl_core::star::TableId;
 use adsl_core::train::Objective;
-use rayon::prelude::*;
 
-use crate::bound::BoundModel;
-use crate::error::{Error, Result};
-use crate::star_scan::StarScan;
+use crate::bound::{BoundModel, Piece};
+use crate::error::Result;
+use crate::shuffle::by_bucket;
+use crate::star_scan::Evaluated;
 
-/// The upstream tables by whose rows to place observations. Rows that only one observation loads need no placing.
-pub fn key(bound: &BoundModel, objective: &Objective) -> Vec<TableId> {
+/// Marks a key whose observations go round all shards. The other bits number it among those keys.
+const SPLIT: u32 = 1 << 31;
+
+pub struct Placement {
+    /// The upstream tables by whose rows observations are placed.
+    pub key: Vec<TableId>,
+    /// For each key, its shard or [`SPLIT`].
+    homes: Vec<u32>,
+    shards: u32,
+    split_keys: u32,
+}
+
+/// How many of the observations that are trained on have each key.
+pub(super) struct Weights {
+    key: Vec<TableId>,
+    counts: Vec<u64>,
+}
+
+impl Weights {
+    pub fn count(bound: &BoundModel, objective: &Objective) -> Result<Self> {
+        let (key, root) = (key(bound, objective), bound.observations());
+        let counts = Mutex::new(vec![0; bound.dataset.whole.combinations(&key)]);
+        bound.map_pieces(&root, bound.own_pieces(&root), |piece| {
+            let keys = keys(piece, &key, &training(bound, piece));
+            let mut counts = counts.lock().unwrap_or_else(PoisonError::into_inner);
+            match &mut counts[..] {
+                [all] => *all += keys.len() as u64,
+                counts => keys.into_iter().for_each(|key| counts[key as usize] += 1),
+            }
+            Ok(())
+        })?;
+        let mut counts = counts.into_inner().unwrap_or_else(PoisonError::into_inner);
+        bound.dataset.peers.combine(&mut counts, |count, other| *count += other)?;
+        Ok(Self { key, counts })
+    }
+
+    pub fn observations(&self) -> usize {
+        self.counts.iter().sum::<u64>() as usize
+    }
+
+    /// A penalty on the key's table needs these very counts, which would take another pass to derive.
+    pub fn share_with_penalty(&self, bound: &mut BoundModel) -> Result<()> {
+        let [table] = self.key[..] else { return Ok(()) };
+        let counts = Source::Group { table: Some(table), aggregator: Aggregator::Sum, value: bound.model.trains };
+        let Some(id) = bound.model.sources.iter().position(|source| *source == counts) else { return Ok(()) };
+        bound.derive(DataId::new(id), Some(table), self.counts.iter().map(|&count| count as f64).collect())
+    }
+
+    pub fn place(self, shards: u32) -> Placement {
+        let homes = homes(&self.counts, shards);
+        let split_keys = homes.iter().filter(|&&home| home >= SPLIT).count() as u32;
+        Placement { key: self.key, homes, shards, split_keys }
+    }
+}
+
+impl Placement {
+    /// The observations of a piece that are trained on, in key order, and the places among them that each shard gets.
+    pub fn route(&self, bound: &BoundModel, piece: &Piece) -> (Vec<u32>, Vec<(usize, Vec<u32>)>) {
+        let observations = training(bound, piece);
+        let mut shards = keys(piece, &self.key, &observations);
+        shards.iter_mut().for_each(|key| *key = self.homes[*key as usize]);
+        // Each split key goes round the shards by itself, so that a pattern in the keys cannot send it to one after all.
+        let first = piece.scan.tables.whole_combination(&piece.scan.root, piece.visits.start as usize);
+        let mut turns =
+            Vec::from_iter((first..first + self.split_keys as usize).map(|turn| (turn % self.shards as usize) as u32));
+        for shard in shards.iter_mut().filter(|shard| **shard >= SPLIT) {
+            let turn = &mut turns[(*shard - SPLIT) as usize];
+            *shard = std::mem::replace(turn, if *turn + 1 == self.shards { 0 } else { *turn + 1 });
+        }
+        (observations, by_bucket(&shards))
+    }
+}
+
+/// Rows that only one observation loads need no placing.
+fn key(bound: &BoundModel, objective: &Objective) -> Vec<TableId> {
     let star = &bound.model.star;
     let tables = objective.trained.iter().filter_map(|trained| bound.model.parameters[trained.id.index()].table);
     let shared = tables.filter(|&table| !star.is_per_observation(table) && !star.owners(table).is_empty());
     shared.min_by_key(|&table| Reverse(bound.rows(Some(table)))).map(|table| star.owners(table)).unwrap_or_default()
 }
 
-/// Placement lists every observation three times over, and cannot spill. A cross can have more than any machine holds.
-pub(super) fn check_fits(table: &str, observations: usize, memory: impl FnOnce() -> Option<usize>) -> Result<()> {
-    const SURELY_FITS: usize = 1 << 28;
-    let needed = observations * 3 * size_of::<u32>();
-    let Some(memory) = (needed > SURELY_FITS).then(memory).flatten().filter(|&memory| memory < needed) else {
-        return Ok(());
-    };
-    let [needed, memory] = [needed, memory].map(|bytes| bytes as f64 / f64::from(1 << 30));
-    Err(Error::Invalid(format!(
-        "the {observations} observations of {table} need {needed:.1} GiB just to be listed, and this machine has {memory:.1}; if it is a cross, observe one of its sides, or a table of the pairs that occur"
-    )))
+fn keys(piece: &Piece, key: &[TableId], observations: &[u32]) -> Vec<u32> {
+    let mut keys = piece.scan.combinations(key, observations);
+    piece.scan.tables.make_whole(key, &mut keys);
+    keys
 }
 
-pub(super) fn place(scan: &StarScan, key: Vec<TableId>, observations: Vec<u32>, shards: usize) -> Vec<Vec<u32>> {
-    if shards == 1 {
-        return vec![observations];
+fn training(bound: &BoundModel, piece: &Piece) -> Vec<u32> {
+    let (model, mut training) = (&bound.model, Vec::new());
+    if model.graph.as_constant(model.trains) == Some(1.0) {
+        return piece.visits.clone().collect();
     }
-    let keys: Vec<Vec<u32>> = observations.par_chunks(1 << 16).map(|chunk| scan.combinations(&key, chunk)).collect();
-    let mut weights = vec![0; scan.tables.combinations(&key)];
-    keys.iter().flatten().for_each(|&key| weights[key as usize] += 1);
-    let homes = homes(&weights, shards);
-
-    let mut members: Vec<Vec<u32>> =
-        (0..shards).map(|_| Vec::with_capacity(observations.len() * 9 / 8 / shards)).collect();
-    // Each heavy key goes round the shards by itself, so that a pattern in the keys cannot send it to one shard after all.
-    let mut turns = homes
-        .iter()
-        .scan(0, |next, home| Some(home.unwrap_or_else(|| std::mem::replace(next, (*next + 1) % shards as u32))))
-        .collect::<Vec<u32>>();
-    let moves: Vec<u32> = homes.iter().map(|home| home.is_none().into()).collect();
-    for (&observation, &key) in observations.iter().zip(keys.iter().flatten()) {
-        let turn = &mut turns[key as usize];
-        members[*turn as usize].push(observation);
-        let next = *turn + moves[key as usize];
-        *turn = if next as usize == shards { 0 } else { next };
-    }
-    members
+    bound.evaluate(piece, Some(model.star.observed), &[model.trains], &[], |Evaluated { rows, columns }| {
+        training.extend(rows.into_iter().zip(&columns[0]).filter(|(_, trains)| **trains != 0.0).map(|(row, _)| row));
+    });
+    training
 }
 
-/// The shard of each key: heaviest first, to the emptiest shard. A key that would unbalance one has none.
-fn homes(weights: &[usize], shards: usize) -> Vec<Option<u32>> {
-    let heaviest_kept = weights.iter().sum::<usize>() / (2 * shards);
-    let mut light: Vec<usize> = (0..weights.len()).filter(|&key| weights[key] <= heaviest_kept).collect();
-    light.par_sort_by_key(|&key| Reverse(weights[key]));
-    let mut loads: BinaryHeap<Reverse<(usize, u32)>> = (0..shards as u32).map(|shard| Reverse((0, shard))).collect();
-    let mut homes = vec![None; weights.len()];
-    for key in light {
-        if let Some(mut emptiest) = loads.peek_mut() {
-            homes[key] = Some(emptiest.0.1);
-            emptiest.0.0 += weights[key];
+/// A key that would unbalance a shard is split. Of the others, the heavy ones go to the emptiest shard, heaviest first.
+/// The light ones, which may be millions, then go in turn to each shard that is not above the mean. Where they are that
+/// many, neighbours go together, as their rows share lines of the cache.
+fn homes(weights: &[u64], shards: u32) -> Vec<u32> {
+    let per_shard = weights.iter().sum::<u64>() / u64::from(shards);
+    let (heaviest_kept, heaviest_light) = (per_shard / 2, per_shard / 256);
+    let mut heavy = Vec::from_iter((0..weights.len()).filter(|&key| weights[key] > heaviest_light));
+    heavy.sort_by_key(|&key| (weights[key] <= heaviest_kept).then_some(Reverse(weights[key])));
+    let (mut homes, mut split) = (vec![0; weights.len()], SPLIT..);
+    let mut loads = BinaryHeap::from_iter((0..shards).map(|shard| Reverse((0, shard))));
+    for key in heavy {
+        homes[key] = match loads.peek_mut().filter(|_| weights[key] <= heaviest_kept) {
+            Some(mut emptiest) => {
+                emptiest.0.0 += weights[key];
+                emptiest.0.1
+            }
+            None => split.next().unwrap_or(SPLIT),
+        };
+    }
+    let mut loads = Vec::from_iter(loads.into_sorted_vec().into_iter().map(|Reverse(load)| load));
+    let (mut placed, mut turn) = (loads.iter().map(|(load, _)| load).sum::<u64>(), 0);
+    let (run_weight, mut run) = (heaviest_light / 4, u64::MAX);
+    for (home, &weight) in homes.iter_mut().zip(weights).filter(|(_, weight)| **weight <= heaviest_light) {
+        run = run.saturating_add(weight);
+        while run > run_weight {
+            turn = if turn + 1 == loads.len() { 0 } else { turn + 1 };
+            if loads[turn].0 * u64::from(shards) <= placed {
+                run = weight;
+                break;
+            }
         }
+        (*home, loads[turn].0, placed) = (loads[turn].1, loads[turn].0 + weight, placed + weight);
     }
     homes
 }
@@ -79,14 +153,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn more_observations_than_the_machine_can_list_are_refused() {
-        let check = |gibibytes: usize| check_fits("Pairs", 65_000 * 65_000, || Some(gibibytes << 30));
-        assert!(check(24).unwrap_err().to_string().contains("of Pairs need 47.2 GiB"));
-        assert_eq!(check(64), Ok(()));
+    fn only_a_key_that_would_unbalance_a_shard_is_split() {
+        assert_eq!(homes(&[2, 12, 3, 1, 2], 2), [1, SPLIT, 0, 0, 1]);
     }
 
     #[test]
-    fn only_a_key_that_would_unbalance_a_shard_is_split() {
-        assert_eq!(homes(&[2, 12, 3, 1, 2], 2), [Some(1), None, Some(0), Some(0), Some(1)]);
+    fn light_keys_level_what_heavy_ones_leave() {
+        let weights = Vec::from_iter((1..20_000).map(|key| 1 + 4000 / key + key % 7));
+        let mut loads = [0_u64; 8];
+        homes(&weights, 8).into_iter().zip(&weights).for_each(|(home, weight)| loads[home as usize] += weight);
+        assert!(loads.iter().all(|load| load.abs_diff(loads[0]) <= loads[0] / 256), "{loads:?}");
     }
 }

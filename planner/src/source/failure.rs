@@ -15,6 +15,13 @@ pub fn read_error(table: &str, error: DataFusionError) -> Error {
     }
 }
 
+pub fn different_data() -> Error {
+    Error::Invalid(
+        "two workers read different data: the tables must be the same on every worker, and must not change during a run"
+            .to_owned(),
+    )
+}
+
 const OUT_OF_MEMORY: &str = "SQL needs more `--memory`";
 
 pub(crate) fn is_out_of_memory(error: &Error) -> bool {

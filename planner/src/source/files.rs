@@ -4,12 +4,14 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use object_store::path::Path as Key;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, coalesce_ranges};
 use percent_encoding::percent_decode_str;
 
 use crate::error::{Context, Error, Result};
@@ -23,6 +25,10 @@ pub(super) struct File {
     /// Its path or URL.
     pub name: String,
     pub size: u64,
+    /// With the size, it tells whether the file is still the one that was listed.
+    pub version: (Option<SystemTime>, Option<String>),
+    /// Counts the bytes that are read.
+    meter: Arc<AtomicU64>,
     /// The folders between the table's `path` and the file.
     folders: Vec<String>,
     place: Place,
@@ -35,9 +41,10 @@ enum Place {
 }
 
 /// The files at `path` that hold anything, in order of name.
-pub(super) async fn list(path: &str) -> Result<Vec<File>> {
+pub(super) async fn list(path: &str, meter: &Arc<AtomicU64>) -> Result<Vec<File>> {
     let mut files = if is_s3(path) { list_bucket(path).await? } else { list_disk(Path::new(path))? };
     files.retain(|file| file.size > 0);
+    files.iter_mut().for_each(|file| file.meter = meter.clone());
     files.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(files)
 }
@@ -82,7 +89,8 @@ fn walk(base: &Path, path: &Path, files: &mut Vec<File>) -> Result<()> {
     if !metadata.is_dir() {
         let folders = below(base, path.parent().unwrap_or(path));
         let place = Place::Disk(path.to_owned());
-        files.push(File { name: path.display().to_string(), size: metadata.len(), folders, place });
+        let (name, version) = (path.display().to_string(), (metadata.modified().ok(), None));
+        files.push(File { name, size: metadata.len(), version, meter: Arc::default(), folders, place });
         return Ok(());
     }
     for entry in path.read_dir().or_invalid(&reading)? {
@@ -107,6 +115,8 @@ async fn list_objects(store: Arc<dyn ObjectStore>, bucket: &str, key: &str) -> R
     let file = |object: ObjectMeta, folders| File {
         name: format!("{bucket}/{}", object.location),
         size: object.size,
+        version: (None, object.e_tag),
+        meter: Arc::default(),
         folders,
         place: Place::Bucket(store.clone(), object.location),
     };
@@ -144,8 +154,12 @@ impl File {
         if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
             return Err(Error::Invalid("the file is cut short or damaged".to_owned()));
         }
+        self.meter.fetch_add(ranges.iter().map(|range| range.end - range.start).sum(), Ordering::Relaxed);
         match &self.place {
-            Place::Bucket(store, key) => store.get_ranges(key, ranges).await.or_fault("cannot read it"),
+            // Only neighbours share a request: the library's default would also fetch the columns in between.
+            Place::Bucket(store, key) => {
+                coalesce_ranges(ranges, |range| store.get_range(key, range), 0).await.or_fault("cannot read it")
+            }
             // Read in place: the caller decodes the bytes next, so a hand-over to another thread would only cost.
             Place::Disk(path) => {
                 let mut file = std::fs::File::open(path).or_invalid("cannot open it")?;
@@ -162,6 +176,7 @@ impl File {
 
     /// The file on this machine: itself, or a temporary copy.
     pub async fn fetch(&self) -> Result<std::fs::File> {
+        self.meter.fetch_add(self.size, Ordering::Relaxed);
         let (store, key) = match &self.place {
             Place::Disk(path) => return std::fs::File::open(path).or_invalid("cannot open it"),
             Place::Bucket(store, key) => (store, key),

@@ -21,7 +21,7 @@ mod stored;
 mod tests;
 
 pub(crate) use self::failure::is_out_of_memory;
-pub use self::failure::read_error;
+pub use self::failure::{different_data, read_error};
 pub(crate) use self::fill::Fill;
 pub use self::open::Sources;
 pub(crate) use self::sql::reproducible::execute;

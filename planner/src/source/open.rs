@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
@@ -9,48 +10,93 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext, ident};
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 
-use super::failure::{InTable, position};
-use super::format::{self, BATCH_ROWS};
+use super::failure::{InTable, different_data, position};
+use super::files::{self, File};
+use super::format::{self, BATCH_ROWS, Opening, open_together};
 use super::plan::{PlannedTable, TablePlanner, TableSource};
 use super::sql;
 use super::stored::Stored;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::job::{Job, fold};
 use crate::memory::MemoryBudget;
+use crate::peers::Peers;
 
 /// The tables of a job, ready to read. Tables may be named in any letter case.
 pub struct Sources {
     job: Job,
     threads: usize,
+    budget: MemoryBudget,
     context: SessionContext,
     tables: BTreeMap<String, PlannedTable>,
+    /// Each `path`, with the files that were found there.
+    listings: Vec<(String, Vec<File>)>,
+    bytes_read: Arc<AtomicU64>,
 }
 
 impl Sources {
     /// Reads the footers of Parquet files and the whole of any other source.
     pub async fn open(job: &Job, threads: usize, budget: &MemoryBudget) -> Result<Self> {
+        Self::open_together(job, threads, budget, &Peers::alone()).await
+    }
+
+    /// As [`Self::open`], but only one of the processes reads each source that must be read whole.
+    pub(crate) async fn open_together(job: &Job, threads: usize, budget: &MemoryBudget, peers: &Peers) -> Result<Self> {
         let threads = threads.max(1);
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(budget.pool());
         let config = SessionConfig::new().with_target_partitions(threads).with_batch_size(BATCH_ROWS);
         let context = SessionContext::new_with_config_rt(config, runtime.build_arc().or_fault("cannot start SQL")?);
         crate::derivative::register(&context);
 
-        let mut stored = BTreeMap::new();
+        let (mut stored, mut listings, bytes_read, mut turn) = (BTreeMap::new(), Vec::new(), Arc::default(), 0);
         for (name, spec) in &job.tables {
             let fragments = match (&spec.batches, &spec.path, &spec.postgres, &spec.query) {
                 (Some(batches), ..) => format::batches::open(batches),
-                (_, Some(path), ..) => format::open_all(path, spec, threads).await,
+                (_, Some(path), ..) => {
+                    let files = files::list(path, &bytes_read).await.in_table(name)?;
+                    let seen = peers.gather(Vec::from_iter(files.iter().map(|file| (file.name.clone(), file.size))))?;
+                    if seen.iter().any(|files| *files != seen[0]) {
+                        return Err(different_data()).in_table(name);
+                    }
+                    let fragments = format::open_all(path, &files, spec, threads, (peers, &mut turn)).await;
+                    listings.push((path.clone(), files));
+                    fragments
+                }
                 (.., Some(server), Some(query)) => {
-                    format::postgres::open(server, query, &job.vars).await.map(|fragment| vec![fragment])
+                    let (server, query, vars) = (server.clone(), query.clone(), job.vars.clone());
+                    let open = async move { format::postgres::open(&server, &query, &vars).await }.boxed();
+                    turn += 1;
+                    open_together(vec![Opening { holder: Some(peers.turn(turn)), open }], 1, peers).await
                 }
                 _ => continue,
             };
             stored.insert(name.clone(), Arc::new(Stored::new(name, spec, fragments.in_table(name)?)));
         }
         let tables = TablePlanner::build(job, &context, &stored).await?;
-        Ok(Self { job: job.clone(), threads, context, tables })
+        Ok(Self { job: job.clone(), threads, budget: budget.clone(), context, tables, listings, bytes_read })
+    }
+
+    /// Of files, so far.
+    pub(crate) fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Ordering::Relaxed)
+    }
+
+    /// Fails if a file is no longer the one that was opened, so that its rows may be a mix of two versions.
+    pub(crate) async fn check_unchanged(&self) -> Result<()> {
+        for (path, then) in &self.listings {
+            let now = match files::list(path, &self.bytes_read).await {
+                Err(Error::Invalid(_)) => Vec::new(),
+                listed => listed?,
+            };
+            let find = |name: &String| now.binary_search_by(|file| file.name.cmp(name)).ok().map(|at| &now[at]);
+            let is_same =
+                |old: &&File| find(&old.name).is_some_and(|new| (new.size, &new.version) == (old.size, &old.version));
+            if let Some(File { name, .. }) = then.iter().find(|file| !is_same(file)) {
+                return Err(Error::Invalid(format!("{name} changed while it was read; run again on tables at rest")));
+            }
+        }
+        Ok(())
     }
 
     /// The columns of a table's own source: the key of a `by` table, and none for a cross without values.
@@ -64,20 +110,37 @@ impl Sources {
     /// Some columns of a table's own source, as streams to drain side by side. Rows come in no set order, and are not
     /// filled, crossed or made distinct. A dictionary may hold values that no row has.
     pub async fn read(&self, table: &str, columns: &[String]) -> Result<Vec<SendableRecordBatchStream>> {
+        self.read_share(table, columns, &Peers::alone()).await
+    }
+
+    /// As [`Self::read`], for this process's share of the rows.
+    pub(crate) async fn read_share(
+        &self,
+        table: &str,
+        columns: &[String],
+        peers: &Peers,
+    ) -> Result<Vec<SendableRecordBatchStream>> {
         let (name, _) = self.job.table(table)?;
         let PlannedTable { source, schema, .. } = &self.tables[name];
         let fields = columns.iter().map(|column| Ok(schema.field(position(schema, column)?).clone()));
         let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>().in_table(name)?));
         match source {
             TableSource::Stored(stored) => {
-                Ok((0..self.threads).map(|index| stored.stream(schema.clone(), index, self.threads)).collect())
+                let chunks = stored.share(peers);
+                let streams = self.threads.min(chunks.len());
+                Ok((0..streams).map(|index| stored.stream(&chunks, schema.clone(), (index, streams))).collect())
             }
             TableSource::Planned(frame) => {
                 // Numbered, because a projection cannot give one name twice.
                 let numbered =
                     columns.iter().enumerate().map(|(number, column)| ident(column).alias(number.to_string()));
-                let selected = frame.clone().select(numbered).in_table(name)?;
-                let streams = sql::reproducible::execute(selected).await.in_table(name)?;
+                let turn = self.tables.keys().take_while(|other| *other != name).count();
+                let query = frame.clone().select(numbered).in_table(name)?;
+                let (exchanges, part) = sql::divide(query, peers, turn).in_table(name)?;
+                for exchange in exchanges {
+                    exchange.run(name, &self.context.state(), peers, &self.budget).await?;
+                }
+                let streams = sql::reproducible::execute(part).await.in_table(name)?;
                 Ok(streams.into_iter().map(|stream| renamed(stream, schema.clone())).collect())
             }
             TableSource::Nothing => Ok(Vec::new()),

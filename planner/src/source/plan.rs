@@ -13,7 +13,7 @@ use super::column::{Evidence, TEXT};
 use super::failure::{InTable, blame, distinct_names, position, within};
 use super::fill;
 use super::keys::{ColumnId, key_types};
-use super::sql::{Provider, Query, calendar, lineage, reproducible, retype, views};
+use super::sql::{Contents, Provider, Query, calendar, lineage, reproducible, retype, views};
 use super::stored::Stored;
 use crate::error::{Error, Result};
 use crate::job::{Job, Scalar, TableSpec, fold};
@@ -167,7 +167,8 @@ impl<'a> TablePlanner<'a> {
         if let Some(table) = self.stored.get(name) {
             let schema = self.typed(name, table.columns.iter().map(|column| &column.name));
             let packed = table.with_dictionaries(&schema, |column| self.key_types.contains_key(&id(name, column)));
-            let provider = provider_as_source(Arc::new(Provider { table: table.clone(), schema }));
+            let contents = Contents::Stored(table.clone(), table.chunks().into());
+            let provider = provider_as_source(Arc::new(Provider { schema, contents }));
             let plan = LogicalPlanBuilder::scan(TableReference::bare(fold(name)), provider, None);
             let frame = DataFrame::new(self.context.state(), plan.and_then(LogicalPlanBuilder::build).in_table(name)?);
             return Ok((TableSource::Stored(table.clone()), packed, Some(frame)));

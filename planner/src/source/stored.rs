@@ -17,6 +17,7 @@ use super::failure::{carry, within};
 use super::format::{Found, Fragment, is_text};
 use crate::error::{Context, Result};
 use crate::job::TableSpec;
+use crate::peers::Peers;
 
 pub(super) struct Stored {
     pub name: String,
@@ -82,12 +83,20 @@ impl Stored {
         self.fragments.iter().zip(positions).filter_map(|(fragment, at)| Some((fragment, &fragment.columns[(*at)?].1)))
     }
 
-    /// `schema` with the text keys that files hold as such made dictionaries, which is how Parquet keeps them.
+    /// `schema` with the text keys that files hold as such made dictionaries, where that is how Parquet keeps them.
     pub fn with_dictionaries(&self, schema: &Schema, is_key: impl Fn(&str) -> bool) -> SchemaRef {
         let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
         let fields = schema.fields().iter().map(|field| {
             let typed = self.found(field.name()).all(|(_, found)| matches!(found, Found::Typed(own) if is_text(own)));
-            let packed = typed && *field.data_type() == TEXT && is_key(field.name());
+            let repeats = |(fragment, _): (&Fragment, _)| {
+                fragment
+                    .columns
+                    .iter()
+                    .position(|(name, _)| name == field.name())
+                    .is_some_and(|at| fragment.rows.repeats(at))
+            };
+            let packed =
+                typed && self.found(field.name()).any(repeats) && *field.data_type() == TEXT && is_key(field.name());
             Field::new(field.name(), if packed { &dictionary } else { field.data_type() }.clone(), true)
         });
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
@@ -120,18 +129,34 @@ impl Stored {
         ))
     }
 
-    /// One of `count` streams that between them give every row, with the columns and types of `schema`.
-    pub fn stream(self: &Arc<Self>, schema: SchemaRef, index: usize, count: usize) -> SendableRecordBatchStream {
-        let chunks = self.fragments.iter().enumerate().flat_map(|(number, fragment)| {
-            fragment
-                .rows
-                .chunks()
-                .into_iter()
-                .enumerate()
-                .filter(|(_, rows)| *rows > 0)
-                .map(move |(chunk, _)| (number, chunk))
-        });
-        let chunks: Vec<_> = chunks.skip(index).step_by(count).collect();
+    /// Every chunk that has rows, with its fragment.
+    pub fn chunks(&self) -> Vec<(usize, usize)> {
+        let of_fragment = |(number, fragment): (usize, &Fragment)| {
+            let chunks = fragment.rows.chunks().into_iter().enumerate();
+            chunks.filter(|(_, rows)| *rows > 0).map(move |(chunk, _)| (number, chunk))
+        };
+        self.fragments.iter().enumerate().flat_map(of_fragment).collect()
+    }
+
+    /// The chunks that this process reads, when all read the table together.
+    pub fn share(&self, peers: &Peers) -> Vec<(usize, usize)> {
+        let reader =
+            |place: usize, fragment: usize| self.fragments[fragment].rows.holder().unwrap_or_else(|| peers.turn(place));
+        let chunks = self.chunks().into_iter().enumerate();
+        chunks
+            .filter(|&(place, (fragment, _))| reader(place, fragment) == peers.rank())
+            .map(|(_, chunk)| chunk)
+            .collect()
+    }
+
+    /// One of `count` streams that between them give the rows of `chunks`, with the columns and types of `schema`.
+    pub fn stream(
+        self: &Arc<Self>,
+        chunks: &[(usize, usize)],
+        schema: SchemaRef,
+        (index, count): (usize, usize),
+    ) -> SendableRecordBatchStream {
+        let chunks = Vec::from_iter(chunks.iter().copied().skip(index).step_by(count));
         let (table, wanted) = (self.clone(), schema.clone());
         let batches = stream::iter(chunks).flat_map(move |(fragment, chunk)| {
             let (batches, table) = (table.read(fragment, chunk, wanted.clone()), table.clone());

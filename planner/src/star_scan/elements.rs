@@ -7,7 +7,7 @@ use adsl_core::kernel::LANES;
 use adsl_core::star::TableId;
 
 use super::StarScan;
-use crate::tables::MISSING;
+use crate::keys::MISSING;
 
 /// Some visits, side by side in lanes. Elements are in a kernel's order: by group, then by row, then by lane.
 pub struct Window<'a> {
@@ -53,11 +53,22 @@ impl Window<'_> {
 
     /// The elements that are not padding, visit by visit.
     pub fn real_elements(&self, axis: Axis) -> Vec<usize> {
+        let mut real = Vec::new();
+        self.extract(axis, &Vec::from_iter(0..self.visits.len() * self.rows(axis)), &mut real);
+        real
+    }
+
+    /// Appends what the elements that are not padding hold, visit by visit.
+    pub fn extract<T: Copy>(&self, axis: Axis, elements: &[T], into: &mut Vec<T>) {
         let (rows, lengths) = (self.rows(axis), self.scan.is_ragged(axis).then(|| &self.elements(axis).lengths));
-        let own = |place: usize| {
-            (0..lengths.map_or(rows, |lengths| lengths[place])).map(move |row| element(place, row, rows))
-        };
-        (0..self.len).flat_map(own).collect()
+        if rows == 1 && lengths.is_none() {
+            return into.extend_from_slice(&elements[..self.len]);
+        }
+        for place in 0..self.len {
+            let group =
+                &elements.as_chunks::<LANES>().0[place / LANES * rows..][..lengths.map_or(rows, |all| all[place])];
+            into.extend(group.iter().map(|lanes| lanes[place % LANES]));
+        }
     }
 
     /// The row of `table` at each element of its own axis. Padding has some row.
@@ -77,6 +88,17 @@ impl Window<'_> {
             return (self.follow(table, axis), vec![0]);
         }
         (scan.starts(table, self.visits.len(), |leaf| scan.combinations(&[leaf], &self.visits)), scan.offsets(table))
+    }
+
+    /// As [`Self::blocks`], for the rows' numbers in the whole table.
+    pub fn whole_blocks(&self, table: TableId) -> (Vec<u32>, Vec<u32>) {
+        let ((mut starts, mut offsets), tables) = (self.blocks(table), self.scan.tables);
+        let leaves = tables.catalog().leaves(table);
+        tables.make_whole(&leaves, &mut starts);
+        tables.make_whole(&leaves, &mut offsets);
+        let first = offsets[0];
+        offsets.iter_mut().for_each(|offset| *offset -= first);
+        (starts, offsets)
     }
 
     /// The row of `table` at each element of an axis that it broadcasts into. Padding has [`MISSING`].

@@ -1,15 +1,19 @@
 //! Evaluates a model's expressions straight from the tables, in `f64`.
 
+use std::ops::Range;
+
 use adsl_core::ir::{Axis, DataId, Input, Node};
 use adsl_core::kernel::{Frame, Kernel, LANES, Lanes, RowMap, Tile};
-use adsl_core::model::{Model, Source};
+use adsl_core::model::{Component, Derived, Model, Source};
 use adsl_core::star::TableId;
-use adsl_core::train::State;
+use arrow::buffer::ScalarBuffer;
 use foldhash::HashMap;
-use rayon::prelude::*;
 
 use super::{StarScan, Window};
-use crate::tables::gather;
+use crate::tables::{Column, gather};
+
+/// Each parameter's values, for all rows of its whole table.
+pub type State = [ScalarBuffer<f64>];
 
 /// What a model reads besides the tables' columns.
 #[derive(Clone, Copy)]
@@ -26,6 +30,7 @@ pub struct Evaluator<'a> {
     inputs: Inputs<'a>,
     axes: Vec<Axis>,
     kernel: Kernel,
+    kernel_axes: Vec<Axis>,
     shared_maps: SharedMaps,
     own_maps: Vec<(Axis, Axis)>,
 }
@@ -43,7 +48,15 @@ impl<'a> Evaluator<'a> {
         let graph = &inputs.model.graph;
         let kernel = Kernel::new(&graph.program(nodes));
         let (shared_maps, own_maps) = scan.maps(kernel.maps());
-        Self { scan, inputs, axes: nodes.iter().map(|&node| graph.axis(node)).collect(), kernel, shared_maps, own_maps }
+        Self {
+            scan,
+            inputs,
+            axes: nodes.iter().map(|&node| graph.axis(node)).collect(),
+            kernel_axes: kernel.axes(),
+            kernel,
+            shared_maps,
+            own_maps,
+        }
     }
 
     pub fn frame(&self) -> Frame<'_, f64> {
@@ -52,54 +65,49 @@ impl<'a> Evaluator<'a> {
 
     pub fn run(&self, frame: &mut Frame<f64>, window: &Window) {
         let mut rows = vec![0; self.scan.star.axis_count()];
-        self.kernel.axes().into_iter().for_each(|axis| rows[axis.index()] = window.rows(axis));
+        self.kernel_axes.iter().for_each(|&axis| rows[axis.index()] = window.rows(axis));
         let maps = self.own_maps.iter().map(|&(coarse, fine)| window.map(coarse, fine)).collect();
         frame.evaluate(&TableTile { evaluator: self, window, rows, maps });
     }
 
-    /// How many visits make a piece of work: enough to be worth a thread, few enough to fit in memory.
-    fn piece_size(&self) -> usize {
-        const ELEMENTS: usize = 1 << 18;
-        let longest = self.kernel.axes().into_iter().map(|axis| self.scan.mean_rows(axis)).fold(1, usize::max);
-        (ELEMENTS / longest).max(1).next_multiple_of(LANES)
+    /// How many visits it is best run on at once. Lanes never meet here, so this changes no bit.
+    pub fn tile_size(&self) -> usize {
+        match self.kernel_axes[..] {
+            // Finding the rows of a window would cost more than reading them.
+            [Axis::SCALAR] => 1024,
+            _ => self.kernel.tile_size(|axis| self.scan.mean_rows(axis)),
+        }
     }
 
     /// Evaluates expressions that are all on the axis of `table`. With no table, every row is row 0.
     pub fn evaluate(&self, table: Option<TableId>, visits: &[u32]) -> Evaluated {
         let (mut frame, axis) = (self.frame(), self.axes[0]);
-        let mut evaluated = Evaluated { rows: Vec::new(), columns: vec![Vec::new(); self.axes.len()] };
-        for visits in visits.chunks(self.kernel.tile_size(|axis| self.scan.mean_rows(axis))) {
+        let room = visits.len() * self.scan.mean_rows(axis);
+        let columns = self.axes.iter().map(|_| Vec::with_capacity(room)).collect();
+        let mut evaluated = Evaluated { rows: Vec::with_capacity(room), columns };
+        for visits in self.scan.tiles(visits, self.tile_size(), &self.kernel_axes) {
             let window = self.scan.window(visits);
             self.run(&mut frame, &window);
-            let elements = window.real_elements(axis);
-            let rows = table.map(|table| window.own_rows(table));
-            evaluated.rows.extend(elements.iter().map(|&element| rows.as_ref().map_or(0, |rows| rows[element])));
             for (index, column) in evaluated.columns.iter_mut().enumerate() {
-                let values = frame.result(index).as_flattened();
-                column.extend(elements.iter().map(|&element| values[element]));
+                window.extract(axis, frame.result(index).as_flattened(), column);
+            }
+            match table {
+                Some(table) => window.extract(axis, &window.own_rows(table), &mut evaluated.rows),
+                None => evaluated.rows.resize(evaluated.columns[0].len(), 0),
             }
         }
         evaluated
     }
 
-    /// Evaluates every visit on all threads, and hands over the pieces in order.
-    pub fn for_each_piece(&self, table: Option<TableId>, mut take: impl FnMut(Evaluated)) {
-        for wave in Vec::from_iter(0..self.pieces()).chunks(4 * rayon::current_num_threads()) {
-            wave.par_iter()
-                .map(|&piece| self.evaluate_piece(table, piece))
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(&mut take);
-        }
-    }
-
-    pub fn pieces(&self) -> usize {
-        self.scan.visits().div_ceil(self.piece_size())
-    }
-
-    pub fn evaluate_piece(&self, table: Option<TableId>, piece: usize) -> Evaluated {
-        let [first, end] = [piece, piece + 1].map(|piece| (piece * self.piece_size()).min(self.scan.visits()) as u32);
-        self.evaluate(table, &Vec::from_iter(first..end))
+    /// As [`Self::evaluate`], a few visits at a time, so that their results are still in the cache when they are read.
+    pub fn in_turn(&self, table: Option<TableId>, visits: Range<u32>) -> impl Iterator<Item = Evaluated> {
+        const ELEMENTS: usize = 1 << 14;
+        let longest = self.axes.iter().map(|&axis| self.scan.mean_rows(axis)).fold(1, usize::max);
+        let (at_once, end) = ((ELEMENTS / longest).max(1).next_multiple_of(4 * LANES), visits.end);
+        let evaluate = move |first: u32| {
+            self.evaluate(table, &Vec::from_iter(first..end.min(first.saturating_add(at_once as u32))))
+        };
+        visits.step_by(at_once).map(evaluate)
     }
 }
 
@@ -144,28 +152,39 @@ impl Tile<f64> for TableTile<'_> {
     fn load(&self, input: Input, into: &mut [Lanes<f64>]) {
         let (Inputs { model, derived, state }, window, into) =
             (self.evaluator.inputs, self.window, into.as_flattened_mut());
-        let (starts, offsets) =
-            model.table_of(input).map_or_else(|| (vec![0; into.len()], vec![0]), |table| window.blocks(table));
+        let mut read = |table: TableId, column: &Column, component| {
+            let (starts, offsets) = window.blocks(table);
+            column.read(component, &window.scan.tables.tables[&table].value_places(starts), &offsets, into);
+        };
+        let tables = window.scan.tables;
         let values = match input {
-            Input::Parameter(id) | Input::Tangent(id) => &state.parameters[id.index()].value,
+            Input::Parameter(id) | Input::Tangent(id) => &state[id.index()][..],
             Input::Epoch => return into.fill(0.0),
             Input::Gate(_) => return into.fill(1.0),
-            Input::Data(id) => match model.source(id) {
-                Source::Column { table, name, component } => {
-                    return window
-                        .scan
-                        .tables
-                        .column(*table, name)
-                        .expect("the model's columns are loaded")
-                        .read(*component, &starts, &offsets, into);
+            Input::Data(id) => match *model.source(id) {
+                Source::Column { table, ref name, component } => {
+                    return read(table, tables.column(table, name).expect("the model's columns are loaded"), component);
+                }
+                Source::Derived { table: Some(table), column: Derived::KeyDigest(half) } => {
+                    return read(table, &tables.tables[&table].key_digests[usize::from(half)], Component::Value);
                 }
                 Source::Present(axis) => {
                     into.fill(0.0);
-                    return window.real_elements(*axis).into_iter().for_each(|element| into[element] = 1.0);
+                    return window.real_elements(axis).into_iter().for_each(|element| into[element] = 1.0);
                 }
                 Source::Group { .. } | Source::Derived { .. } | Source::Staged(_) => &derived[&id],
             },
         };
-        gather(values, &starts, &offsets, into, |value| value);
+        let Some((starts, offsets)) = model.table_of(input).map(|table| window.whole_blocks(table)) else {
+            return into.fill(values[0]);
+        };
+        // Padding in a partition that has no row of the table may name one past the last.
+        gather(
+            values,
+            &Vec::from_iter(starts.into_iter().map(|start| start.min(values.len() as u32 - 1))),
+            &offsets,
+            into,
+            |value| value,
+        );
     }
 }

@@ -33,7 +33,7 @@ impl List {
             rows[next[owner as usize]] = row;
             next[owner as usize] += 1;
         }
-        Self { starts, rows }
+        Self::new(starts, rows)
     }
 
     fn lookup(scan: &StarScan, table: TableId) -> Self {
@@ -51,11 +51,13 @@ impl List {
             }
             lists
         };
-        let lists: Vec<Vec<u32>> = observations.par_chunks(256).flat_map_iter(referred).collect();
+        let tiles =
+            scan.tiles(&observations, 256, &Vec::from_iter(carriers.iter().map(|&carrier| scan.star.axis(carrier))));
+        let lists: Vec<Vec<u32>> = tiles.into_par_iter().flat_map_iter(referred).collect();
         let ends = lists.iter().scan(0, |end, list| {
             *end += list.len();
             Some(*end)
         });
-        Self { starts: [0].into_iter().chain(ends).collect(), rows: lists.concat() }
+        Self::new([0].into_iter().chain(ends).collect(), lists.concat())
     }
 }

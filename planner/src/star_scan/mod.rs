@@ -4,13 +4,15 @@ mod elements;
 mod evaluate;
 mod grouping;
 mod lists;
+mod tiles;
 
 use adsl_core::ir::Axis;
 use adsl_core::star::{PolyStar, Routes, TableId};
 
 pub use self::elements::Window;
-pub use self::evaluate::{Evaluated, Evaluator, Inputs};
+pub use self::evaluate::{Evaluated, Evaluator, Inputs, SharedMaps, State};
 pub use self::lists::Lists;
+pub(crate) use self::tiles::cut_into_tiles;
 use crate::tables::Tables;
 
 /// A set of rows to visit: the observations, or, for a column that no observation enters into, some upstream rows.
@@ -54,6 +56,24 @@ impl<'a> StarScan<'a> {
         self.free_factors(axis).into_iter().map(rows).product()
     }
 
+    /// The length of an axis in one visit.
+    pub fn rows_of(&self, axis: Axis) -> impl Fn(u32) -> usize {
+        let factors = self.free_factors(axis);
+        let rows = |factor, visit| {
+            self.lists
+                .and_then(|lists| lists.rows(factor, visit))
+                .map_or_else(|| self.tables.rows(factor), <[u32]>::len)
+        };
+        move |visit| factors.iter().map(|&factor| rows(factor, visit)).product()
+    }
+
+    /// Cuts visits into tiles of up to `size`, for a kernel that has these `axes`.
+    pub fn tiles<'v>(&self, visits: &'v [u32], size: usize, axes: &[Axis]) -> Vec<&'v [u32]> {
+        let ragged = axes.iter().filter(|&&axis| self.is_ragged(axis));
+        let (lengths, usual): (Vec<_>, Vec<_>) = ragged.map(|&axis| (self.rows_of(axis), self.mean_rows(axis))).unzip();
+        cut_into_tiles(visits, size, usual.iter().sum(), |visit| lengths.iter().map(|length| length(visit)).sum())
+    }
+
     /// Whether every visit has the same map from `fine` to `coarse`.
     pub fn is_shared(&self, coarse: Axis, fine: Axis) -> bool {
         self.star.is_shared(coarse, fine) && self.free_factors(fine).len() == self.star.factors(fine).len()
@@ -70,6 +90,9 @@ impl<'a> StarScan<'a> {
     /// A visit loads rows `start + offset` of `table`. These are the starts, where `fixed` gives the rows of the leaves
     /// that visits fix. Other leaves are at their first row.
     pub fn starts(&self, table: TableId, visits: usize, fixed: impl Fn(TableId) -> Vec<u32>) -> Vec<u32> {
+        if self.star.catalog()[table].cross.is_none() && self.routes.reaches(table) {
+            return fixed(table);
+        }
         let mut starts = vec![0; visits];
         for (leaf, stride) in self.strides(table).filter(|(leaf, _)| self.routes.reaches(*leaf)) {
             starts.iter_mut().zip(fixed(leaf)).for_each(|(start, row)| *start += row * stride);

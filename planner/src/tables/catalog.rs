@@ -4,8 +4,8 @@ use adsl_core::star::{Catalog, Column, ColumnType, Table, TableId};
 use arrow::datatypes::{DataType, Field};
 
 use super::Tables;
-use super::chunks::is_text;
 use crate::job::{Job, TableSpec};
+use crate::keys::is_text;
 use crate::source::{Fill, Sources};
 
 pub(crate) fn catalog(job: &Job, sources: &Sources) -> Catalog {
@@ -51,8 +51,8 @@ impl Tables {
         for (id, table) in catalog.ids().zip(&mut catalog.tables) {
             for column in &mut table.columns {
                 let Some(loaded) = self.column(id, &column.name) else { continue };
-                column.may_be_null = !loaded.nulls.is_empty();
-                if column.kind == ColumnType::LargeInteger && !loaded.has_large_integers {
+                column.may_be_null = loaded.traits.has_nulls;
+                if column.kind == ColumnType::LargeInteger && !loaded.traits.has_large_integers {
                     column.kind = ColumnType::SmallInteger;
                 }
             }

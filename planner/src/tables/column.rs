@@ -6,41 +6,68 @@ use std::sync::Arc;
 use adsl_core::kernel::LANES;
 use adsl_core::model::Component;
 use adsl_core::numbers::{Number, NumberType, Numbers};
+use serde::{Deserialize, Serialize};
 
-use super::Offenders;
 use super::spilled::Spilled;
 use super::values::Values;
 use crate::error::Result;
+use crate::offenders::Offenders;
 use crate::spill::SpillFile;
 
+#[derive(Serialize, Deserialize)]
 pub struct Column {
     storage: Storage,
-    pub(super) nulls: Offenders<u32>,
-    pub(super) non_finite: Offenders<u32>,
+    pub(crate) nulls: Offenders<u32>,
+    pub(crate) non_finite: Offenders<u32>,
+    pub traits: Traits,
+}
+
+/// What the compiler may assume of a column.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Traits {
+    pub(crate) has_nulls: bool,
     /// Whether sums of the column's integers could lose digits in an `f64`.
-    pub(super) has_large_integers: bool,
+    pub(crate) has_large_integers: bool,
     pub is_time: bool,
 }
 
+impl Traits {
+    /// Those of a column that has the rows of both.
+    pub(crate) fn merge(self, other: Self) -> Self {
+        Self {
+            has_nulls: self.has_nulls | other.has_nulls,
+            has_large_integers: self.has_large_integers | other.has_large_integers,
+            is_time: self.is_time | other.is_time,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 enum Storage {
     Memory(Values),
     /// All row ranges but the last are as long as the first.
+    #[serde(skip)]
     Disk(Arc<SpillFile>, Vec<Spilled>),
 }
 
 impl Column {
-    pub(super) fn in_memory(values: Values) -> Self {
+    pub(crate) fn in_memory(values: Values) -> Self {
         let mut column = Self::unexamined(Storage::Memory(NumberType::U8.zeros(0).into()));
         column.examine(0, &values);
         Self { storage: Storage::Memory(values), ..column }
     }
 
+    /// Stands for a column whose values lie in partitions.
+    pub(crate) fn divided(traits: Traits) -> Self {
+        Self { traits, ..Self::in_memory(NumberType::U8.zeros(0).into()) }
+    }
+
     /// Empty, until row ranges are appended.
-    pub(super) fn on_disk(file: Arc<SpillFile>) -> Self {
+    pub(crate) fn on_disk(file: Arc<SpillFile>) -> Self {
         Self::unexamined(Storage::Disk(file, Vec::new()))
     }
 
-    pub(super) fn append(&mut self, first_row: u32, range: &Values) -> Result<()> {
+    pub(crate) fn append(&mut self, first_row: u32, range: &Values) -> Result<()> {
         self.examine(first_row, range);
         if let Storage::Disk(file, ranges) = &mut self.storage {
             ranges.push(Spilled::new(file, range)?);
@@ -49,13 +76,7 @@ impl Column {
     }
 
     fn unexamined(storage: Storage) -> Self {
-        Self {
-            storage,
-            nulls: Offenders::of(None),
-            non_finite: Offenders::of(None),
-            has_large_integers: false,
-            is_time: false,
-        }
+        Self { storage, nulls: Offenders::of(None), non_finite: Offenders::of(None), traits: Traits::default() }
     }
 
     fn examine(&mut self, first_row: u32, values: &Values) {
@@ -67,18 +88,35 @@ impl Column {
         }
         let nulls = (first_row..).zip(values.nulls.iter().flatten());
         self.nulls.extend(nulls.filter(|(_, is_null)| **is_null).map(|(row, _)| row));
+        self.traits.has_nulls = !self.nulls.is_empty();
         match &values.numbers {
             Numbers::F32(numbers) => self.non_finite.extend(non_finite(first_row, numbers)),
             Numbers::F64(numbers) => self.non_finite.extend(non_finite(first_row, numbers)),
-            Numbers::I64(numbers) => self.has_large_integers |= numbers.iter().any(|n| n.unsigned_abs() > SMALL),
-            Numbers::U64(numbers) => self.has_large_integers |= numbers.iter().any(|&number| number > SMALL),
+            Numbers::I64(numbers) => self.traits.has_large_integers |= numbers.iter().any(|n| n.unsigned_abs() > SMALL),
+            Numbers::U64(numbers) => self.traits.has_large_integers |= numbers.iter().any(|&number| number > SMALL),
             Numbers::U8(_) | Numbers::U16(_) | Numbers::I32(_) => {}
         }
     }
 
-    pub(super) fn bytes_in_memory(&self) -> usize {
+    fn values(&self) -> &Values {
+        let Storage::Memory(values) = &self.storage else { unreachable!("only a cross is kept on disk") };
+        values
+    }
+
+    /// Some rows, with the traits of them all.
+    pub(super) fn select(&self, rows: &[u32]) -> Self {
+        Self { traits: self.traits, ..Self::unexamined(Storage::Memory(self.values().select(rows))) }
+    }
+
+    pub(super) fn concat(parts: &[&Self]) -> Self {
+        let values = Values::concat(&Vec::from_iter(parts.iter().map(|part| part.values())));
+        let traits = parts.iter().map(|part| part.traits).fold(Traits::default(), Traits::merge);
+        Self { traits, ..Self::unexamined(Storage::Memory(values)) }
+    }
+
+    pub(crate) fn bytes_in_memory(&self) -> usize {
         match &self.storage {
-            Storage::Memory(values) => values.len() * values.width_with(values),
+            Storage::Memory(values) => values.bytes(),
             Storage::Disk(..) => 0,
         }
     }

@@ -3,68 +3,56 @@
 //! Invariants:
 //! - Row r of a table is its r-th key. Row `a × rows(right) + b` of a cross pairs rows a and b of its sides.
 //! - Every loaded relation is a total join, and all paths between two loaded tables agree.
-//! - No loaded table is empty, and every loaded number is finite.
+//! - Every loaded number is finite. Every column and relation has a row 0 for padding to read, even in an empty table.
+//!
+//! The facts lie in partitions, each of which is a set of tables like any other: it shares its process's dimensions, and
+//! numbers its own facts from 0. A dimension's rows have the same numbers everywhere, even where only some are held.
 
 mod catalog;
-mod chunks;
 mod column;
-mod cross;
 mod digest;
-mod external;
-mod grid;
-mod integers;
-mod joins;
-mod key;
-mod load;
-mod offenders;
-mod partition;
 mod spilled;
+mod table;
 mod values;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use adsl_core::numbers::{Number, Numbers};
+use adsl_core::numbers::Number;
 use adsl_core::star::{Catalog, Relations, Route, Routes, TableId};
 use adsl_core::with_numbers;
-use arrow::array::{ArrayRef, UInt32Array};
-use arrow::compute::take;
-use arrow::util::display::array_value_to_string;
-use foldhash::HashMap;
+use arrow::array::ArrayRef;
 
 pub(crate) use self::catalog::catalog;
-pub use self::column::Column;
-pub(crate) use self::integers::{IntegerIndex, MISSING};
-use self::key::KeyIndex;
-pub(crate) use self::offenders::Offenders;
-pub use self::offenders::plural;
-pub(crate) use self::values::gather;
-use crate::memory::Reservation;
+pub use self::column::{Column, Traits};
+pub(crate) use self::spilled::Spilled;
+pub(crate) use self::table::Table;
+pub(crate) use self::values::{RowSet, Values, gather};
+use crate::keys::show_cells;
+use crate::offenders::{Example, Offenders};
 
+#[derive(Clone)]
 pub struct Tables {
-    relations: Relations,
-    tables: HashMap<TableId, Table>,
-    /// By `(coarse, fine)`: the row of `coarse` that each row of `fine` refers to.
-    links: HashMap<(TableId, TableId), Numbers>,
-    reservation: Reservation,
+    pub(crate) relations: Arc<Relations>,
+    pub(crate) tables: BTreeMap<TableId, Arc<Table>>,
+    /// In a partition: where each table of facts that is not a cross lies in the whole.
+    pub(crate) extents: BTreeMap<TableId, Extent>,
 }
 
-struct Table {
-    rows: usize,
-    identity: Identity,
-    columns: HashMap<String, Column>,
-}
-
-/// What tells a table's rows apart.
-enum Identity {
-    Key(Arc<KeyIndex>),
-    /// A table without a key carries all its columns.
-    Columns(Vec<(String, ArrayRef)>),
-    Sides([TableId; 2]),
+/// The whole of a table is its partitions end to end.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    pub first: usize,
+    pub whole_rows: usize,
 }
 
 impl Tables {
     pub fn catalog(&self) -> &Catalog {
         &self.relations.catalog
+    }
+
+    pub fn loaded(&self) -> impl Iterator<Item = TableId> {
+        self.tables.keys().copied()
     }
 
     pub fn is_loaded(&self, table: TableId) -> bool {
@@ -77,29 +65,39 @@ impl Tables {
 
     /// The number of combinations of rows of some tables.
     pub fn combinations(&self, tables: &[TableId]) -> usize {
-        tables.iter().map(|&table| self.rows(table)).product()
+        tables.iter().fold(1, |product, &table| product.saturating_mul(self.rows(table)))
     }
 
     pub fn column(&self, table: TableId, name: &str) -> Option<&Column> {
         self.tables.get(&table)?.columns.get(name)
     }
 
-    /// Charges the columns and the relations to the budget.
-    fn count_memory(&self) {
-        let columns = self.tables.values().flat_map(|table| table.columns.values()).map(Column::bytes_in_memory);
-        self.reservation.resize(columns.chain(self.links.values().map(|link| link.bytes().len())).sum());
+    /// The number among those of the whole tables of a combination of rows of `leaves`.
+    pub fn whole_combination(&self, leaves: &[TableId], mut combination: usize) -> usize {
+        let (mut whole, mut stride) = (0, 1);
+        for leaf in leaves.iter().rev() {
+            let rows = self.rows(*leaf).max(1);
+            let Extent { first, whole_rows } =
+                self.extents.get(leaf).copied().unwrap_or(Extent { first: 0, whole_rows: rows });
+            whole += (first + combination % rows) * stride;
+            (combination, stride) = (combination / rows, stride * whole_rows);
+        }
+        whole
     }
 
-    /// Leaves the whole budget to SQL that has no other way to run. The tables cannot give way, so counting them would
-    /// only make it fail.
-    fn yield_memory(&self) {
-        self.reservation.resize(0);
+    /// As [`Self::whole_combination`], for tables whose combinations are few enough to have a value each.
+    pub fn make_whole(&self, leaves: &[TableId], combinations: &mut [u32]) {
+        if leaves.iter().skip(1).any(|leaf| self.extents.contains_key(leaf)) {
+            combinations.iter_mut().for_each(|at| *at = self.whole_combination(leaves, *at as usize) as u32);
+        } else if let first @ 1.. = self.whole_combination(leaves, 0) as u32 {
+            combinations.iter_mut().for_each(|combination| *combination += first);
+        }
     }
 
     /// Each table's rows in some `combinations` of them, where the last table varies fastest.
     pub fn split(&self, tables: &[TableId], combinations: &[u32]) -> Vec<(TableId, Vec<u32>)> {
         let digits = |(place, &table): (usize, &TableId)| {
-            let (stride, rows) = (self.combinations(&tables[place + 1..]) as u32, self.rows(table) as u32);
+            let [stride, rows] = [self.combinations(&tables[place + 1..]), self.rows(table)].map(|n| n.max(1) as u32);
             let digit = |&combination: &u32| combination / stride % rows;
             (table, if tables.len() == 1 { combinations.to_vec() } else { combinations.iter().map(digit).collect() })
         };
@@ -135,42 +133,47 @@ impl Tables {
         combinations
     }
 
-    fn referred(&self, coarse: TableId, fine: TableId, mut rows: Vec<u32>) -> Vec<u32> {
-        with_numbers!(&self.links[&(coarse, fine)], |link| {
+    pub(crate) fn referred(&self, coarse: TableId, fine: TableId, rows: Vec<u32>) -> Vec<u32> {
+        let mut rows = self.tables[&fine].value_places(rows);
+        with_numbers!(&self.tables[&fine].links[&coarse], |link| {
             rows.iter_mut().for_each(|row| *row = link[*row as usize].integer() as u32);
         });
         rows
     }
 
-    /// The named columns that identify some rows.
-    pub fn keys(&self, table: TableId, rows: &[u32]) -> Vec<(String, ArrayRef)> {
-        match &self.tables[&table].identity {
-            Identity::Key(index) => self.catalog()[table].key.iter().cloned().zip(index.keys(rows)).collect(),
-            Identity::Sides(sides) => {
-                self.split(sides, rows).iter().flat_map(|(side, rows)| self.keys(*side, rows)).collect()
-            }
-            Identity::Columns(columns) => {
-                let rows = UInt32Array::from(rows.to_vec());
-                let select = |column| take(column, &rows, None).expect("the rows are the table's");
-                columns.iter().map(|(name, column)| (name.clone(), select(column.as_ref()))).collect()
-            }
+    /// The names of the columns that identify a row. A table without a key is told apart by them all.
+    pub fn key_names(&self, table: TableId) -> Vec<String> {
+        let key = self.catalog().key(table);
+        if key.is_empty() {
+            self.catalog()[table].columns.iter().map(|column| column.name.clone()).collect()
+        } else {
+            key
         }
+    }
+
+    /// The columns that identify some rows.
+    pub fn key_columns(&self, table: TableId, rows: &[u32]) -> Vec<ArrayRef> {
+        match &self.catalog()[table].cross {
+            Some(sides) => {
+                self.split(sides, rows).iter().flat_map(|(side, rows)| self.key_columns(*side, rows)).collect()
+            }
+            None => self.tables[&table].select_keys(rows),
+        }
+    }
+
+    /// As [`Self::key_columns`], each with its name.
+    pub fn keys(&self, table: TableId, rows: &[u32]) -> Vec<(String, ArrayRef)> {
+        self.key_names(table).into_iter().zip(self.key_columns(table, rows)).collect()
     }
 
     /// A row as a person would look for it: `store = 3, week = 7`.
     pub fn show_row(&self, table: TableId, row: u32) -> String {
-        let show = |(name, key): &(String, ArrayRef)| {
-            format!("{name} = {}", array_value_to_string(key, 0).unwrap_or_default())
-        };
-        self.keys(table, &[row]).iter().map(show).collect::<Vec<_>>().join(", ")
+        show_cells(&self.key_names(table), &self.key_columns(table, &[row]), 0)
     }
 
-    /// `3 rows (id = 1; id = 5; id = 6)`, or `None` if there are none.
-    pub fn show_rows(&self, table: TableId, rows: impl IntoIterator<Item = u32>) -> Option<String> {
-        self.show_offenders(table, &Offenders::of(rows))
-    }
-
-    fn show_offenders(&self, table: TableId, rows: &Offenders<u32>) -> Option<String> {
-        rows.describe("row", |&row| self.show_row(table, row))
+    /// Some rows of the `partition` that these tables are, or of a dimension.
+    pub fn examples(&self, partition: usize, table: TableId, rows: &Offenders<u32>) -> Offenders<Example> {
+        let order = |row: u32| [partition as u32, row].map(u32::to_be_bytes).concat();
+        rows.map(|&row| Example { order: order(row), text: self.show_row(table, row) })
     }
 }

@@ -8,7 +8,7 @@ use super::values::Values;
 use crate::error::Result;
 use crate::spill::SpillFile;
 
-pub(super) struct Spilled {
+pub(crate) struct Spilled {
     pub len: usize,
     kind: NumberType,
     /// Where the numbers start in the file, and where a byte for each says whether it is null.

@@ -16,26 +16,27 @@ use arrow::datatypes::{
 };
 use foldhash::HashMap;
 
-use super::chunks::{is_text, map_text};
 use crate::error::{Context, Result};
+use crate::keys::{is_text, map_text};
 
-#[derive(Clone)]
-pub(super) struct Values {
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Values {
     pub numbers: Numbers,
     /// Which values are null, if any is. They hold 0.
     pub nulls: Option<Vec<bool>>,
 }
 
 /// The rows to which some values belong. A sorted source gives runs, which are copied whole.
-pub(super) enum RowSet {
+pub(crate) enum RowSet {
     Run(Range<u32>),
     Listed(Vec<u32>),
 }
 
 impl RowSet {
     pub fn new(rows: Vec<u32>) -> Self {
-        let is_run = rows.iter().zip(&rows[1..]).fold(true, |is_run, (&row, &next)| is_run & (row + 1 == next));
-        if is_run { Self::Run(rows[0]..rows[0] + rows.len() as u32) } else { Self::Listed(rows) }
+        let first = rows.first().copied().unwrap_or(0);
+        let is_run = rows.iter().zip(first..).fold(true, |is_run, (&row, expected)| is_run & (row == expected));
+        if is_run { Self::Run(first..first + rows.len() as u32) } else { Self::Listed(rows) }
     }
 
     fn scatter<T: Copy>(&self, from: &[T], to: &mut [T]) {
@@ -69,6 +70,18 @@ impl Values {
             _ => Numbers::F64(values::<Float64Type>(array)?.into()),
         };
         Ok(Self { numbers, nulls })
+    }
+
+    pub fn concat(parts: &[&Self]) -> Self {
+        let nulls = |part: &&Self| part.nulls.clone().unwrap_or_else(|| vec![false; part.len()]);
+        Self {
+            numbers: Numbers::concat(&Vec::from_iter(parts.iter().map(|part| &part.numbers))),
+            nulls: parts.iter().any(|part| part.nulls.is_some()).then(|| parts.iter().flat_map(nulls).collect()),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len() * self.width_with(self)
     }
 
     pub fn len(&self) -> usize {
@@ -106,13 +119,8 @@ impl Values {
     }
 
     pub fn select(&self, rows: &[u32]) -> Self {
-        fn select<T: Copy>(vector: &[T], rows: &[u32]) -> Vec<T> {
-            rows.iter().map(|&row| vector[row as usize]).collect()
-        }
-        Self {
-            numbers: with_numbers!(&self.numbers, |vector| Number::wrap(select(vector, rows))),
-            nulls: self.nulls.as_ref().map(|nulls| select(nulls, rows)),
-        }
+        let nulls = self.nulls.as_ref().map(|nulls| rows.iter().map(|&row| nulls[row as usize]).collect());
+        Self { numbers: self.numbers.select(rows), nulls }
     }
 
     /// Reads a component of rows `start + offset`, with the starts side by side in lanes.

@@ -15,7 +15,7 @@ mod wire;
 use std::time::Duration;
 
 use adsl_cluster::net::{Listener, opaque};
-use adsl_cluster::process::stop_signal;
+use adsl_cluster::process::{stop_in_background, stop_signal};
 use adsl_planner::error::Result;
 use arrow_flight::flight_service_server::FlightServiceServer;
 use futures::FutureExt;
@@ -49,6 +49,6 @@ pub async fn serve(listener: Listener, snapshots: Snapshots, limits: Limits) -> 
         served = listener.serve(routes, stop.clone()) => served,
         () = stop.then(|()| tokio::time::sleep(GRACE)) => Ok(()),
     };
-    queries.shutdown_background();
+    stop_in_background(queries);
     served
 }

@@ -67,7 +67,7 @@ fn column<'a>(fit: &'a Fitting, id: ParameterId, name: &'a str, before: Option<&
     let trained = fit.summary.trained.iter().find(|trained| trained.id == id);
     Column {
         name,
-        values: &fit.descent.state.parameters[id.index()].value,
+        values: &fit.state[id.index()].value,
         bounds: trained.map_or([f64::NEG_INFINITY, f64::INFINITY], |trained| [trained.low, trained.high]),
         previous: before.and_then(|before| before.values(name)),
     }

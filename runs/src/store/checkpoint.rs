@@ -4,6 +4,7 @@ use adsl_engine::fit::CheckpointStore;
 use adsl_planner::error::Result;
 use async_trait::async_trait;
 use bytes::Bytes;
+use object_store::PutPayload;
 use object_store::path::Path;
 
 use super::lock::LockedStore;
@@ -15,11 +16,13 @@ const EXTENSION: &str = ".checkpoint";
 #[async_trait]
 impl CheckpointStore for LockedStore {
     /// The checkpoint before this one is kept, in case this is damaged.
-    async fn save_checkpoint(&self, state: &[u8]) -> Result<()> {
+    async fn save_checkpoint(&self, state: Vec<Bytes>) -> Result<()> {
         self.confirm().await?;
         let earlier = self.checkpoints().await?;
         let number = earlier.first().map_or(0, |newest| newest + 1);
-        self.medium.replace(&path(number), seal(state)).await?;
+        self.medium
+            .replace(&path(number), PutPayload::from_iter([seal(&state).into()].into_iter().chain::<Vec<Bytes>>(state)))
+            .await?;
         self.remove_checkpoints(earlier.into_iter().skip(1)).await
     }
 

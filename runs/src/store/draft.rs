@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use adsl_planner::error::{Context, Error, Result};
-use arrow::datatypes::SchemaRef;
 use object_store::path::Path;
 use serde::Serialize;
 
@@ -40,14 +39,14 @@ impl Draft<'_> {
     }
 
     /// Starts a table. Several may be written at once, and each must be finished before the commit.
-    pub async fn table(&self, kind: Kind, name: &str, schema: SchemaRef) -> Result<TableWriter> {
+    pub async fn table(&self, kind: Kind, name: &str) -> Result<TableWriter> {
         let path = names::table_in(&self.folder, kind, name);
-        TableWriter::create(&self.store.medium, &path, schema, self.unfinished_tables.clone()).await
+        TableWriter::create(&self.store.medium, &path, self.unfinished_tables.clone()).await
     }
 
     /// Adds a file beside the manifest, such as `report.html`.
     pub async fn file(&self, name: &str, contents: impl Into<Vec<u8>>) -> Result<()> {
-        self.store.medium.replace(&names::child(&self.folder, name), contents.into()).await
+        self.store.medium.replace(&names::child(&self.folder, name), Into::<Vec<u8>>::into(contents)).await
     }
 
     /// Makes the run durable and visible, and returns its id. It is published by [`LockedStore::promote`].

@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
 use serde::Serialize;
 use tokio::fs;
 use tokio::io::AsyncWriteExt;
@@ -70,14 +70,17 @@ impl Medium {
     }
 
     /// Writes a file so that readers, and a machine that loses power, see its old contents or its new.
-    pub async fn replace(&self, path: &Path, contents: Vec<u8>) -> Result<()> {
+    pub async fn replace(&self, path: &Path, contents: impl Into<PutPayload>) -> Result<()> {
+        let contents = contents.into();
         let Some(folder) = &self.folder else {
-            return self.objects.put(path, contents.into()).await.map(drop).or_fault(self.cannot("write", path));
+            return self.objects.put(path, contents).await.map(drop).or_fault(self.cannot("write", path));
         };
         let staged = names::child(&names::scratch(), path.as_ref());
         let replaced = async {
             let mut file = folder.create(&staged).await?;
-            file.write_all(&contents).await?;
+            for part in &contents {
+                file.write_all(part).await?;
+            }
             file.flush().await?;
             file.sync_all().await?;
             folder.rename(&staged, path).await

@@ -22,4 +22,4 @@ pub use self::file::{HeldFile, Listing, TableFile};
 pub use self::lock::LockedStore;
 pub use self::names::Kind;
 pub use self::reader::{CONCURRENT_READS, FORMAT, Store};
-pub use self::table::{TableWriter, properties as parquet_properties};
+pub use self::table::TableWriter;

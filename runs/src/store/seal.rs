@@ -2,8 +2,11 @@
 
 const SIGNATURE: &[u8] = b"adsl checkpoint 1\n";
 
-pub(super) fn seal(state: &[u8]) -> Vec<u8> {
-    [SIGNATURE, blake3::hash(state).as_bytes(), state].concat()
+/// What goes before the parts of a state.
+pub(super) fn seal(state: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let mut hasher = blake3::Hasher::new();
+    state.iter().for_each(|part| _ = hasher.update(part.as_ref()));
+    [SIGNATURE, hasher.finalize().as_bytes()].concat()
 }
 
 /// The state, or what is wrong with the file.
@@ -19,7 +22,7 @@ mod tests {
 
     #[test]
     fn every_flipped_bit_and_every_cut_is_noticed() {
-        let file = seal(b"round 7");
+        let file = [&seal(&["round", " 7"])[..], b"round 7"].concat();
         assert_eq!(unseal(&file), Ok(&b"round 7"[..]));
         for bit in 0..file.len() * 8 {
             let mut damaged = file.clone();

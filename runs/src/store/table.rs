@@ -1,87 +1,133 @@
 //! A stored table as a Parquet file.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use adsl_engine::parquet_file::{self, ROW_GROUP_ROWS};
 use adsl_planner::error::{Context, Result};
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::compute::concat_batches;
-use arrow::datatypes::{DataType, Schema, SchemaRef};
 use bytes::Bytes;
+use futures::{StreamExt, stream};
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
-use parquet::arrow::AsyncArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::arrow::async_writer::AsyncFileWriter;
-use parquet::basic::{Compression, Encoding};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::schema::types::ColumnPath;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use tokio::io::AsyncWriteExt;
+use tokio::task::spawn_blocking;
 
 use super::medium::Medium;
 
-/// Bounds the writer's memory, and what a look-up by key has to read.
-const ROW_GROUP_ROWS: usize = 1 << 18;
-
-/// Streams record batches into one table of a draft.
+/// Joins Parquet files of one schema into one table of a draft. Their pages are copied, and not decoded.
 pub struct TableWriter {
-    parquet: AsyncArrowWriter<Box<dyn AsyncFileWriter>>,
-    /// A second handle on a local file, to sync it by.
-    file: Option<tokio::fs::File>,
+    /// Made for the first file. What it has written goes on to the sink after each.
+    parquet: Option<SerializedFileWriter<Vec<u8>>>,
+    sink: Sink,
     cannot_write: String,
     unfinished: Arc<AtomicUsize>,
 }
 
+enum Sink {
+    File(Arc<std::fs::File>),
+    Object(Box<BufWriter>),
+}
+
 impl TableWriter {
-    pub(super) async fn create(
-        medium: &Medium,
-        path: &Path,
-        schema: SchemaRef,
-        unfinished: Arc<AtomicUsize>,
-    ) -> Result<Self> {
+    pub(super) async fn create(medium: &Medium, path: &Path, unfinished: Arc<AtomicUsize>) -> Result<Self> {
         unfinished.fetch_add(1, Ordering::SeqCst);
         let cannot_write = medium.cannot("write", path);
-        let (sink, file): (Box<dyn AsyncFileWriter>, _) = match &medium.folder {
-            Some(folder) => {
-                let file = folder.create(path).await.or_fault(&cannot_write)?;
-                (Box::new(file.try_clone().await.or_fault(&cannot_write)?), Some(file))
-            }
-            None => (Box::new(BufWriter::new(medium.objects.clone(), path.clone())), None),
+        let sink = match &medium.folder {
+            Some(folder) => Sink::File(Arc::new(folder.create(path).await.or_fault(&cannot_write)?.into_std().await)),
+            None => Sink::Object(Box::new(BufWriter::new(medium.objects.clone(), path.clone()))),
         };
-        let properties = properties(&schema);
-        let parquet = AsyncArrowWriter::try_new(sink, schema, Some(properties)).or_fault(&cannot_write)?;
-        Ok(Self { parquet, file, cannot_write, unfinished })
+        Ok(Self { parquet: None, sink, cannot_write, unfinished })
     }
 
+    /// Its row groups are encoded side by side.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.parquet.write(batch).await.or_fault(&self.cannot_write)
+        const AT_ONCE: usize = 4;
+        let firsts = (0..batch.num_rows().max(1)).step_by(ROW_GROUP_ROWS);
+        let groups =
+            Vec::from_iter(firsts.map(|first| batch.slice(first, ROW_GROUP_ROWS.min(batch.num_rows() - first))));
+        let encode = |group| spawn_blocking(|| parquet_file::encode([Ok(group)].into_iter()));
+        let mut files = stream::iter(groups).map(encode).buffered(AT_ONCE);
+        while let Some(file) = files.next().await {
+            self.append(file.or_fault(&self.cannot_write)??).await?;
+        }
+        Ok(())
     }
 
-    pub async fn finish(self) -> Result<()> {
-        self.parquet.close().await.or_fault(&self.cannot_write)?;
-        if let Some(file) = self.file {
-            file.sync_all().await.or_fault(&self.cannot_write)?;
+    pub async fn append(&mut self, file: Bytes) -> Result<()> {
+        let written = self.splice(&file).or_fault(&self.cannot_write)?;
+        self.sink.write(written).await.or_fault(&self.cannot_write)
+    }
+
+    fn splice(&mut self, file: &Bytes) -> parquet::errors::Result<Vec<u8>> {
+        let metadata =
+            ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional).parse_and_finish(file)?;
+        let writer = match &mut self.parquet {
+            Some(writer) => writer,
+            None => {
+                let about = metadata.file_metadata();
+                let properties =
+                    WriterProperties::builder().set_key_value_metadata(about.key_value_metadata().cloned()).build();
+                self.parquet.insert(SerializedFileWriter::new(
+                    Vec::new(),
+                    about.schema_descr().root_schema_ptr(),
+                    properties.into(),
+                )?)
+            }
+        };
+        writer.inner_mut().reserve(file.len());
+        for (number, group) in metadata.row_groups().iter().enumerate() {
+            let mut joined = writer.next_row_group()?;
+            for (place, column) in group.columns().iter().enumerate() {
+                let column_index = metadata.column_index().filter(|_| column.column_index_offset().is_some());
+                let closed = ColumnCloseResult {
+                    bytes_written: column.compressed_size() as u64,
+                    rows_written: group.num_rows() as u64,
+                    metadata: column.clone(),
+                    bloom_filter: None,
+                    column_index: column_index.map(|index| index[number][place].clone()),
+                    offset_index: metadata.offset_index().map(|index| index[number][place].clone()),
+                };
+                joined.append_column(file, closed)?;
+            }
+            joined.close()?;
         }
+        Ok(std::mem::take(writer.inner_mut()))
+    }
+
+    pub async fn finish(mut self) -> Result<()> {
+        let parquet = self.parquet.ok_or("it was given no rows").or_fault(&self.cannot_write)?;
+        self.sink.write(parquet.into_inner().or_fault(&self.cannot_write)?).await.or_fault(&self.cannot_write)?;
+        self.sink.close().await.or_fault(&self.cannot_write)?;
         self.unfinished.fetch_sub(1, Ordering::SeqCst);
         Ok(())
     }
 }
 
-/// Fitted values neither repeat nor compress, so they are copied as they are. Keys do both.
-pub fn properties(schema: &Schema) -> WriterProperties {
-    let builder = WriterProperties::builder().set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
-    let builder = schema.fields().iter().fold(builder, |builder, field| {
-        let column = ColumnPath::from(field.name().as_str());
-        match field.data_type() {
-            DataType::Float32 | DataType::Float64 => builder
-                .set_column_dictionary_enabled(column.clone(), false)
-                .set_column_statistics_enabled(column, EnabledStatistics::None),
-            DataType::Int32 | DataType::Int64 | DataType::Date32 => builder
-                .set_column_dictionary_enabled(column.clone(), false)
-                .set_column_encoding(column, Encoding::DELTA_BINARY_PACKED),
-            _ => builder.set_column_compression(column, Compression::SNAPPY),
+impl Sink {
+    async fn write(&mut self, bytes: Vec<u8>) -> std::io::Result<()> {
+        match self {
+            Self::File(file) => {
+                let mut file = file.clone();
+                spawn_blocking(move || file.write_all(&bytes)).await?
+            }
+            Self::Object(object) => Ok(object.put(bytes.into()).await?),
         }
-    });
-    builder.build()
+    }
+
+    async fn close(self) -> std::io::Result<()> {
+        match self {
+            Self::File(file) => spawn_blocking(move || file.sync_all()).await?,
+            Self::Object(mut object) => object.shutdown().await,
+        }
+    }
 }
 
 /// A whole file as one batch.

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::ir::ParameterId;
-use crate::train::ParameterRows;
+use crate::train::Trained;
 
 const FREE: Trained = Trained { id: ParameterId::new(0), rate: 0.1, low: f64::NEG_INFINITY, high: f64::INFINITY };
 
@@ -29,26 +29,35 @@ fn barrier(point: &[f64]) -> (f64, Vec<f64>, Vec<f64>) {
     (x - x.ln(), vec![1.0 - 1.0 / x], vec![1.0 / (x * x)])
 }
 
+struct Alone;
+
+impl Reduce for Alone {
+    type Error = std::convert::Infallible;
+
+    fn sums(&self, terms: &[Vec<f64>]) -> Result<Vec<f64>, Self::Error> {
+        Ok(terms.iter().map(|terms| terms.iter().sum()).collect())
+    }
+}
+
 struct Search {
     function: Function,
     finish: Finish,
-    state: State,
     /// How many observations reach each row.
     counts: Vec<f64>,
 }
 
 impl Search {
     fn new(function: Function, start: &[f64], trained: Trained) -> Self {
-        let state = State { parameters: vec![ParameterRows::fresh(start.to_vec())] };
-        Self { function, finish: Finish::new(&state, &[trained]), state, counts: vec![1.0; start.len()] }
+        let segments = (0..start.len()).map(|row| Segment { place: 0, trained, rows: row..row + 1 }).collect();
+        Self { function, finish: Finish::new(start.to_vec(), segments, 1), counts: vec![1.0; start.len()] }
     }
 
     fn pass(&mut self) {
-        let (task, best) = (self.finish.prepare(&mut self.state), self.finish.objective);
-        let (objective, gradient, diagonal) = (self.function)(&self.state.parameters[0].value);
+        let ((task, point), best) = (self.finish.next_pass(), self.finish.objective);
+        let (objective, gradient, diagonal) = (self.function)(&point);
         assert!(objective.is_finite() || task == Task::Gradient { is_trial: true });
         let totals = if task == Task::Curvature { diagonal } else { gradient };
-        self.finish.absorb(Sums { objective, totals, counts: self.counts.clone() });
+        let Ok(()) = self.finish.absorb(Sums { objective, totals, counts: self.counts.clone() }, &Alone);
         assert!(best.is_nan() || self.finish.objective <= best, "the best objective rose");
     }
 
@@ -58,8 +67,7 @@ impl Search {
             assert!(self.finish.passes < most_passes, "still at {}", self.finish.objective);
             self.pass();
         }
-        self.finish.conclude(&mut self.state, Precision::F64);
-        self.state.parameters[0].value.clone()
+        self.finish.point.clone()
     }
 }
 
@@ -102,7 +110,6 @@ fn a_search_that_is_cut_short_gives_its_best_point_and_not_its_last_trial() {
     let mut search = Search::new(rosenbrock, &[-1.2, 1.0], FREE);
     for _ in 0..30 {
         search.pass();
-        search.finish.conclude(&mut search.state, Precision::F64);
-        assert_eq!(rosenbrock(&search.state.parameters[0].value).0, search.finish.objective);
+        assert_eq!(rosenbrock(&search.finish.point).0, search.finish.objective);
     }
 }

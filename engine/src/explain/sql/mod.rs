@@ -62,7 +62,7 @@ pub fn gradient_sql(fit: &PlannedFit) -> Result<String> {
         gradient.iter().map(|&g| model.graph.broadcast(model.trains, model.graph.axis(g))).collect();
 
     let order = ordered(&model, &[gradient.clone(), trains.clone()].concat())?;
-    let rows = Rows::new(&model, &fit.bound.dataset.tables, &order, &variables)?;
+    let rows = Rows::new(&model, &fit.bound.dataset.whole, &order, &variables)?;
     let (columns, latest, definitions) = Default::default();
     let mut writer = Writer { model: &model, rows, columns, latest, definitions };
     writer.define_all(&order)?;

@@ -159,7 +159,7 @@ impl<'a> Rows<'a> {
             };
         };
         let cell = self.cell(*table, name);
-        let is_time = self.tables.column(*table, name).is_some_and(|column| column.is_time);
+        let is_time = self.tables.column(*table, name).is_some_and(|column| column.traits.is_time);
         let kind = self.catalog.column(*table, name).map(|(_, column)| &column.kind);
         // The halves of the first eight bytes of the text's hash, as `text_digest` has them.
         let word = |first: usize| {

@@ -6,7 +6,7 @@ use chrono::format::{Parsed, StrftimeItems, parse};
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 
 /// Which of a date's three numbers comes first, where its spelling leaves that open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(in crate::source) enum DateOrder {
     YearMonthDay,
     DayMonthYear,

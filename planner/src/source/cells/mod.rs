@@ -10,6 +10,7 @@ mod spelling;
 use std::fmt;
 
 use arrow::datatypes::{DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
 
 pub(super) use self::date::{DateOrder, parse_moment};
 pub(super) use self::number::{parse_number, parse_whole};
@@ -19,7 +20,7 @@ use crate::job::{DecimalMark, TableSpec};
 pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 /// A way to read all the cells of a column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Notation {
     Signed,
     Unsigned,
@@ -43,14 +44,14 @@ const NOTATIONS: [Notation; 9] = [
 ];
 
 /// A cell to show in a message.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Example {
     line: u64,
     text: String,
 }
 
 /// What the cells of one column of one file have shown.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Profile {
     pub open: Vec<Notation>,
     /// Whether any cell holds a value.

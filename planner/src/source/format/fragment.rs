@@ -33,6 +33,16 @@ pub(in crate::source) trait Rows: Send + Sync {
     /// The number of rows in each chunk.
     fn chunks(&self) -> Vec<usize>;
 
+    /// The one process that has the rows at hand, unless all have.
+    fn holder(&self) -> Option<usize> {
+        None
+    }
+
+    /// Whether the text of a column is best read as a dictionary.
+    fn repeats(&self, _position: usize) -> bool {
+        true
+    }
+
     /// Reads `columns`, given by rising position. Each comes with the type that it is bound for, as a hint.
     fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>>;
 }

@@ -9,29 +9,41 @@ mod ipc;
 mod json;
 mod parquet;
 pub(super) mod postgres;
+mod shared;
 mod spool;
 mod text;
 
 use std::sync::Arc;
 
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use futures::{StreamExt, TryStreamExt};
+use futures::FutureExt;
 
 pub(super) use self::fragment::{BATCH_ROWS, Found, Fragment, Rows, is_text};
+pub(super) use self::shared::{Opening, open_together};
 use super::cells::Profile;
 use super::failure::{distinct_names, within};
-use super::files::{self, File};
+use super::files::File;
 use crate::error::{Context, Error, Result};
 use crate::job::{Format, TableSpec};
+use crate::peers::Peers;
 
-pub(super) async fn open_all(path: &str, spec: &TableSpec, threads: usize) -> Result<Vec<Fragment>> {
+/// `turn` counts the sources that one process opens for all, so that they take turns.
+pub(super) async fn open_all(
+    path: &str,
+    files: &[File],
+    spec: &TableSpec,
+    threads: usize,
+    (peers, turn): (&Peers, &mut usize),
+) -> Result<Vec<Fragment>> {
     let spec = Arc::new(spec.clone());
-    let opening = files::list(path).await?.into_iter().map(|file| {
-        let spec = spec.clone();
-        async move { open(&file, spec).await.map_err(|error| within(&file.name, error)) }
-    });
-    let opening: Vec<_> = opening.collect();
-    let mut fragments: Vec<Fragment> = futures::stream::iter(opening).buffered(threads).try_collect().await?;
+    let opening = |file: &File| {
+        let (file, spec) = (file.clone(), spec.clone());
+        let is_parquet = format_and_compression(&file, &spec).is_ok_and(|(format, _)| format == Format::Parquet);
+        *turn += usize::from(!is_parquet);
+        let open = async move { open(&file, spec).await.map_err(|error| within(&file.name, error)) };
+        Opening { holder: (!is_parquet).then(|| peers.turn(*turn)), open: open.boxed() }
+    };
+    let mut fragments = open_together(files.iter().map(opening).collect(), threads, peers).await?;
     fragments.retain(|fragment| fragment.columns.len() > fragment.constants.len());
     if fragments.is_empty() {
         return Err(Error::Invalid(format!("there is no data at {path}: no file is there, or each is empty")));
@@ -61,7 +73,7 @@ fn check_alike(fragments: &[Fragment], spec: &TableSpec) -> Result<()> {
     Ok(())
 }
 
-async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Fragment> {
+fn format_and_compression(file: &File, spec: &TableSpec) -> Result<(Format, FileCompressionType)> {
     let name = file.name.to_lowercase();
     let (stem, compression) = match name.rsplit_once('.') {
         Some((stem, "gz" | "gzip")) => (stem, FileCompressionType::GZIP),
@@ -70,7 +82,11 @@ async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Fragment> {
         Some((stem, "xz")) => (stem, FileCompressionType::XZ),
         _ => (name.as_str(), FileCompressionType::UNCOMPRESSED),
     };
-    let format = spec.format.map_or_else(|| format_of(stem), Ok)?;
+    Ok((spec.format.map_or_else(|| format_of(stem), Ok)?, compression))
+}
+
+async fn open(file: &File, spec: Arc<TableSpec>) -> Result<Fragment> {
+    let (format, compression) = format_and_compression(file, &spec)?;
     if compression.is_compressed() && !matches!(format, Format::Csv | Format::Jsonl) {
         return Err(Error::Invalid("only text files can be read compressed; unpack it first".to_owned()));
     }

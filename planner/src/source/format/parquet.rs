@@ -49,6 +49,16 @@ impl Rows for RowGroups {
         self.footer.metadata().row_groups().iter().map(|group| group.num_rows() as usize).collect()
     }
 
+    /// Where a writer gave up on its dictionary, the reader would have to build one.
+    fn repeats(&self, position: usize) -> bool {
+        const BYTES_PER_CODE: i64 = 4;
+        let schema = self.footer.parquet_schema();
+        let leaves = (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == position);
+        let groups = self.footer.metadata().row_groups();
+        let bytes = leaves.flat_map(|leaf| groups.iter().map(move |group| group.column(leaf).uncompressed_size()));
+        bytes.sum::<i64>() <= BYTES_PER_CODE * self.footer.metadata().file_metadata().num_rows()
+    }
+
     fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         // The decoder can lay text out in any way directly, which saves a cast.
         let mut fields: Vec<Field> = self.footer.schema().fields().iter().map(|field| (**field).clone()).collect();

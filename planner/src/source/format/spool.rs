@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema};
-use arrow::error::ArrowError;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
 use super::{BATCH_ROWS, Found, Fragment, Rows};
+use crate::codec::{decode_array, encode_array};
 use crate::error::{Context, Result};
 use crate::job::{TableSpec, fold};
 use crate::source::cells::Profile;
@@ -45,7 +43,8 @@ impl Spool {
     }
 
     pub fn push(&mut self, rows: usize, arrays: &[ArrayRef]) -> Result<()> {
-        let encoded = arrays.iter().map(encode).collect::<Result<Vec<_>, _>>().or_fault("cannot encode a column")?;
+        let encoded =
+            arrays.iter().map(encode_array).collect::<Result<Vec<_>, _>>().or_fault("cannot encode a column")?;
         let spilled_chunks = if self.bytes > IN_MEMORY { self.chunks.len() } else { 0 };
         self.bytes += encoded.iter().map(Vec::len).sum::<usize>();
         self.chunks.push(Chunk { rows, columns: encoded.into_iter().map(Encoded::InMemory).collect() });
@@ -61,27 +60,13 @@ impl Spool {
 
     fn array(&self, chunk: &Chunk, column: usize) -> Result<ArrayRef> {
         let array = match chunk.columns.get(column) {
-            Some(Encoded::InMemory(encoded)) => decode(encoded),
-            Some(Encoded::Spilled(extent)) => decode(&self.file.read(extent.clone())?),
+            Some(Encoded::InMemory(encoded)) => decode_array(encoded),
+            Some(Encoded::Spilled(extent)) => decode_array(&self.file.read(extent.clone())?),
             // A column of JSON Lines may first appear after this chunk.
             None => Ok(new_null_array(&DataType::Null, chunk.rows)),
         };
         array.or_fault("cannot decode a column")
     }
-}
-
-fn encode(array: &ArrayRef) -> Result<Vec<u8>, ArrowError> {
-    let batch = RecordBatch::try_from_iter([("", array.clone())])?;
-    let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
-    writer.write(&batch)?;
-    let mut encoded = writer.into_inner()?;
-    encoded.shrink_to_fit();
-    Ok(encoded)
-}
-
-fn decode(encoded: &[u8]) -> Result<ArrayRef, ArrowError> {
-    let batch = StreamReader::try_new(encoded, None)?.next().expect("each stream was given one batch")?;
-    Ok(batch.column(0).clone())
 }
 
 impl Rows for Spool {

@@ -1,13 +1,17 @@
 //! The job's tables as DataFusion sees them.
 
 pub(super) mod calendar;
+mod divide;
+mod exchange;
 pub(super) mod lineage;
 mod provider;
 mod query;
+mod received;
 pub(super) mod reproducible;
 mod retype;
 pub(super) mod views;
 
-pub(super) use self::provider::Provider;
+pub(super) use self::divide::divide;
+pub(super) use self::provider::{Contents, Provider};
 pub(super) use self::query::Query;
 pub(super) use self::retype::retype;

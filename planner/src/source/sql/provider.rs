@@ -1,4 +1,4 @@
-//! Offers a stored table to DataFusion.
+//! Offers DataFusion a stored table, or the rows that other processes have sent.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,23 +17,40 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 
+use super::received::Received;
 use crate::source::stored::Stored;
 
 #[derive(Clone)]
 pub(in crate::source) struct Provider {
-    pub table: Arc<Stored>,
     pub schema: SchemaRef,
+    pub contents: Contents,
+}
+
+#[derive(Clone)]
+pub(in crate::source) enum Contents {
+    /// With the chunks that it gives.
+    Stored(Arc<Stored>, Arc<[(usize, usize)]>),
+    Received(Arc<Received>),
+}
+
+impl Contents {
+    pub(super) fn row_count(&self) -> usize {
+        match self {
+            Self::Stored(table, _) => table.row_count(),
+            Self::Received(received) => received.row_count(),
+        }
+    }
 }
 
 #[derive(Debug)]
-struct StoredSource {
+struct ProvidedSource {
     of: Provider,
     partitions: usize,
 }
 
 impl fmt::Debug for Provider {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.table.name)
+        out.write_str(if let Contents::Stored(table, _) = &self.contents { &table.name } else { "received" })
     }
 }
 
@@ -54,19 +71,23 @@ impl TableProvider for Provider {
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let of = Self { table: self.table.clone(), schema: project_schema(&self.schema, projection)? };
-        Ok(DataSourceExec::from_data_source(StoredSource { of, partitions: session.config().target_partitions() }))
+        let of = Self { schema: project_schema(&self.schema, projection)?, ..self.clone() };
+        Ok(DataSourceExec::from_data_source(ProvidedSource { of, partitions: session.config().target_partitions() }))
     }
 }
 
-impl DataSource for StoredSource {
+impl DataSource for ProvidedSource {
     fn open(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        Ok(self.of.table.stream(self.of.schema.clone(), partition, self.partitions))
+        let (schema, part) = (self.of.schema.clone(), (partition, self.partitions));
+        Ok(match &self.of.contents {
+            Contents::Stored(table, chunks) => table.stream(chunks, schema, part),
+            Contents::Received(received) => received.stream(schema, part),
+        })
     }
 
     /// The row count lets a join hold the smaller table in memory, whichever the query names first.
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
-        let rows = self.of.table.row_count() / partition.map_or(1, |_| self.partitions);
+        let rows = self.of.contents.row_count() / partition.map_or(1, |_| self.partitions);
         Ok(Arc::new(Statistics::new_unknown(&self.of.schema).with_num_rows(Precision::Inexact(rows))))
     }
 

@@ -47,15 +47,16 @@ async fn a_text_key_from_sql_makes_the_other_side_text() {
 }
 
 #[tokio::test]
-async fn parquet_text_keys_come_as_dictionaries() {
-    let folder = Folder::with(&[]);
-    let text = || array(StringArray::from(vec!["b", "a"]));
-    let (small, float) = (array(Int16Array::from(vec![1, 2])), array(Float32Array::from(vec![0.5, 1.5])));
-    folder.write_parquet("t.parquet", [("ID", small), ("Shop", text()), ("note", text()), ("x", float)]);
-    assert_eq!(
-        folder.show("T = { path = 't.parquet', key = ['id'] }\nShop = { by = 'T', key = ['shop'] }").await,
-        "id:Int32 shop:Dictionary(Int32, Utf8) note:Text x:Float32 | 1 b b 0.5 | 2 a a 1.5"
-    );
+async fn parquet_text_keys_that_repeat_come_as_dictionaries() {
+    for (rows, kind) in [(2, "Text"), (200, "Dictionary(Int32, Utf8)")] {
+        let folder = Folder::with(&[]);
+        let text = || array(StringArray::from_iter_values(["b", "a"].into_iter().cycle().take(rows)));
+        let small = array(Int16Array::from_iter_values(0..rows as i16));
+        let float = array(Float32Array::from(vec![0.5; rows]));
+        folder.write_parquet("t.parquet", [("ID", small), ("Shop", text()), ("note", text()), ("x", float)]);
+        let shown = folder.show("T = { path = 't.parquet', key = ['id'] }\nShop = { by = 'T', key = ['shop'] }").await;
+        assert_has(&shown, &format!("id:Int32 shop:{kind} note:Text x:Float32 | 0 b b 0.5 | 1 a a 0.5"));
+    }
 }
 
 #[tokio::test]

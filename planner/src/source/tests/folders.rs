@@ -62,3 +62,15 @@ async fn a_join_holds_the_smaller_table_in_memory() {
     let plan = query(&sources, "explain select * from Big join Small using (k)").await;
     assert!(plan.find("table=Small").unwrap() < plan.find("table=Big").unwrap(), "{plan}");
 }
+
+#[tokio::test]
+async fn a_file_that_changes_or_goes_while_it_is_read_is_named() {
+    let folder = Folder::with(&[("t/a.csv", "id\n1\n"), ("t/b.csv", "id\n2\n")]);
+    let sources = folder.open("T = { path = 't' }").await.unwrap();
+    folder.write("t/c.csv", "id\n3\n");
+    assert_eq!(sources.check_unchanged().await, Ok(()));
+    std::fs::remove_file(folder.0.path().join("t/b.csv")).unwrap();
+    assert!(sources.check_unchanged().await.unwrap_err().to_string().contains("b.csv changed while it was read"));
+    folder.write("t/a.csv", "id\n7\n");
+    assert!(sources.check_unchanged().await.unwrap_err().to_string().contains("a.csv changed while it was read"));
+}

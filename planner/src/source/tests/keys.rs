@@ -50,7 +50,7 @@ async fn typed_keys_become_integers_dates_or_text() {
     let decimal = Decimal128Array::from(vec![900_719_925_474_099_300]).with_precision_and_scale(38, 2).unwrap();
     assert_eq!(from_parquet(decimal, "7").await, "k:Int64 | 9007199254740993");
     let categories: DictionaryArray<arrow::datatypes::Int8Type> = ["a", "b"].into_iter().collect();
-    assert_eq!(from_parquet(categories, "a").await, "k:Dictionary(Int32, Utf8) | a | b");
+    assert_eq!(from_parquet(categories, "a").await, "k:Text | a | b");
 
     let midnight = |hours: i64| TimestampMillisecondArray::from(vec![(1_735_689_600 + hours * 3600) * 1000]);
     assert_eq!(from_parquet(midnight(0), "2025-01-01").await, "k:Date32 | 2025-01-01");

@@ -1,37 +1,37 @@
 //! The curvature kernel on staged shards, against differences of the gradient.
 
-use adsl_core::kernel::Simd;
-use adsl_core::train::{Shard, ShardTask, State, Task};
+use std::sync::Arc;
 
-use super::{fit, shards};
+use adsl_core::kernel::Simd;
+use adsl_core::train::{ShardRound, ShardTask, Task};
+
+use super::{fit, merged, shards};
 use crate::planning::PlannedFit;
 
 /// The task's sums, for all rows of the parameters end to end.
-fn pass(fit: &PlannedFit, shards: &[Shard], state: &State, task: Task, simd: Simd) -> Vec<f64> {
-    let run = |shard| {
-        let task = ShardTask::new(shard, &fit.objective, &fit.plan, task);
-        let start = Vec::from_iter(state.parameters.iter().zip(task.rows()).map(|(all, rows)| all.select(&rows)));
-        task.run(&start, simd).unwrap()
-    };
-    state.sum(&Vec::from_iter(shards.iter().map(run)), &fit.objective.trained).totals
+fn pass(fit: &PlannedFit, shards: &[Arc<ShardRound>], state: &[Vec<f64>], task: Task, simd: Simd) -> Vec<f64> {
+    let mut sums = vec![0.0; state.iter().map(Vec::len).sum()];
+    let run =
+        |shard: &_, start: &[_]| ShardTask::new(shard, &fit.objective, &fit.plan, task).sum(start, simd).unwrap().rows;
+    merged(shards, state, run).into_iter().for_each(|change| sums[change.row as usize] = change.value);
+    sums
 }
 
 /// For each row, the kernel's curvature and the Hessian's diagonal.
 fn curvatures(model: &str) -> Vec<(f64, f64)> {
     const STEP: f64 = 1e-5;
     let fit = fit(model);
-    let shards = shards(&fit);
-    let found = Vec::from_iter(
-        Simd::available().into_iter().map(|simd| pass(&fit, &shards, &fit.start, Task::Curvature, simd)),
-    );
+    let (shards, start) = (shards(&fit), Vec::from_iter(fit.start.iter().map(|values| values.to_vec())));
+    let found =
+        Vec::from_iter(Simd::available().into_iter().map(|simd| pass(&fit, &shards, &start, Task::Curvature, simd)));
     assert!(found.iter().all(|other| *other == found[0]), "the instruction sets disagree");
 
-    let parameters = fit.start.parameters.iter().enumerate();
-    let rows = parameters.flat_map(|(parameter, rows)| (0..rows.value.len()).map(move |row| (parameter, row)));
+    let parameters = start.iter().enumerate();
+    let rows = parameters.flat_map(|(parameter, rows)| (0..rows.len()).map(move |row| (parameter, row)));
     let second_derivative = |(place, (parameter, row)): (usize, (usize, usize))| {
         let [above, below] = [STEP, -STEP].map(|step| {
-            let mut state = fit.start.clone();
-            state.parameters[parameter].value[row] += step;
+            let mut state = start.clone();
+            state[parameter][row] += step;
             pass(&fit, &shards, &state, Task::Gradient { is_trial: false }, Simd::chosen())[place]
         });
         (found[0][place], (above - below) / (2.0 * STEP))

@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use adsl_core::kernel::Simd;
-use adsl_core::train::{Shard, ShardTask, StagedColumn, Task};
+use adsl_core::train::{Change, Merge, ShardRound, ShardTask, StagedColumn, Steps, Task};
 
-use super::stage;
 use crate::dataset::Dataset;
 use crate::job::Job;
 use crate::memory::MemoryBudget;
+use crate::peers::Peers;
 use crate::planning::PlannedFit;
 
 const SALES: u32 = 200;
@@ -44,25 +44,56 @@ fn fit(model: &str) -> PlannedFit {
     "#;
     write("job.toml", job.to_owned());
     let job = Job::load(&folder.path().join("job.toml"), &[]).unwrap();
-    let dataset = tokio::runtime::Runtime::new().unwrap().block_on(Dataset::load(
-        job,
-        model.to_owned(),
-        2,
-        &MemoryBudget::unlimited(),
-    ));
+    let dataset = Dataset::load(job, model.to_owned(), Arc::new(Peers::alone()), &MemoryBudget::unlimited());
     PlannedFit::new(Arc::new(dataset.unwrap()), None).unwrap()
 }
 
-fn shards(fit: &PlannedFit) -> Vec<Shard> {
-    (0..fit.plan.shards).map(|index| stage(fit, index)).collect()
+/// Each has one round.
+fn shards(fit: &PlannedFit) -> Vec<Arc<ShardRound>> {
+    let shards = fit.stage(0..fit.plan.shards, |_| ()).unwrap();
+    shards.iter().map(|shard| shard.rounds[0].as_ref().unwrap().get().unwrap()).collect()
+}
+
+/// In the order of its batches.
+fn sales(fit: &PlannedFit, shard: &ShardRound) -> Vec<u32> {
+    let members = fit.members(shard.shard, |_, members| members.to_vec()).unwrap().concat();
+    shard.observations.iter().map(|&place| members[place as usize]).collect()
+}
+
+/// Runs `task` on each shard from `state`, and merges the results. The parameters' rows are numbered end to end.
+fn merged<V: Merge>(
+    shards: &[Arc<ShardRound>],
+    state: &[Vec<V>],
+    task: impl Fn(&ShardRound, &[Vec<V>]) -> Vec<Vec<V>>,
+) -> Vec<Change<V>> {
+    let changes = |shard: &Arc<ShardRound>| {
+        let start =
+            shard.layouts.iter().zip(state).map(|(layout, all)| layout.rows().map(|row| all[row as usize]).collect());
+        let (mut changes, mut first) = (Vec::new(), 0);
+        for ((layout, values), all) in shard.layouts.iter().zip(task(shard, &Vec::from_iter(start))).zip(state) {
+            let reach = shard.lookups[layout.lookup]
+                .reach
+                .iter()
+                .flat_map(|&reach| layout.offsets.iter().map(move |_| reach as f32));
+            changes.extend(layout.rows().zip(reach).zip(values).map(|((row, reach), value)| Change {
+                row: first + row,
+                reach,
+                value,
+            }));
+            first += all.len() as u32;
+        }
+        changes
+    };
+    shards.iter().map(changes).reduce(|all, more| V::merge(&all, &more)).unwrap()
 }
 
 #[test]
 fn a_shard_holds_the_upstream_rows_that_it_reaches_and_no_others() {
-    let shards = shards(&fit("observe Sales\nparam Shop.level = 0\nminimize (Shop.level * Shop.size - Sales.units)^2"));
+    let fit = fit("observe Sales\nparam Shop.level = 0\nminimize (Shop.level * Shop.size - Sales.units)^2");
+    let shards = shards(&fit);
     let mut shards_of_shop = vec![0; SHOPS as usize];
     for shard in &shards {
-        let reached = Vec::from_iter(shard.observations.iter().map(|&sale| shop_of(sale)).collect::<BTreeSet<_>>());
+        let reached = Vec::from_iter(sales(&fit, shard).into_iter().map(shop_of).collect::<BTreeSet<_>>());
         assert_eq!(shard.layouts[0].starts, reached);
         let sizes = shard
             .columns
@@ -74,7 +105,7 @@ fn a_shard_holds_the_upstream_rows_that_it_reaches_and_no_others() {
         reached.iter().for_each(|&shop| shards_of_shop[shop as usize] += 1);
     }
     assert_eq!(shards_of_shop, [vec![4], vec![1; 30], vec![0; 9]].concat(), "only the heavy shop is split");
-    let mut all = Vec::from_iter(shards.iter().flat_map(|shard| shard.observations.clone()));
+    let mut all = Vec::from_iter(shards.iter().flat_map(|shard| sales(&fit, shard)));
     all.sort_unstable();
     assert_eq!(all, Vec::from_iter(0..SALES));
 }
@@ -82,21 +113,19 @@ fn a_shard_holds_the_upstream_rows_that_it_reaches_and_no_others() {
 #[test]
 fn a_round_of_several_shards_follows_the_contract() {
     let fit = fit("observe Sales\nparam Shop.level = 1\nparam base = 1\nminimize (Shop.level + base - Sales.units)^2");
-    let (shards, trained, mut state) = (shards(&fit), &fit.objective.trained, fit.start.clone());
-    let run = |shard| {
-        let task = ShardTask::new(shard, &fit.objective, &fit.plan, Task::Round(0));
-        let start = Vec::from_iter(state.parameters.iter().zip(task.rows()).map(|(all, rows)| all.select(&rows)));
-        task.run(&start, Simd::chosen()).unwrap()
-    };
-    let deltas = Vec::from_iter(shards.iter().map(run));
-    state.merge(&deltas, trained, fit.plan.precision);
+    let (shards, start) = (shards(&fit), [SHOPS as usize, 1].map(|rows| vec![[1.0, 0.0, 0.0, 0.0]; rows]));
+    let changes = merged(&shards, &start, |shard, start| {
+        f64::step(&ShardTask::new(shard, &fit.objective, &fit.plan, Task::Round(0)), start, Simd::chosen())
+            .unwrap()
+            .rows
+    });
 
     // The shops' levels, and then the base.
     const ROWS: usize = SHOPS as usize + 1;
     let (mut moved, mut reach) = ([0.0; ROWS], [0.0; ROWS]);
     for shard in &shards {
         let (mut values, mut seen) = ([1.0; ROWS], [0.0; ROWS]);
-        for batch in shard.observations.chunks(8) {
+        for batch in sales(&fit, shard).chunks(8) {
             let (mut sums, mut counts) = ([0.0; ROWS], [0.0; ROWS]);
             for &sale in batch {
                 let rows = [shop_of(sale) as usize, ROWS - 1];
@@ -112,8 +141,9 @@ fn a_round_of_several_shards_follows_the_contract() {
             (moved[row], reach[row]) = (moved[row] + seen[row] * (values[row] - 1.0), reach[row] + seen[row])
         });
     }
-    for (row, value) in state.parameters.iter().flat_map(|rows| &rows.value).enumerate() {
-        let expected = 1.0 + moved[row] / f64::max(reach[row], 1.0);
+    assert_eq!(changes.len(), reach.iter().filter(|&&reach| reach > 0.0).count());
+    for Change { row, value: [value, ..], .. } in changes {
+        let expected = 1.0 + moved[row as usize] / reach[row as usize];
         assert!((value - expected).abs() < 1e-12, "row {row}: {value}, not {expected}");
     }
 }

@@ -4,7 +4,6 @@ mod draw;
 mod expressions;
 mod row_order;
 mod sum;
-mod total;
 
 use chrono::Utc;
 use datafusion::common::tree_node::{Transformed, TransformedResult};
@@ -17,6 +16,7 @@ use datafusion::prelude::DataFrame;
 use self::draw::Draws;
 pub(in crate::source) use self::draw::is_draw;
 use self::expressions::rewrite_expressions;
+pub(in crate::source) use self::row_order::depends_on_order;
 pub(crate) use self::row_order::execute;
 use crate::job::Job;
 

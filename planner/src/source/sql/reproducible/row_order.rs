@@ -30,12 +30,16 @@ const ORDER_FREE: [&str; 15] = [
 /// The query's rows, as streams to drain side by side.
 pub(crate) async fn execute(query: DataFrame) -> Result<Vec<SendableRecordBatchStream>> {
     let (mut state, plan) = query.into_parts();
-    let search =
-        |node: &LogicalPlan| Ok(if reads_order(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    if plan.apply_with_subqueries(search)? == TreeNodeRecursion::Stop {
+    if depends_on_order(&plan)? {
         state.config_mut().options_mut().execution.target_partitions = 1;
     }
     DataFrame::new(state, plan).execute_stream_partitioned().await
+}
+
+pub(in crate::source) fn depends_on_order(plan: &LogicalPlan) -> Result<bool> {
+    let search =
+        |node: &LogicalPlan| Ok(if reads_order(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    Ok(plan.apply_with_subqueries(search)? == TreeNodeRecursion::Stop)
 }
 
 /// An `order by` is trusted to leave no ties that matter.

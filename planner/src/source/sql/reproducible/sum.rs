@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
     WindowFunctionDefinition,
 };
 
-use super::total::Total;
+use crate::total::Total;
 
 const STATE_BYTES: i32 = size_of::<Total>() as i32;
 

@@ -1,0 +1,88 @@
+//! Cuts a message of any size into Flight's frames, and puts it together again.
+
+use std::collections::VecDeque;
+
+use adsl_planner::error::{Context, Error, Result};
+use adsl_planner::peers::Message;
+use arrow_flight::FlightData;
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
+use tonic::Status;
+
+use super::calls::encode;
+
+/// A part that fits one frame arrives without a further copy.
+const FRAME_BYTES: usize = 8 << 20;
+pub const LARGEST_FRAME: usize = 256 << 20;
+
+const RECEIVING: &str = "cannot receive a message";
+
+/// The first has the lengths of the parts, by which a message that was cut short shows. All carry `label`.
+pub fn frames(label: Bytes, message: Message) -> impl Iterator<Item = FlightData> {
+    let opening = FlightData::new().with_app_metadata(encode(&Vec::from_iter(message.iter().map(Bytes::len))));
+    let cut = |mut part: Bytes| {
+        std::iter::from_fn(move || (!part.is_empty()).then(|| part.split_to(FRAME_BYTES.min(part.len()))))
+    };
+    let bodies = message.into_iter().flat_map(cut).map(|body| FlightData::new().with_data_body(body));
+    [opening].into_iter().chain(bodies).map(move |frame| frame.with_data_header(label.clone()))
+}
+
+#[derive(Default)]
+pub struct Assembler {
+    /// Of the parts that are still to come, if a message has begun.
+    lengths: Option<VecDeque<usize>>,
+    parts: Message,
+    /// The beginning of a part of several frames.
+    partial: Vec<u8>,
+}
+
+impl Assembler {
+    /// Gives the message that a frame completes.
+    pub fn push(&mut self, frame: FlightData) -> Result<Option<Message>> {
+        let lengths = match &mut self.lengths {
+            None => self.lengths.insert(postcard::from_bytes(&frame.app_metadata).or_fault(RECEIVING)?),
+            Some(lengths) if lengths[0] == frame.data_body.len() => {
+                self.parts.push(frame.data_body);
+                lengths.pop_front();
+                lengths
+            }
+            Some(lengths) => {
+                self.partial.reserve_exact(lengths[0].saturating_sub(self.partial.len()));
+                self.partial.extend_from_slice(&frame.data_body);
+                if lengths.pop_front_if(|length| *length == self.partial.len()).is_some() {
+                    self.parts.push(std::mem::take(&mut self.partial).into());
+                }
+                lengths
+            }
+        };
+        while lengths.pop_front_if(|length| *length == 0).is_some() {
+            self.parts.push(Bytes::new());
+        }
+        Ok(self.lengths.take_if(|lengths| lengths.is_empty()).map(|_| std::mem::take(&mut self.parts)))
+    }
+}
+
+pub async fn receive_message(mut frames: impl Stream<Item = Result<FlightData, Status>> + Unpin) -> Result<Message> {
+    let mut assembler = Assembler::default();
+    while let Some(frame) = frames.try_next().await.or_fault(RECEIVING)? {
+        if let Some(message) = assembler.push(frame)? {
+            return Ok(message);
+        }
+    }
+    Err(Error::Fault(format!("{RECEIVING}: it was cut short")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_keep_their_bounds_whatever_their_size() {
+        let part = |len: usize| Bytes::from_iter((0..len).map(|at| (at % 251) as u8));
+        let messages = [vec![], vec![0], vec![0, 3, 0, 0, FRAME_BYTES + 1, 1, 0]]
+            .map(|lengths| Vec::from_iter(lengths.into_iter().map(part)));
+        let (mut assembler, sent) =
+            (Assembler::default(), messages.iter().flat_map(|message| frames(Bytes::new(), message.clone())));
+        assert!(sent.filter_map(|frame| assembler.push(frame).unwrap()).eq(messages.clone()));
+    }
+}

@@ -1,0 +1,57 @@
+//! The blocks that a batch reaches, and the one that each element of a tile loads, unpacked.
+
+use super::batch::TileArrays;
+use super::{Batch, Reached, ShardRound, StagedColumn};
+use crate::kernel::Lanes;
+
+/// Each list has an item for each lookup.
+pub(super) struct Slots<'a> {
+    shard: &'a ShardRound,
+    /// Whether a parameter with a sparse lookup has only the batch's rows at hand, as in a round.
+    is_compact: bool,
+    pub reached: Vec<Reached>,
+    stored: Vec<Vec<u32>>,
+    /// As blocks of the round, where a sparse lookup is needed so.
+    renumbered: Vec<Option<Vec<u32>>>,
+}
+
+impl<'a> Slots<'a> {
+    pub fn new(shard: &'a ShardRound, is_compact: bool) -> Self {
+        let has_data = |place: usize| {
+            shard.columns.iter().any(|(_, it)| matches!(*it, StagedColumn::Blocks { lookup, .. } if lookup == place))
+        };
+        let lookups = shard.lookups.iter().enumerate();
+        let renumbered = lookups.map(|(place, it)| (it.is_sparse && (!is_compact || has_data(place))).then(Vec::new));
+        let (reached, stored) = shard.lookups.iter().map(|_| Default::default()).collect();
+        Self { shard, is_compact, reached, stored, renumbered: renumbered.collect() }
+    }
+
+    #[inline(always)]
+    pub fn begin_batch(&mut self, batch: &Batch) {
+        for (lookup, reached) in self.reached.iter_mut().enumerate() {
+            batch.reached(lookup, reached);
+        }
+    }
+
+    #[inline(always)]
+    pub fn begin_tile(&mut self, batch: &Batch, tile: &TileArrays) {
+        for (lookup, &array) in tile.slots.iter().enumerate() {
+            batch.indexes(array, &mut self.stored[lookup]);
+            if let Some(renumbered) = &mut self.renumbered[lookup] {
+                let (blocks, spare) = (&self.reached[lookup].blocks, self.shard.lookups[lookup].reach.len() as u32);
+                renumbered.clear();
+                renumbered.extend(self.stored[lookup].iter().map(|&slot| *blocks.get(slot as usize).unwrap_or(&spare)));
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn of_data(&self, lookup: usize) -> &[Lanes<u32>] {
+        self.renumbered[lookup].as_ref().unwrap_or(&self.stored[lookup]).as_chunks().0
+    }
+
+    #[inline(always)]
+    pub fn of_parameters(&self, lookup: usize) -> &[Lanes<u32>] {
+        if self.is_compact { self.stored[lookup].as_chunks().0 } else { self.of_data(lookup) }
+    }
+}

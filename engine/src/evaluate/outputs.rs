@@ -1,0 +1,117 @@
+//! A model's outputs, each after its table's keys. They are computed piece by piece, so that they need never be in
+//! memory at once.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use adsl_core::ir::Node;
+use adsl_core::model::Output;
+use adsl_core::star::TableId;
+use adsl_core::syntax::Diagnostic;
+use adsl_planner::bound::{BoundModel, Piece};
+use adsl_planner::error::{Error, Result};
+use adsl_planner::job::fold;
+use adsl_planner::offenders::Offenders;
+use adsl_planner::star_scan::{Evaluated, Evaluator, State};
+use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use serde::{Deserialize, Serialize};
+
+use super::tables::keyed;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OutputTable {
+    /// In lower case, as in the store.
+    pub name: String,
+    pub table: TableId,
+    pieces: usize,
+}
+
+impl OutputTable {
+    /// The pieces, in runs that so many `threads` compute and hold in memory together.
+    pub fn piece_ranges(&self, threads: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (pieces, at_once) = (self.pieces, (2 * threads).min(32));
+        (0..pieces).step_by(at_once).map(move |first| first..pieces.min(first + at_once))
+    }
+}
+
+pub fn output_tables(bound: &BoundModel) -> Vec<OutputTable> {
+    let describe = |table: TableId| {
+        let pieces = bound.pieces(&bound.root_for(Some(table), &output_nodes(bound, table)));
+        OutputTable { name: fold(bound.table_name(table)), table, pieces }
+    };
+    BTreeSet::from_iter(bound.model.outputs.iter().map(|output| output.table)).into_iter().map(describe).collect()
+}
+
+/// What `pack` makes of the batches of each of `pieces` that is this process's.
+pub fn outputs<T: Send>(
+    bound: &BoundModel,
+    table: TableId,
+    pieces: Range<usize>,
+    state: &State,
+    pack: impl Fn(&mut dyn Iterator<Item = Result<RecordBatch>>) -> Result<T> + Sync,
+) -> Result<Vec<(usize, T)>> {
+    let (nodes, is_broken) = (output_nodes(bound, table), AtomicBool::new(false));
+    let root = bound.root_for(Some(table), &nodes);
+    let pack = |piece: &Piece| {
+        let batch = |Evaluated { rows, columns }| {
+            let mut columns = columns.into_iter();
+            let column = |output: &Output| {
+                let [values, known] = [(); 2].map(|()| columns.next().unwrap_or_default());
+                let any_broken =
+                    values.iter().zip(&known).fold(false, |any, (&value, &known)| any | is_not_finite(value, known));
+                is_broken.fetch_or(any_broken, Ordering::Relaxed);
+                let nulls = known
+                    .contains(&0.0)
+                    .then(|| NullBuffer::new(BooleanBuffer::collect_bool(known.len(), |row| known[row] != 0.0)));
+                (output.name.clone(), Arc::new(Float64Array::new(values.into(), nulls)) as ArrayRef)
+            };
+            keyed(piece.scan.tables, table, &rows, outputs_of(bound, table).map(column))
+        };
+        let evaluator = Evaluator::new(piece.scan, bound.inputs(state), &nodes);
+        Ok((piece.number, pack(&mut evaluator.in_turn(Some(table), piece.visits.clone()).map(batch))?))
+    };
+    let packed = bound.map_pieces(&root, pieces.filter(|&number| bound.has_piece(&root, number)).collect(), pack)?;
+    if bound.dataset.peers.any(is_broken.into_inner())? {
+        outputs_of(bound, table).try_for_each(|output| check_finite(bound, &root, output, state))?;
+    }
+    Ok(packed)
+}
+
+fn is_not_finite(value: f64, known: f64) -> bool {
+    (known != 0.0) & !value.is_finite()
+}
+
+fn check_finite(bound: &BoundModel, root: &[TableId], output: &Output, state: &State) -> Result<()> {
+    let (table, mut all) = (Some(output.table), Offenders::default());
+    let find = |piece: &Piece| {
+        let mut broken = Vec::new();
+        bound.evaluate(
+            piece,
+            table,
+            &[output.column.value, output.column.known],
+            state,
+            |Evaluated { rows, columns }| {
+                broken.extend(
+                    (0..rows.len()).filter(|&at| is_not_finite(columns[0][at], columns[1][at])).map(|at| rows[at]),
+                );
+            },
+        );
+        Ok(piece.examples(table, broken))
+    };
+    bound.gather_pieces(root, find)?.into_iter().for_each(|found| all.merge(found));
+    let Some(rows) = bound.show_rows(table, &all) else { return Ok(()) };
+    let error = Diagnostic::new(output.span, format!("the output `{}` is NaN or infinite{rows}", output.name))
+        .help("guard it with `if`, or keep its parameters in range with bounds");
+    Err(Error::Invalid(bound.model.render(&error)))
+}
+
+fn outputs_of(bound: &BoundModel, table: TableId) -> impl Iterator<Item = &Output> {
+    bound.model.outputs.iter().filter(move |output| output.table == table)
+}
+
+fn output_nodes(bound: &BoundModel, table: TableId) -> Vec<Node> {
+    outputs_of(bound, table).flat_map(|output| [output.column.value, output.column.known]).collect()
+}

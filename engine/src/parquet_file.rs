@@ -1,0 +1,47 @@
+//! How a table's rows are written as Parquet. Executors do that side by side, and their files are then joined.
+
+use adsl_planner::error::{Context, Error, Result};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema};
+use bytes::Bytes;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::{Compression, Encoding};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+
+/// Bounds the writer's memory, and what a look-up by key has to read.
+pub const ROW_GROUP_ROWS: usize = 1 << 18;
+/// Keys that outgrow it hardly repeat, and a dictionary would only cost time.
+const DICTIONARY_BYTES: usize = 1 << 17;
+
+/// Fitted values neither repeat nor compress, so they are copied as they are. Keys do both.
+pub fn properties(schema: &Schema) -> WriterProperties {
+    let builder = WriterProperties::builder()
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES);
+    let builder = schema.fields().iter().fold(builder, |builder, field| {
+        let column = ColumnPath::from(field.name().as_str());
+        match field.data_type() {
+            DataType::Float32 | DataType::Float64 => builder
+                .set_column_dictionary_enabled(column.clone(), false)
+                .set_column_statistics_enabled(column, EnabledStatistics::None),
+            DataType::Int32 | DataType::Int64 | DataType::Date32 => builder
+                .set_column_dictionary_enabled(column.clone(), false)
+                .set_column_encoding(column, Encoding::DELTA_BINARY_PACKED),
+            _ => builder.set_column_compression(column, Compression::SNAPPY),
+        }
+    });
+    builder.build()
+}
+
+/// A whole file, of one or more batches.
+pub fn encode(mut batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<Bytes> {
+    const ENCODING: &str = "cannot write a table as Parquet";
+    let first = batches.next().ok_or_else(|| Error::Fault(format!("{ENCODING}: it has no batch")))??;
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), first.schema(), Some(properties(first.schema_ref()))).or_fault(ENCODING)?;
+    for batch in [Ok(first)].into_iter().chain(batches) {
+        writer.write(&batch?).or_fault(ENCODING)?;
+    }
+    writer.into_inner().map(Bytes::from).or_fault(ENCODING)
+}

@@ -1,0 +1,157 @@
+//! Turns keys into row numbers, in key order.
+
+use std::sync::Arc;
+
+use adsl_core::numbers::Numbers;
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
+
+use super::cells::{is_text, of_ordinals, ordinals, recast};
+use super::stored::{KeyColumn, Keys};
+use super::text::{TextIndex, TextTable};
+use super::{IntegerIndex, MISSING};
+use crate::codec::Cells;
+
+/// The distinct keys of a table. It is needed only while tables are loaded.
+pub(crate) struct KeyIndex {
+    columns: Vec<Domain>,
+    /// For each column but the first, the pairs that occur of a rank in the columns before it and a rank in it.
+    prefixes: Vec<IntegerIndex>,
+}
+
+/// The distinct values of one column.
+enum Domain {
+    Integers(DataType, IntegerIndex),
+    Text(TextIndex),
+}
+
+impl KeyIndex {
+    /// Each chunk has all the key's columns, with no nulls. There is at least one.
+    pub fn new(chunks: &[&[ArrayRef]]) -> Self {
+        let mut index = Self { columns: Vec::new(), prefixes: Vec::new() };
+        for place in 0..chunks[0].len() {
+            let domain = Domain::new(&chunks.iter().map(|chunk| chunk[place].as_ref()).collect::<Vec<_>>());
+            if place > 0 {
+                let pair = |chunk: &&[ArrayRef]| domain.pairs(index.find(&chunk[..place]), &chunk[place]).collect();
+                let pairs: Vec<Vec<i64>> = chunks.iter().map(pair).collect();
+                index.prefixes.push(IntegerIndex::new(pairs.iter().map(|pairs| pairs.iter().copied())));
+            }
+            index.columns.push(domain);
+        }
+        index
+    }
+
+    /// About the most memory that building the index of some chunks takes, beside themselves.
+    pub fn bytes_to_build(chunks: &[&[ArrayRef]]) -> usize {
+        let columns = chunks.iter().flat_map(|chunk| chunk.iter());
+        let bytes = |column: &ArrayRef| match is_text(column.data_type()) {
+            true => Cells::bytes(column) + column.len() * TextTable::BYTES_PER_TEXT,
+            false => column.len() * 2 * size_of::<i64>(),
+        };
+        columns.map(bytes).sum()
+    }
+
+    pub fn len(&self) -> usize {
+        self.prefixes.last().map_or(self.columns[0].len(), IntegerIndex::len)
+    }
+
+    /// The row of each key, or [`MISSING`].
+    pub fn find(&self, keys: &[ArrayRef]) -> Vec<u32> {
+        let later = self.columns[1..].iter().zip(&self.prefixes).zip(&keys[1..]);
+        later.fold(self.columns[0].ranks(&keys[0]), |before, ((domain, prefixes), key)| {
+            prefixes.ranks(domain.pairs(before, key))
+        })
+    }
+
+    pub fn keys(&self) -> Keys {
+        let (mut columns, mut ranks) = (Vec::new(), None::<Vec<u32>>);
+        for (domain, prefixes) in self.columns[1..].iter().zip(&self.prefixes).rev() {
+            let pairs =
+                ranks.unwrap_or_else(|| (0..self.len() as u32).collect()).into_iter().map(|rank| prefixes.value(rank));
+            let len = domain.len() as i64;
+            let (before, own): (_, Vec<u32>) = pairs.map(|pair| ((pair / len) as u32, (pair % len) as u32)).unzip();
+            columns.push(domain.column(Some(&own)));
+            ranks = Some(before);
+        }
+        columns.push(self.columns[0].column(ranks.as_deref()));
+        columns.reverse();
+        Keys(columns)
+    }
+}
+
+impl Domain {
+    fn new(chunks: &[&dyn Array]) -> Self {
+        let kind = chunks[0].data_type().clone();
+        let index = match kind {
+            _ if is_text(&kind) => return Self::Text(TextIndex::new(chunks)),
+            DataType::Int64 => {
+                IntegerIndex::new(chunks.iter().map(|chunk| chunk.as_primitive::<Int64Type>().values().iter().copied()))
+            }
+            _ => IntegerIndex::new(chunks.iter().map(|chunk| ordinals(*chunk))),
+        };
+        Self::Integers(kind, index)
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Integers(_, index) => index.len(),
+            Self::Text(index) => index.sorted.len(),
+        }
+    }
+
+    fn ranks(&self, column: &ArrayRef) -> Vec<u32> {
+        let (kind, index) = match self {
+            Self::Text(index) if is_text(column.data_type()) => return index.ranks(column),
+            Self::Text(index) => return index.ranks(&recast(column, &DataType::Utf8)),
+            Self::Integers(kind, index) => (kind, index),
+        };
+        let column = recast(column, kind);
+        let mut ranks = match kind {
+            DataType::Int32 => index.ranks(column.as_primitive::<Int32Type>().values().iter().map(|&key| key.into())),
+            DataType::Int64 => index.ranks(column.as_primitive::<Int64Type>().values().iter().copied()),
+            _ => index.ranks(ordinals(&column).into_iter()),
+        };
+        if let Some(nulls) = column.nulls().filter(|nulls| nulls.null_count() > 0) {
+            (!nulls.inner()).set_indices().for_each(|row| ranks[row] = MISSING);
+        }
+        ranks
+    }
+
+    /// Each rank `before`, combined with the rank of this column's value. A missing part gives a pair that is in no index.
+    fn pairs(&self, before: Vec<u32>, column: &ArrayRef) -> impl Iterator<Item = i64> + use<> {
+        let len = self.len() as i64;
+        let pair = move |(before, own): (u32, u32)| {
+            if before.max(own) == MISSING { -1 } else { i64::from(before) * len + i64::from(own) }
+        };
+        before.into_iter().zip(self.ranks(column)).map(pair)
+    }
+
+    fn column(&self, ranks: Option<&[u32]>) -> KeyColumn {
+        let is_consecutive = matches!(self, Self::Integers(_, IntegerIndex::Range { .. }));
+        let values = match self {
+            Self::Text(index) => Arc::new(index.sorted.clone()),
+            Self::Integers(kind, index) => {
+                of_ordinals(index.values().take(if is_consecutive { 1 } else { index.len() }), kind)
+            }
+        };
+        KeyColumn { values: Cells(values), is_consecutive, places: ranks.map(Numbers::narrowest) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{StringArray, UInt64Array};
+
+    use super::*;
+
+    #[test]
+    fn keys_rank_by_value_and_text_by_its_bytes() {
+        let text = |values: &[&str]| Arc::new(StringArray::from(values.to_vec())) as ArrayRef;
+        let numbers = |values: &[u64]| Arc::new(UInt64Array::from(values.to_vec())) as ArrayRef;
+        let keys = vec![text(&["é", "a", "Z", "a"]), numbers(&[1, u64::MAX, 9, 10])];
+        let index = KeyIndex::new(&[&keys]);
+        assert_eq!(index.find(&keys), [3, 2, 0, 1]);
+        assert_eq!(index.keys().select(&[3, 2, 0, 1]), keys);
+        assert_eq!(index.find(&[text(&["Z", "b"]), numbers(&[10, 1])]), [MISSING; 2]);
+    }
+}

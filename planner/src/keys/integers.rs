@@ -1,0 +1,115 @@
+//! Numbers a set of integers densely and in order.
+
+use fixedbitset::FixedBitSet;
+use foldhash::{HashMap, HashSet};
+
+use super::{MISSING, RankedBits};
+
+pub(crate) enum IntegerIndex {
+    /// Consecutive integers need no storage.
+    Range {
+        first: i64,
+        len: usize,
+    },
+    Dense {
+        first: i64,
+        ranks: Vec<u32>,
+        values: Vec<i64>,
+    },
+    Bits {
+        first: i64,
+        bits: RankedBits,
+        values: Vec<i64>,
+    },
+    Sparse {
+        ranks: HashMap<i64, u32>,
+        values: Vec<i64>,
+    },
+}
+
+impl IntegerIndex {
+    /// `values` come in chunks, may repeat, and are gone through twice.
+    pub fn new<C: IntoIterator<Item = i64>>(values: impl Iterator<Item = C> + Clone) -> Self {
+        let widen = |(count, low, high): (u64, i64, i64), value| (count + 1, low.min(value), high.max(value));
+        let (count, first, last) = values.clone().flatten().fold((0, i64::MAX, i64::MIN), widen);
+        if count == 0 || first.abs_diff(last) > 256 * count + 1024 {
+            let mut values = Vec::from_iter(values.flatten().collect::<HashSet<i64>>());
+            values.sort_unstable();
+            return Self::Sparse { ranks: values.iter().copied().zip(0..).collect(), values };
+        }
+        if first.abs_diff(last) > 2 * count + 1024 {
+            return Self::of_bits(values.flatten(), first, last);
+        }
+        let mut is_present = vec![false; first.abs_diff(last) as usize + 1];
+        values.flatten().for_each(|value| is_present[(value - first) as usize] = true);
+        if !is_present.contains(&false) {
+            return Self::Range { first, len: is_present.len() };
+        }
+        let values: Vec<i64> = (first..=last).filter(|value| is_present[(value - first) as usize]).collect();
+        let mut ranks = vec![MISSING; is_present.len()];
+        values.iter().zip(0..).for_each(|(value, rank)| ranks[(value - first) as usize] = rank);
+        Self::Dense { first, ranks, values }
+    }
+
+    fn of_bits(all: impl Iterator<Item = i64>, first: i64, last: i64) -> Self {
+        let mut members = FixedBitSet::with_capacity(first.abs_diff(last) as usize + 1);
+        all.for_each(|value| members.insert((value - first) as usize));
+        let mut values = Vec::with_capacity(members.count_ones(..));
+        values.extend(members.ones().map(|member| first + member as i64));
+        Self::Bits { first, bits: RankedBits::new(&members), values }
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Range { len, .. } => *len,
+            Self::Dense { values, .. } | Self::Bits { values, .. } | Self::Sparse { values, .. } => values.len(),
+        }
+    }
+
+    pub fn ranks(&self, values: impl Iterator<Item = i64>) -> Vec<u32> {
+        let offset = |value: i64, first: &i64| value.wrapping_sub(*first).cast_unsigned() as usize;
+        match self {
+            Self::Range { first, len } => {
+                values.map(|v| if offset(v, first) < *len { offset(v, first) as u32 } else { MISSING }).collect()
+            }
+            Self::Dense { first, ranks, .. } => {
+                values.map(|value| *ranks.get(offset(value, first)).unwrap_or(&MISSING)).collect()
+            }
+            Self::Bits { first, bits, .. } => values.map(|value| bits.rank(offset(value, first))).collect(),
+            Self::Sparse { ranks, .. } => values.map(|value| *ranks.get(&value).unwrap_or(&MISSING)).collect(),
+        }
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = i64> {
+        (0..self.len() as u32).map(|rank| self.value(rank))
+    }
+
+    pub fn value(&self, rank: u32) -> i64 {
+        match self {
+            Self::Range { first, .. } => first + i64::from(rank),
+            Self::Dense { values, .. } | Self::Bits { values, .. } | Self::Sparse { values, .. } => {
+                values[rank as usize]
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_layout_ranks_in_order() {
+        for values in [
+            [7, 5, 6, 5],
+            [90, -3, 6, -3],
+            [1500, -3, 64, -3],
+            [i64::MAX, i64::MIN, 6, i64::MIN],
+            [i64::MAX, i64::MAX - 2, i64::MAX - 1, i64::MAX - 2],
+        ] {
+            let index = IntegerIndex::new([values].into_iter());
+            assert_eq!(index.ranks(values.into_iter().chain([4, i64::MIN + 1])), [2, 0, 1, 0, MISSING, MISSING]);
+            assert_eq!((index.len(), index.value(2)), (3, values[0]));
+        }
+    }
+}

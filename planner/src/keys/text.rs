@@ -1,0 +1,218 @@
+//! Numbers a set of texts. A look-up of a short one costs a single cache miss, and many are under way at once.
+
+use adsl_core::kernel::prefetch;
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder, UInt32Array};
+use arrow::compute::take;
+use rayon::prelude::*;
+
+use super::MISSING;
+use super::cells::map_text;
+
+/// A text of up to this many bytes lies in its slot. A longer one has its hash there.
+const INLINE: usize = 11;
+/// How many look-ups ahead a slot is fetched.
+const AHEAD: usize = 32;
+
+/// The same on every machine, as it decides how tables are partitioned.
+pub fn hash(bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks::<8>();
+    let rest = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    mix(words.iter().fold(bytes.len() as u64, |hash, word| mix(hash ^ u64::from_le_bytes(*word))) ^ rest)
+}
+
+#[inline]
+pub(super) fn mix(word: u64) -> u64 {
+    let product = u128::from(word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+    (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93)
+}
+
+#[derive(Clone, Copy)]
+#[repr(align(16))]
+struct Slot {
+    head: u64,
+    /// Its highest byte is the length, or all ones for a text that is too long.
+    tail: u32,
+    number: u32,
+}
+
+impl Slot {
+    /// Words that overlap cover every byte, with no loop over them.
+    #[inline]
+    fn of(text: &[u8]) -> Self {
+        let len = text.len();
+        let word = |at: usize| u32::from_le_bytes([text[at], text[at + 1], text[at + 2], text[at + 3]]);
+        let (head, tail) = match len {
+            0 => (0, 0),
+            1..4 => (u64::from_le_bytes([text[0], text[len / 2], text[len - 1], 0, 0, 0, 0, 0]), 0),
+            4..=INLINE => (u64::from(word(0)) << 32 | u64::from(word(4.min(len - 4))), word(len - 4) >> 8),
+            _ => (hash(text), u32::MAX),
+        };
+        Self { head, tail: tail | (len as u32) << 24, number: MISSING }
+    }
+}
+
+/// An open-addressed table from texts to their numbers. The texts themselves are kept by its owner.
+pub(super) struct TextTable {
+    slots: Vec<Slot>,
+}
+
+impl TextTable {
+    pub const BYTES_PER_TEXT: usize = size_of::<Slot>() * 3 / 2;
+
+    pub fn with_room_for(texts: usize) -> Self {
+        Self { slots: vec![Slot::of(&[]); texts * 3 / 2 + 1] }
+    }
+
+    pub fn room(&self) -> usize {
+        (self.slots.len() - 1) * 2 / 3
+    }
+
+    #[inline]
+    fn home(&self, slot: &Slot) -> usize {
+        ((u128::from(mix(slot.head ^ u64::from(slot.tail).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+            * self.slots.len() as u128)
+            >> 64) as usize
+    }
+
+    /// Where a text is, or would go. `is_same` is asked about the number of a long text whose hash matches.
+    #[inline]
+    fn probe(&self, wanted: &Slot, mut at: usize, is_same: impl Fn(u32) -> bool) -> usize {
+        loop {
+            let slot = &self.slots[at];
+            let matches = slot.head == wanted.head && slot.tail == wanted.tail;
+            if slot.number == MISSING || matches && (wanted.tail != u32::MAX || is_same(slot.number)) {
+                return at;
+            }
+            at = if at + 1 == self.slots.len() { 0 } else { at + 1 };
+        }
+    }
+
+    fn prepare(&self, texts: &[&[u8]]) -> Vec<(Slot, usize)> {
+        texts.iter().map(|text| Slot::of(text)).map(|slot| (slot, self.home(&slot))).collect()
+    }
+
+    #[inline]
+    fn fetch_ahead(&self, wanted: &[(Slot, usize)], place: usize) {
+        if let Some((_, home)) = wanted.get(place + AHEAD) {
+            // A search often runs on into the next line.
+            prefetch(&self.slots[*home..=*home]);
+            prefetch(self.slots.get(*home + 2..*home + 3).unwrap_or_default());
+        }
+    }
+
+    /// Each text's number, or [`MISSING`].
+    pub fn find<'a>(&self, texts: &[&[u8]], text_of: impl Fn(u32) -> &'a [u8]) -> Vec<u32> {
+        let wanted = self.prepare(texts);
+        let find = |(place, (slot, home)): (usize, &(Slot, usize))| {
+            self.fetch_ahead(&wanted, place);
+            self.slots[self.probe(slot, *home, |number| text_of(number) == texts[place])].number
+        };
+        wanted.iter().enumerate().map(find).collect()
+    }
+
+    /// Adds texts that are not yet there, numbered from `first`. There must be room.
+    pub fn insert(&mut self, texts: &[&[u8]], first: u32) {
+        let wanted = self.prepare(texts);
+        for (place, (slot, home)) in wanted.iter().enumerate() {
+            self.fetch_ahead(&wanted, place);
+            let mut at = *home;
+            while self.slots[at].number != MISSING {
+                at = (at + 1) % self.slots.len();
+            }
+            self.slots[at] = Slot { number: first + place as u32, ..*slot };
+        }
+    }
+
+    /// A table of `count` distinct texts, with room for `room`.
+    pub fn of<'a>(count: usize, room: usize, text_of: impl Fn(u32) -> &'a [u8]) -> Self {
+        const AT_ONCE: u32 = 1 << 12;
+        let mut table = Self::with_room_for(room);
+        for first in (0..count as u32).step_by(AT_ONCE as usize) {
+            table.insert(&Vec::from_iter((first..(count as u32).min(first + AT_ONCE)).map(&text_of)), first);
+        }
+        table
+    }
+}
+
+/// The distinct texts of a column, in the order of their bytes.
+pub(super) struct TextIndex {
+    pub sorted: StringArray,
+    table: TextTable,
+}
+
+impl TextIndex {
+    pub fn new(chunks: &[&dyn Array]) -> Self {
+        let sorted = sort_distinct(chunks);
+        let table = TextTable::of(sorted.len(), sorted.len(), |rank| sorted.value(rank as usize).as_bytes());
+        Self { sorted, table }
+    }
+
+    pub fn ranks(&self, column: &ArrayRef) -> Vec<u32> {
+        let mut texts = Vec::with_capacity(column.len());
+        let mut ranks = map_text(column, MISSING, |text| {
+            texts.push(text.as_bytes());
+            texts.len() as u32 - 1
+        });
+        let text_of = |rank: u32| self.sorted.value(rank as usize).as_bytes();
+        let mut found = Vec::with_capacity(texts.len());
+        texts.chunks(1 << 11).for_each(|texts| found.extend(self.table.find(texts, text_of)));
+        ranks.iter_mut().for_each(|rank| *rank = *found.get(*rank as usize).unwrap_or(&MISSING));
+        ranks
+    }
+}
+
+/// Sorts by the first twelve bytes in which texts can differ, as integers, and only then the ties by all the rest.
+fn sort_distinct(chunks: &[&dyn Array]) -> StringArray {
+    const PREFIX: usize = 12;
+    let mut all = StringBuilder::with_capacity(chunks.iter().map(|chunk| chunk.len()).sum(), 0);
+    chunks.iter().for_each(|chunk| drop(map_text(*chunk, (), |text| all.append_value(text))));
+    let all = all.finish();
+    let text = |place: u32| all.value(place as usize).as_bytes();
+    let places = 0..all.len() as u32;
+    let shared = |shared: usize, place| text(0)[..shared].iter().zip(text(place)).take_while(|(a, b)| a == b).count();
+    let shared = places.clone().fold(if all.is_empty() { 0 } else { text(0).len() }, shared);
+    let entry = |place: u32| {
+        let prefix = text(place)[shared..].iter().take(PREFIX).zip((0..16).rev());
+        prefix.fold(u128::from(place), |entry, (&byte, at)| entry | u128::from(byte) << (8 * at))
+    };
+    let mut entries: Vec<u128> = places.map(entry).collect();
+    entries.par_sort_unstable();
+    let mut order = Vec::with_capacity(entries.len());
+    for ties in entries.chunk_by_mut(|a, b| a >> 32 == b >> 32) {
+        ties.sort_unstable_by_key(|&entry| text(entry as u32));
+        order.extend(ties.chunk_by(|&a, &b| text(a as u32) == text(b as u32)).map(|same| same[0] as u32));
+    }
+    drop(entries);
+    take(&all, &UInt32Array::from(order), None).expect("the places are the array's").as_string().clone()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rand::{Rng, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    use super::*;
+
+    #[test]
+    fn texts_of_every_length_rank_as_they_sort() {
+        for seed in 0..20 {
+            let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+            let stem = "order-2026-".repeat(seed as usize % 3);
+            let mut text = |_| {
+                let len = random.random_range(0..18);
+                (0..len).fold(stem.clone(), |text, _| text + ["a", "a", "a", "\0", "b"][random.random_range(0..5)])
+            };
+            let (known, asked) = (Vec::from_iter((0..500).map(&mut text)), Vec::from_iter((0..500).map(text)));
+            let index = TextIndex::new(&[&StringArray::from(known.clone())]);
+            let sorted = Vec::from_iter(std::collections::BTreeSet::from_iter(known.clone()));
+            assert_eq!(index.sorted, StringArray::from(sorted.clone()), "seed {seed}");
+            for texts in [known, asked] {
+                let rank = |text| sorted.binary_search(text).map_or(MISSING, |rank| rank as u32);
+                let expected = Vec::from_iter(texts.iter().map(rank));
+                assert_eq!(index.ranks(&(Arc::new(StringArray::from(texts.clone())) as _)), expected, "seed {seed}");
+            }
+        }
+    }
+}

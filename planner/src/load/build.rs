@@ -1,0 +1,208 @@
+//! Puts a table's chunks in key order, and checks them. It is the same for a dimension and for a partition's facts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use adsl_core::model::{Derived, Source};
+use adsl_core::numbers::{NumberType, Numbers};
+use adsl_core::star::{Origin, Route, TableId};
+use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::compute::{concat, take_arrays};
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+use arrow::row::{RowConverter, SortField};
+
+use super::chunk::{Chunk, Referring};
+use super::findings::{Findings, Flaw};
+use super::grid::Grid;
+use super::layout::Layout;
+use super::{Indexes, Loader, check_size};
+use crate::error::{Context, Result};
+use crate::keys::{KeyIndex, Keys, key_digests};
+use crate::offenders::Offenders;
+use crate::tables::{Column, RowSet, Table, Tables, Values};
+
+/// A table that is not a cross, before its relations are followed.
+pub(super) struct Unlinked {
+    layout: Layout,
+    table: Table,
+    chunks: Vec<(Chunk, RowSet)>,
+    repeated: Offenders<u32>,
+}
+
+impl Unlinked {
+    pub fn table(&self) -> TableId {
+        self.layout.table
+    }
+}
+
+/// Some tables that are being built.
+pub(super) struct Builder<'a> {
+    pub loader: &'a Loader<'a>,
+    /// Its number. For a dimension, 0 or the rank of its home.
+    pub partition: usize,
+    pub findings: &'a Findings,
+}
+
+impl Builder<'_> {
+    /// Gives the index too, if the table has a key. There is at least one chunk.
+    pub fn order(&self, table: TableId, mut chunks: Vec<Chunk>) -> Result<(Unlinked, Option<Arc<KeyIndex>>)> {
+        let (layout, described) = (self.loader.layout(table), &self.loader.catalog()[table]);
+        check_size(&described.name, chunks.iter().map(|chunk| chunk.rows).sum())?;
+        let own = Vec::from_iter(chunks.iter().map(|chunk| &chunk.keys(0).columns[..]));
+        let index = (!described.key.is_empty()).then(|| Arc::new(KeyIndex::new(&own)));
+        let (keys, rows, row_sets) = match &index {
+            Some(index) => (index.keys(), index.len(), own.iter().map(|keys| RowSet::new(index.find(keys))).collect()),
+            None => order_by_all_columns(&own).or_invalid(format_args!("table {} needs a `key`", described.name))?,
+        };
+        let mut grid = Grid::new(rows, layout.values.len());
+        for (chunk, rows) in chunks.iter_mut().zip(&row_sets) {
+            grid.put(rows, &std::mem::take(&mut chunk.values));
+            chunk.references[0] = Referring::Rows(NumberType::U8.zeros(0));
+        }
+        let repeated = Offenders::of(grid.repeated.ones().map(|row| row as u32).filter(|_| described.by.is_none()));
+        let table = Table {
+            rows,
+            keys,
+            columns: self.loader.named(&layout, grid.columns.into_iter().map(Column::in_memory)),
+            ..Table::default()
+        };
+        Ok((Unlinked { layout, table, chunks: chunks.into_iter().zip(row_sets).collect(), repeated }, index))
+    }
+
+    /// Adds a table, once all that it refers to are indexed. Returns whether it passed its checks.
+    pub fn link(&self, unlinked: Unlinked, indexes: &Indexes, tables: &mut Tables) -> bool {
+        let (Unlinked { layout, mut table, chunks, repeated }, mut is_sound) = (unlinked, true);
+        for (place, reference) in layout.references.iter().enumerate().skip(1) {
+            let targets = indexes.get(&reference.to).map_or_else(|| tables.rows(reference.to), |index| index.len());
+            let mut link = zero_link(targets, table.rows);
+            for (chunk, own) in &chunks {
+                let (rows, all_match) = layout.rows(chunk, place, indexes, self.findings);
+                link.write(own, &Numbers::narrowest(&rows).into());
+                is_sound &= all_match;
+            }
+            table.links.insert(reference.to, link.numbers);
+        }
+        tables.tables.insert(layout.table, Arc::new(table));
+        // Where a key's rows may lie in several partitions, they are counted when its cells are routed by themselves.
+        let is_counted = !self.loader.routes_own_key(&layout);
+        is_sound & (!is_counted || self.note(Flaw::Duplicate(layout.table), layout.table, &repeated, tables))
+    }
+
+    /// Adds a cross of facts, whose chunks are few enough to be put in place as they come.
+    pub fn cross(&self, cross: TableId, chunks: Vec<Chunk>, indexes: &Indexes, tables: &mut Tables) -> Result<bool> {
+        let (layout, leaves) = (self.loader.layout(cross), tables.catalog().leaves(cross));
+        let rows = tables.combinations(&leaves);
+        check_size(self.loader.name(cross), rows)?;
+        let (mut grid, mut is_sound) = (Grid::new(rows, layout.values.len()), true);
+        for chunk in chunks {
+            let mut pairs = vec![0_u32; chunk.rows];
+            for (place, leaf) in leaves.iter().enumerate() {
+                let ((digits, all_match), len) =
+                    (layout.rows(&chunk, place, indexes, self.findings), tables.rows(*leaf) as u32);
+                pairs.iter_mut().zip(digits).for_each(|(pair, digit)| *pair = *pair * len + digit);
+                is_sound &= all_match;
+            }
+            if is_sound {
+                grid.put(&RowSet::new(pairs), &chunk.values);
+            }
+        }
+        if !layout.values.is_empty() {
+            grid.fill(&self.loader.absent_values(&layout)?);
+        }
+        let repeated = Offenders::of(grid.repeated.ones().map(|row| row as u32));
+        let columns = self.loader.named(&layout, grid.columns.into_iter().map(Column::in_memory));
+        tables.tables.insert(cross, Arc::new(Table { rows, columns, ..Table::default() }));
+        Ok(is_sound && self.note(Flaw::Duplicate(cross), cross, &repeated, tables))
+    }
+
+    /// Checks a table whose relations are all followed, and adds what follows from its keys.
+    pub fn complete(&self, table: TableId, tables: &mut Tables) -> Result<()> {
+        self.check_paths(table, tables);
+        for (name, column) in &tables.tables[&table].columns {
+            let flaw = |is_finite| Flaw::Cell { table, column: name.clone(), is_finite };
+            if self.loader.is_target(table, name) || self.note(flaw(true), table, &column.nulls, tables) {
+                self.note(flaw(false), table, &column.non_finite, tables);
+            }
+        }
+        let draws = |half| Source::Derived { table: Some(table), column: Derived::KeyDigest(half) };
+        if (0..2).any(|half| self.loader.model.sources.contains(&draws(half))) {
+            let halves =
+                key_digests(self.loader.job.train.seed, tables.rows(table), |rows| tables.key_columns(table, rows))?;
+            let own = tables
+                .tables
+                .get_mut(&table)
+                .and_then(Arc::get_mut)
+                .expect("nothing shares a table that is being built");
+            own.key_digests = halves.iter().map(|half| Column::in_memory(Numbers::narrowest(half).into())).collect();
+        }
+        Ok(())
+    }
+
+    pub fn note(&self, flaw: Flaw, table: TableId, rows: &Offenders<u32>, tables: &Tables) -> bool {
+        self.findings.note(flaw, tables.examples(self.partition, table, rows))
+    }
+
+    /// Checks each relation that offers a second way from a table to another.
+    fn check_paths(&self, start: TableId, tables: &Tables) {
+        let (relations, routes) = (&tables.relations, tables.relations.routes_from(start));
+        for other in self.loader.relations.iter().filter(|other| routes.reaches(other.fine)) {
+            let is_settled = match routes.get(other.coarse) {
+                Some(Route::Follow(taken)) => {
+                    relations[taken].origin == Origin::References
+                        || relations.must_agree(&routes, &relations[taken], other)
+                }
+                _ => other.origin == Origin::References,
+            };
+            if is_settled {
+                continue;
+            }
+            let all: Vec<u32> = (0..tables.rows(start) as u32).collect();
+            let given = tables.split(&relations.catalog.leaves(start), &all);
+            let first = tables.follow(&routes, &given, other.coarse);
+            let second = tables.referred(other.coarse, other.fine, tables.follow(&routes, &given, other.fine));
+            let rows = Offenders::of(all.into_iter().filter(|&row| first[row as usize] != second[row as usize]));
+            let flaw = Flaw::TwoWays { start, end: other.coarse, through: other.fine, columns: other.columns.clone() };
+            self.note(flaw, start, &rows, tables);
+        }
+    }
+}
+
+impl Loader<'_> {
+    /// `columns` are the layout's values.
+    pub(super) fn named(&self, layout: &Layout, columns: impl IntoIterator<Item = Column>) -> BTreeMap<String, Column> {
+        let schema = self.sources.schema(self.name(layout.table));
+        let name = |(name, mut column): (&String, Column)| {
+            column.traits.is_time =
+                schema.field_with_name(name).is_ok_and(|field| matches!(field.data_type(), DataType::Timestamp(..)));
+            (name.clone(), column)
+        };
+        layout.values.iter().zip(columns).map(name).collect()
+    }
+
+    /// What a pair of a cross holds if the source lacks it.
+    pub(super) fn absent_values(&self, layout: &Layout) -> Result<Vec<Values>> {
+        self.absent(layout.table, &layout.values)?.iter().map(Values::of).collect()
+    }
+}
+
+/// A relation of so many `rows`, in the narrowest type for a table of `targets` rows.
+pub(super) fn zero_link(targets: usize, rows: usize) -> Values {
+    NumberType::of_integers(&[targets.saturating_sub(1) as u32]).zeros(rows.max(1)).into()
+}
+
+fn order_by_all_columns(chunks: &[&[ArrayRef]]) -> Result<(Keys, usize, Vec<RowSet>), ArrowError> {
+    let whole = |place: usize| concat(&Vec::from_iter(chunks.iter().map(|chunk| chunk[place].as_ref())));
+    let columns: Vec<ArrayRef> = (0..chunks[0].len()).map(whole).collect::<Result<_, _>>()?;
+    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
+    let comparable = RowConverter::new(fields)?.convert_columns(&columns)?;
+    let mut order: Vec<u32> = (0..comparable.num_rows() as u32).collect();
+    order.sort_unstable_by_key(|&row| comparable.row(row as usize));
+
+    let mut ranks = vec![0; order.len()];
+    order.iter().zip(0..).for_each(|(&row, rank)| ranks[row as usize] = rank);
+    let mut ranks = ranks.into_iter();
+    let row_sets = chunks.iter().map(|chunk| RowSet::new(ranks.by_ref().take(chunk[0].len()).collect())).collect();
+    let sorted = take_arrays(&columns, &UInt32Array::from(order), None)?;
+    Ok((Keys::of_columns(sorted), comparable.num_rows(), row_sets))
+}

@@ -1,0 +1,172 @@
+//! Spares each process of a cluster the rows of a large dimension that it does not reach.
+//!
+//! While the tables are loaded, each process is the *home* of one range of the dimension's keys. It puts those in order,
+//! checks them, and answers two questions: which row has a key, and what some rows hold.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use adsl_core::numbers::Numbers;
+use adsl_core::star::TableId;
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::concat;
+use fixedbitset::FixedBitSet;
+use rayon::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::boundaries::{Sample, own_pieces};
+use super::chunk::{Chunk, KeyRuns, Referring};
+use super::facts::{Routed, tag};
+use super::findings::Findings;
+use super::home::{Home, KeyRanges};
+use super::{Loader, check_size};
+use crate::codec::Cells;
+use crate::error::{Context, Result};
+use crate::keys::{KeyCodec, KeyIndex, Keys};
+use crate::tables::Table;
+
+/// Up to this size, or a small part of the least memory, a dimension is quicker to send to all.
+const BROADCAST_BYTES: usize = 8 << 20;
+const BROADCAST_ONE_IN: usize = 64;
+
+/// Some keys in one reference of a table of facts.
+type Question = (TableId, usize, KeyRuns);
+
+impl Loader<'_> {
+    /// From the chunks of a dimension that this process has read: those of all processes, or the rows of its home.
+    pub(super) fn spread(&self, table: TableId, own: Vec<Chunk>) -> Result<(Vec<Chunk>, Option<KeyRanges>)> {
+        let (peers, bytes) = (self.peers, own.iter().map(Chunk::bytes).sum::<usize>());
+        let (bytes, limits): (Vec<_>, Vec<_>) = peers.gather((bytes, self.budget.limit()))?.into_iter().unzip();
+        let most = limits.into_iter().map(|limit| limit / BROADCAST_ONE_IN).fold(BROADCAST_BYTES, usize::min);
+        if peers.count() == 1 || !self.division.separable.contains(&table) || bytes.iter().sum::<usize>() <= most {
+            return Ok((peers.gather(own)?.into_iter().flatten().collect(), None));
+        }
+
+        let (codec, sample) =
+            (KeyCodec::of_key(&self.kinds(self.origin(table), &self.catalog()[table].key)?)?, Sample::new());
+        own.par_iter()
+            .try_for_each(|chunk| codec.encode(&chunk.keys(0).columns).map(|keys| sample.add(&keys, |_| 1)))?;
+        let ranges = KeyRanges { codec, edges: sample.boundaries(0.0, |_| peers.count(), peers)? };
+        let mut outgoing = vec![Vec::new(); peers.count()];
+        for chunk in own {
+            for (home, places) in ranges.route(chunk.keys(0))? {
+                outgoing[home].push(chunk.select(0, &places)?);
+            }
+        }
+        outgoing[peers.rank()].push(self.empty_chunk(&self.layout(table))?);
+        Ok((peers.scatter(outgoing)?.into_iter().flatten().collect(), Some(ranges)))
+    }
+
+    pub(super) fn home(&self, table: TableId, ranges: KeyRanges, index: Arc<KeyIndex>) -> Result<Home> {
+        let counts = self.peers.gather(index.len())?;
+        check_size(self.name(table), counts.iter().sum())?;
+        let firsts = (0..=counts.len()).map(|rank| counts[..rank].iter().sum::<usize>() as u32).collect();
+        Ok(Home { ranges, index, firsts })
+    }
+
+    /// Turns keys into rows, for the dimensions that have homes. All processes ask at once.
+    pub(super) fn look_up<'c>(
+        &self,
+        chunks: impl Iterator<Item = (TableId, &'c mut [Chunk])>,
+        findings: &Findings,
+    ) -> Result<()> {
+        if self.homes.is_empty() {
+            return Ok(());
+        }
+        let (mut questions, mut open) = (vec![Vec::new(); self.peers.count()], Vec::new());
+        for (table, chunks) in chunks {
+            let references = self.layout(table).references;
+            let referring = chunks.iter_mut().flat_map(|chunk| chunk.references.iter_mut().enumerate());
+            let homes =
+                referring.filter_map(|(place, it)| Some((table, place, self.homes.get(&references[place].to)?, it)));
+            open.extend(homes);
+        }
+        let ask = |(_, _, home, referring): &(_, _, &Home, &mut Referring)| {
+            let keys = referring.keys().expect("only its homes have the table's index").clone().into_plain();
+            let routes = home.ranges.route(&keys)?.into_iter();
+            let ask = |(rank, places): (usize, Vec<u32>)| Ok(((rank, keys.select(&places)?.0), (rank, places)));
+            routes.map(ask).collect::<Result<(Vec<_>, Vec<_>)>>()
+        };
+        let (asked, routes): (Vec<_>, Vec<_>) = open.par_iter().map(ask).collect::<Result<_>>()?;
+        for (&(table, place, ..), asked) in open.iter().zip(asked) {
+            asked.into_iter().for_each(|(rank, keys)| questions[rank].push((table, place, keys)));
+        }
+
+        let answer = |(table, place, keys): Question| {
+            let layout = self.layout(table);
+            let Home { index, firsts, .. } = &self.homes[&layout.references[place].to];
+            let (rows, _) = layout.find(&keys, place, index, findings);
+            Numbers::narrowest(&Vec::from_iter(rows.into_iter().map(|row| firsts[self.peers.rank()] + row)))
+        };
+        let answer_all = |questions: Vec<_>| questions.into_par_iter().map(answer).collect::<Vec<_>>();
+        let answers = self.peers.scatter(self.peers.scatter(questions)?.into_par_iter().map(answer_all).collect())?;
+        let mut answers = Vec::from_iter(answers.into_iter().map(Vec::into_iter));
+        for ((.., referring), routes) in open.into_iter().zip(routes) {
+            let mut rows = vec![0; routes.iter().map(|(_, places)| places.len()).sum()];
+            for (rank, places) in routes {
+                let found = answers[rank].next().map(|found| found.to_rows()).unwrap_or_default();
+                places.into_iter().zip(found).for_each(|(place, row)| rows[place as usize] = row);
+            }
+            *referring = Referring::Rows(Numbers::narrowest(&rows));
+        }
+        Ok(())
+    }
+
+    /// Replaces each home by the rows that this process's facts refer to, and those of its own pieces.
+    pub(super) fn fetch_reached_rows(&mut self, routed: &Routed) -> Result<()> {
+        for (table, Home { firsts, .. }) in std::mem::take(&mut self.homes) {
+            let (rows, home) = (firsts[firsts.len() - 1] as usize, &self.tables.tables[&table]);
+            let mut keyed = FixedBitSet::with_capacity(rows);
+            match self.division.may_separate(table, rows) {
+                true => own_pieces(rows, self.peers)
+                    .into_iter()
+                    .for_each(|(_, own)| keyed.insert_range(own.start as usize..own.end as usize)),
+                false => keyed.insert_range(..),
+            }
+            let held = self.reached(table, keyed.clone(), routed)?;
+            let parts = self.fetch(&firsts, &held, |rows| home.select_values(rows))?;
+            let keys =
+                self.fetch(&firsts, &keyed, |rows| Vec::from_iter(home.select_keys(&rows).into_iter().map(Cells)))?;
+            let column = |place: usize| concat(&Vec::<&dyn Array>::from_iter(keys.iter().map(|part| &*part[place].0)));
+            let keys: Vec<ArrayRef> =
+                (0..keys[0].len()).map(column).collect::<Result<_, _>>().or_fault("cannot join keys")?;
+            let fetched = Table::of_parts(rows, &parts, &held, Keys::of_columns(keys), &keyed);
+            self.tables.tables.insert(table, Arc::new(fetched));
+        }
+        Ok(())
+    }
+
+    /// Adds to some `rows` of a dimension those that this process's facts refer to, and the one that padding reads.
+    fn reached(&self, dimension: TableId, mut rows: FixedBitSet, routed: &Routed) -> Result<FixedBitSet> {
+        rows.insert(0);
+        let rows = Mutex::new(rows);
+        for &table in &self.division.facts {
+            let Some(place) = self.layout(table).reference_to(Some(dimension)) else { continue };
+            self.peers.map(routed.buckets.iter().collect(), self.budget.threads(), |(_, bucket)| {
+                bucket.read(tag(table, false)).try_for_each(|chunk| {
+                    let referred = chunk?.references[place].rows().map(Numbers::to_rows).unwrap_or_default();
+                    let mut rows = rows.lock().unwrap_or_else(PoisonError::into_inner);
+                    referred.into_iter().for_each(|row| rows.insert(row as usize));
+                    Ok(())
+                })
+            })?;
+        }
+        Ok(rows.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// What `select` makes, in each home, of its share of some `rows`.
+    fn fetch<T: Serialize + DeserializeOwned>(
+        &self,
+        firsts: &[u32],
+        rows: &FixedBitSet,
+        select: impl Fn(Vec<u32>) -> T,
+    ) -> Result<Vec<T>> {
+        let mut rows = rows.ones().map(|row| row as u32).peekable();
+        let question = |range: &[u32]| {
+            let own = std::iter::from_fn(|| rows.next_if(|&row| row < range[1]));
+            Numbers::narrowest(&Vec::from_iter(own.map(|row| row - range[0])))
+        };
+        let questions = self.peers.scatter(firsts.windows(2).map(question).collect())?;
+        self.peers.scatter(questions.into_iter().map(|rows| select(rows.to_rows())).collect())
+    }
+}

@@ -1,0 +1,142 @@
+//! What each observation brings to its shard, and what the shard looks up in the dimensions.
+
+use adsl_core::ir::{Axis, DataId, Node};
+use adsl_core::kernel::LANES;
+use adsl_core::model::{Home, Staged};
+use adsl_core::settings::Estimator;
+use adsl_core::star::TableId;
+use adsl_core::train::is_wide;
+
+use crate::planning::PlannedFit;
+use crate::star_scan::{SharedMaps, StarScan};
+
+/// What a lookup numbers.
+#[derive(Clone, PartialEq)]
+pub(super) enum Blocks {
+    /// Combinations of rows of upstream tables, of which an observation loads one.
+    Upstream(Vec<TableId>),
+    /// Rows of a table on a ragged axis.
+    Ragged(TableId),
+}
+
+pub(super) enum Place {
+    /// With each observation, as this one of its columns.
+    Tile(usize),
+    /// Once for each block of this lookup.
+    Blocks(usize, Node),
+}
+
+/// The same for all shards of a fit.
+pub(super) struct ShardLayout<'a> {
+    pub fit: &'a PlannedFit,
+    /// Of the whole tables.
+    pub scan: StarScan<'a>,
+    pub lookups: Vec<Blocks>,
+    /// The table and the lookup of each trained parameter.
+    pub parameters: Vec<(Option<TableId>, usize)>,
+    pub columns: Vec<(DataId, Place)>,
+    pub tile_columns: Vec<Node>,
+    pub shared_maps: SharedMaps,
+    pub tile_maps: Vec<(Axis, Axis)>,
+    /// The axes whose lengths a tile gives, and those of them that differ by observation.
+    pub axes: Vec<Axis>,
+    pub ragged: Vec<Axis>,
+}
+
+impl<'a> ShardLayout<'a> {
+    pub fn new(fit: &'a PlannedFit) -> Self {
+        let (scan, objective) = (fit.bound.star_scan(fit.bound.observations()), &fit.objective);
+        let (shared_maps, tile_maps) = scan.maps(objective.maps());
+        let (lookups, parameters, columns, tile_columns, ragged) = Default::default();
+        let axes = objective.kernel.axes();
+        let mut layout =
+            Self { fit, scan, lookups, parameters, columns, tile_columns, shared_maps, tile_maps, axes, ragged };
+        for trained in &objective.trained {
+            let (table, star) = (fit.bound.model.parameters[trained.id.index()].table, layout.scan.star);
+            let lookup = layout.lookup(match table {
+                Some(table) if layout.scan.is_ragged(star.axis(table)) => Blocks::Ragged(table),
+                _ => Blocks::Upstream(table.map(|table| star.owners(table)).unwrap_or_default()),
+            });
+            layout.parameters.push((table, lookup));
+        }
+        for staged in &objective.staged {
+            let place = match &staged.home {
+                Home::Upstream(owners) if layout.is_worth_sharing(staged, owners) => {
+                    Place::Blocks(layout.lookup(Blocks::Upstream(owners.clone())), staged.value)
+                }
+                _ => {
+                    layout.tile_columns.push(staged.value);
+                    Place::Tile(layout.tile_columns.len() - 1)
+                }
+            };
+            layout.columns.push((staged.id, place));
+        }
+        let others =
+            Vec::from_iter(layout.lookups.iter().map(|blocks| layout.axis_of(blocks)).chain(layout.column_axes()));
+        layout.axes.extend(others.into_iter().chain(layout.tile_maps.iter().map(|&(_, fine)| fine)));
+        layout.axes.sort_unstable();
+        layout.axes.dedup();
+        layout.ragged = layout.axes.iter().copied().filter(|&axis| layout.scan.is_ragged(axis)).collect();
+        layout
+    }
+
+    /// The lookup that numbers `blocks`, which parameters and data of one table share.
+    fn lookup(&mut self, blocks: Blocks) -> usize {
+        self.lookups.iter().position(|known| *known == blocks).unwrap_or_else(|| {
+            self.lookups.push(blocks);
+            self.lookups.len() - 1
+        })
+    }
+
+    /// Not if a round's blocks would be too many to stay in cache, and each too little shared to save much memory. Nor
+    /// if the shard's process may not have their rows.
+    fn is_worth_sharing(&self, staged: &Staged, owners: &[TableId]) -> bool {
+        const CACHE_BYTES: usize = 1 << 16;
+        const WORTH_SHARING: usize = 8;
+        let PlannedFit { bound, plan, observations, placement, .. } = self.fit;
+        let observations = observations / (plan.shards * plan.rounds) as usize;
+        let spread = if placement.key == owners { plan.shards as usize } else { 1 };
+        let blocks = self.scan.tables.combinations(owners).div_ceil(spread).min(observations);
+        let width = self.scan.mean_rows(bound.model.graph.axis(staged.value));
+        let is_small = blocks * width * size_of::<f64>() <= CACHE_BYTES;
+        let division = &bound.dataset.division;
+        let may_lack =
+            |&table: &TableId| division.divides(&[table]) || division.may_separate(table, bound.rows(Some(table)));
+        !owners.iter().any(may_lack) && (owners.is_empty() || is_small || observations >= WORTH_SHARING * blocks)
+    }
+
+    /// Whether steps that reach `few` of a lookup's so many `blocks` had better move those to and from their places,
+    /// than take them all.
+    pub fn is_sparse(&self, lookup: usize, few: usize, blocks: usize) -> bool {
+        const DENSE_FROM_ONE_IN: usize = 4;
+        let mut parameters = self.parameters.iter().filter(|(_, own)| *own == lookup).peekable();
+        blocks > (few * DENSE_FROM_ONE_IN).max(LANES)
+            && self.fit.plan.estimator != Estimator::Plain
+            && parameters.peek().is_some()
+            && parameters.all(|&(table, _)| !is_wide(self.offsets(table, lookup).len()))
+    }
+
+    /// How far the rows of a parameter's block lie from its first.
+    pub fn offsets(&self, table: Option<TableId>, lookup: usize) -> Vec<u32> {
+        match (table, &self.lookups[lookup]) {
+            (Some(table), Blocks::Upstream(_)) => self.scan.offsets(table),
+            _ => vec![0],
+        }
+    }
+
+    /// The axis on which an observation names a lookup's blocks.
+    pub fn axis_of(&self, blocks: &Blocks) -> Axis {
+        if let Blocks::Ragged(table) = blocks { self.scan.star.axis(*table) } else { Axis::SCALAR }
+    }
+
+    pub fn column_axes(&self) -> impl Iterator<Item = Axis> {
+        self.tile_columns.iter().map(|&node| self.fit.bound.model.graph.axis(node))
+    }
+}
+
+impl Blocks {
+    /// Whether every observation loads the one block, so that none need say so.
+    pub fn is_uniform(&self) -> bool {
+        *self == Self::Upstream(Vec::new())
+    }
+}

@@ -1,0 +1,226 @@
+//! Builds a shard from its records: shuffled, cut into rounds and batches, with the rows that they reach renumbered.
+
+use std::cmp::Reverse;
+
+use adsl_core::ir::Node;
+use adsl_core::numbers::Number;
+use adsl_core::star::TableId;
+use adsl_core::train::{Batch, Lookup, Reached, RowLayout, ShardRound, StagedColumn, TileData, block_stride};
+use adsl_core::with_numbers;
+use fixedbitset::FixedBitSet;
+
+use super::lanes::Extents;
+use super::layout::{Blocks, Place, ShardLayout};
+use super::records::Records;
+use crate::keys::{IntegerIndex, MISSING};
+use crate::star_scan::{Evaluator, cut_into_tiles};
+
+pub(super) struct ShardBuilder<'a> {
+    layout: &'a ShardLayout<'a>,
+    shard: u32,
+    records: Records,
+    /// The records' blocks, widened.
+    blocks: Vec<Vec<u32>>,
+    extents: Extents,
+    /// For each record, which are in the order of the batches, its place among the shard's observations.
+    order: Vec<u32>,
+    /// For each lookup, the blocks that the rounds so far have reached.
+    reached: Vec<FixedBitSet>,
+}
+
+/// The blocks that a round reaches.
+struct Numbering {
+    /// In the numbers of the whole tables.
+    reached: Vec<u32>,
+    /// For each tile, the block of each element, as a place among those.
+    slots: Vec<Vec<u32>>,
+}
+
+impl<'a> ShardBuilder<'a> {
+    pub fn new(layout: &'a ShardLayout, shard: u32, records: Records) -> Self {
+        let (plan, mut order) = (&layout.fit.plan, Vec::from_iter(0..records.observations as u32));
+        plan.shuffle(&mut order, shard, None);
+        if !layout.ragged.is_empty() {
+            // Within a batch the order matters only to the padding, so the longest observations share their tiles.
+            let extents = Extents::new(layout, &records.lengths);
+            for batch in order.chunks_mut(plan.batch as usize) {
+                batch.sort_by_cached_key(|&observation| Reverse(extents.ragged_length(layout, observation)));
+            }
+        }
+        let mut records = records.split(layout, &[&order]).swap_remove(0);
+        let blocks = std::mem::take(&mut records.blocks).into_iter().map(|blocks| blocks.to_rows()).collect();
+        let reached = vec![FixedBitSet::new(); layout.lookups.len()];
+        Self { layout, shard, extents: Extents::new(layout, &records.lengths), records, blocks, order, reached }
+    }
+
+    /// How many the rounds so far have reached, a cross's vector counting as one.
+    pub fn upstream_rows(&self) -> usize {
+        let lookups = self.reached.iter().zip(&self.layout.lookups).filter(|(_, blocks)| !blocks.is_uniform());
+        lookups.map(|(reached, _)| reached.count_ones(..)).sum()
+    }
+
+    /// The batches are split evenly among the rounds of an epoch. `None` if this one gets none.
+    pub fn round(&mut self, round: usize) -> Option<ShardRound> {
+        let ShardLayout { fit, scan, ragged, .. } = self.layout;
+        let (batch_size, rounds) = (fit.plan.batch as usize, fit.plan.rounds as usize);
+        let shard_batches = self.order.len().div_ceil(batch_size);
+        let [first_batch, end] = [round, round + 1].map(|round| (round * shard_batches).div_ceil(rounds));
+        let places = first_batch * batch_size..self.order.len().min(end * batch_size);
+        let observations = self.order.get(places.clone()).filter(|all| !all.is_empty())?;
+        let records = Vec::from_iter(places.start as u32..places.end as u32);
+
+        let tile_size = fit.objective.kernel.tile_size(|axis| scan.mean_rows(axis));
+        let usual = ragged.iter().map(|&axis| scan.mean_rows(axis)).sum();
+        let cut =
+            |batch| cut_into_tiles(batch, tile_size, usual, |record| self.extents.ragged_length(self.layout, record));
+        let batches = Vec::from_iter(records.chunks(batch_size).map(cut));
+        let mut numberings =
+            Vec::from_iter((0..self.layout.lookups.len()).map(|lookup| self.number(lookup, &batches.concat())));
+        for (all, Numbering { reached, .. }) in self.reached.iter_mut().zip(&numberings) {
+            all.grow(reached.last().map_or(0, |&last| last as usize + 1));
+            reached.iter().for_each(|&block| all.insert(block as usize));
+        }
+        let (batches, lookups) = self.pack(&batches, &mut numberings);
+        let layout = |&(table, lookup): &(_, usize)| self.row_layout(table, lookup, &numberings[lookup].reached);
+        let column = |place: &Place| match *place {
+            Place::Tile(column) => StagedColumn::Tile(column),
+            Place::Blocks(lookup, value) => self.block_column(lookup, value, &numberings[lookup].reached),
+        };
+        Some(ShardRound {
+            shard: self.shard,
+            first_batch,
+            shard_batches,
+            observations: observations.to_vec(),
+            lookups,
+            layouts: self.layout.parameters.iter().map(layout).collect(),
+            columns: self.layout.columns.iter().map(|(id, place)| (*id, column(place))).collect(),
+            shared_maps: self.layout.shared_maps.clone(),
+            tile_maps: self.layout.tile_maps.clone(),
+            batches,
+        })
+    }
+
+    fn number(&self, lookup: usize, tiles: &[&[u32]]) -> Numbering {
+        let blocks = &self.layout.lookups[lookup];
+        if blocks.is_uniform() {
+            return Numbering { reached: vec![0], slots: vec![Vec::new(); tiles.len()] };
+        }
+        let whole = |tile: &&[u32]| {
+            self.extents.lay_out(self.layout.axis_of(blocks), &self.blocks[lookup], tile, MISSING, false)
+        };
+        let mut slots = Vec::from_iter(tiles.iter().map(whole));
+        let index =
+            IntegerIndex::new(slots.iter().map(|tile| tile.iter().filter(|&&b| b != MISSING).map(|&b| i64::from(b))));
+        let spare = index.len() as u32;
+        for tile in &mut slots {
+            *tile = index.ranks(tile.iter().map(|&block| block.into()));
+            tile.iter_mut().for_each(|slot| *slot = spare.min(*slot));
+        }
+        Numbering { reached: index.values().map(|block| block as u32).collect(), slots }
+    }
+
+    fn pack(&self, batches: &[Vec<&[u32]>], numberings: &mut [Numbering]) -> (Vec<Batch>, Vec<Lookup>) {
+        let lookup = |(blocks, numbering): (&Blocks, &Numbering)| Lookup {
+            reach: vec![0; numbering.reached.len()],
+            is_sparse: false,
+            is_uniform: blocks.is_uniform(),
+        };
+        let mut lookups = Vec::from_iter(self.layout.lookups.iter().zip(&*numberings).map(lookup));
+        let mut counts = Vec::from_iter(lookups.iter().map(|lookup| vec![0; lookup.reach.len() + 1]));
+        let mut slots = Vec::from_iter(numberings.iter_mut().map(|numbering| numbering.slots.drain(..)));
+        let pack = |(batch, tiles): (usize, &Vec<&[u32]>)| {
+            let mut tiles = Vec::from_iter(
+                tiles.iter().map(|tile| self.tile(tile, slots.iter_mut().flat_map(Iterator::next).collect())),
+            );
+            let observations = tiles.iter().map(|tile| tile.observations as u32).sum();
+            let reach = |(place, (lookup, counts)): (usize, (&mut Lookup, &mut Vec<u32>))| {
+                let reached = match lookup.is_uniform {
+                    true => Reached { blocks: vec![0], counts: vec![observations] },
+                    false => reach(&tiles, place, counts),
+                };
+                for (&block, count) in reached.blocks.iter().zip(&reached.counts) {
+                    lookup.reach[block as usize] += count;
+                }
+                lookup.is_sparse |=
+                    batch == 0 && self.layout.is_sparse(place, reached.blocks.len(), lookup.reach.len());
+                if lookup.is_sparse {
+                    renumber(&mut tiles, place, &reached.blocks, counts);
+                }
+                reached
+            };
+            let reached = Vec::from_iter(lookups.iter_mut().zip(&mut counts).enumerate().map(reach));
+            Batch::pack(&reached, &tiles)
+        };
+        (batches.iter().enumerate().map(pack).collect(), lookups)
+    }
+
+    fn tile(&self, tile: &[u32], slots: Vec<Vec<u32>>) -> TileData {
+        let (Self { layout, records, extents, .. }, mut rows) = (self, vec![0; self.layout.scan.star.axis_count()]);
+        layout.axes.iter().for_each(|&axis| rows[axis.index()] = extents.rows(axis, tile) as u32);
+        let maps = records.maps.iter().zip(&layout.tile_maps).map(|(map, &(_, fine))| {
+            with_numbers!(map, |map| Number::wrap(extents.lay_out(fine, map, tile, Default::default(), false)))
+                .to_rows()
+        });
+        let columns =
+            records.columns.iter().zip(layout.column_axes()).zip(&records.padding).map(|((column, axis), &padding)| {
+                with_numbers!(column, |column| Number::wrap(extents.lay_out(
+                    axis,
+                    column,
+                    tile,
+                    Number::of_float(padding),
+                    true
+                )))
+            });
+        TileData { observations: tile.len(), rows, slots, maps: maps.collect(), columns: columns.collect() }
+    }
+
+    fn row_layout(&self, table: Option<TableId>, lookup: usize, blocks: &[u32]) -> RowLayout {
+        let (Some(table), Blocks::Upstream(owners)) = (table, &self.layout.lookups[lookup]) else {
+            return RowLayout { lookup, starts: blocks.to_vec(), offsets: vec![0] };
+        };
+        let (scan, fixed) = (&self.layout.scan, self.layout.scan.tables.split(owners, blocks));
+        let rows_of =
+            |leaf| fixed.iter().find(|(owner, _)| *owner == leaf).map(|(_, rows)| rows.clone()).unwrap_or_default();
+        RowLayout { lookup, starts: scan.starts(table, blocks.len(), rows_of), offsets: scan.offsets(table) }
+    }
+
+    fn block_column(&self, lookup: usize, value: Node, blocks: &[u32]) -> StagedColumn {
+        let (fit, Blocks::Upstream(owners)) = (self.layout.fit, &self.layout.lookups[lookup]) else {
+            unreachable!("only a column of upstream rows is kept by block")
+        };
+        let scan = fit.bound.star_scan(owners.clone());
+        let width = scan.mean_rows(fit.bound.model.graph.axis(value));
+        let evaluated = Evaluator::new(&scan, fit.bound.inputs(&fit.start), &[value]).evaluate(None, blocks);
+        let mut values = vec![0.0; (blocks.len() + 1) * block_stride(width)];
+        for (block, rows) in values.chunks_mut(block_stride(width)).zip(evaluated.columns[0].chunks(width)) {
+            block[..width].copy_from_slice(rows);
+        }
+        StagedColumn::Blocks { lookup, width, values }
+    }
+}
+
+/// An observation names a block at most once, so its count is that of its slots. `counts` is zero before and after.
+fn reach(tiles: &[TileData], lookup: usize, counts: &mut [u32]) -> Reached {
+    let slots = tiles.iter().map(|tile| &tile.slots[lookup]);
+    let (mut blocks, mut found) = (vec![0; slots.clone().map(Vec::len).sum()], 0);
+    let spare = counts.len() - 1;
+    counts[spare] = 1;
+    for &slot in slots.flatten() {
+        // Written without a branch, which would be a coin toss.
+        blocks[found] = slot;
+        found += usize::from(counts[slot as usize] == 0);
+        counts[slot as usize] += 1;
+    }
+    blocks.truncate(found);
+    Reached { counts: blocks.iter().map(|&block| std::mem::take(&mut counts[block as usize])).collect(), blocks }
+}
+
+/// Makes each slot a place among the `blocks` that the batch reaches. `places` is zero before and after.
+fn renumber(tiles: &mut [TileData], lookup: usize, blocks: &[u32], places: &mut [u32]) {
+    let spare = places.len() as u32 - 1;
+    blocks.iter().chain([&spare]).zip(0..).for_each(|(&block, place)| places[block as usize] = place);
+    for tile in tiles {
+        tile.slots[lookup].iter_mut().for_each(|slot| *slot = places[*slot as usize]);
+    }
+    blocks.iter().chain([&spare]).for_each(|&block| places[block as usize] = 0);
+}
