@@ -9,7 +9,9 @@ use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryPo
 use crate::error::{Error, Result};
 
 /// About what a thread needs to work on one partition or one shard.
-const WORKING_BYTES: usize = 96 << 20;
+const WORKING_BYTES: usize = 128 << 20;
+/// The program's own pages, and those that the allocator has yet to give back.
+const OVERHEAD_BYTES: usize = 224 << 20;
 /// A smaller budget spills all that it can, and refuses only what would not fit in this one.
 const LEAST_REFUSED: usize = 256 << 20;
 
@@ -67,7 +69,8 @@ impl MemoryBudget {
     /// What could be spilled stays in memory only until this much is in use. The rest is for SQL, and for what the
     /// threads are working on.
     fn spill_above(&self) -> usize {
-        self.limit / 8 * 5
+        let beside_two_threads = self.limit.saturating_sub(OVERHEAD_BYTES + 2 * WORKING_BYTES);
+        beside_two_threads.clamp(self.limit / 8, self.limit / 8 * 5)
     }
 
     fn used(&self) -> usize {
@@ -81,7 +84,8 @@ impl MemoryBudget {
 
     /// How many threads may each work on a partition or a shard.
     pub fn threads(&self) -> usize {
-        let left = self.limit.saturating_sub(self.spill_above().max(self.pinned[0].load(Ordering::Relaxed)));
+        let taken = (self.spill_above() + OVERHEAD_BYTES).max(self.pinned[0].load(Ordering::Relaxed));
+        let left = self.limit.saturating_sub(taken);
         (left / WORKING_BYTES).clamp(1, rayon::current_num_threads())
     }
 
@@ -164,14 +168,15 @@ mod tests {
 
     #[test]
     fn sql_tables_and_shards_draw_on_one_budget() {
-        let budget = MemoryBudget::new(800);
-        let (tables, shards) = (budget.pin("tables", 200, "").unwrap(), budget.reserve("shards"));
+        const MIB: usize = 1 << 20;
+        let budget = MemoryBudget::new(8000 * MIB);
+        let (tables, shards) = (budget.pin("tables", 2000 * MIB, "").unwrap(), budget.reserve("shards"));
         let sql = MemoryConsumer::new("join").register(&budget.pool());
-        assert!(shards.try_grow(300) && !shards.try_grow(1));
-        assert!(sql.try_grow(300).is_ok() && sql.try_grow(1).is_err());
+        assert!(shards.try_grow(3000 * MIB) && !shards.try_grow(1));
+        assert!(sql.try_grow(3000 * MIB).is_ok() && sql.try_grow(1).is_err());
         drop((tables, sql));
-        assert_eq!(budget.room(), 200);
-        assert!(shards.try_resize(100) && !shards.try_resize(501) && budget.room() == 400);
+        assert_eq!(budget.room(), 2000 * MIB);
+        assert!(shards.try_resize(1000 * MIB) && !shards.try_resize(5001 * MIB) && budget.room() == 4000 * MIB);
     }
 
     #[test]
@@ -182,6 +187,6 @@ mod tests {
         let refusal = budget.pin("parameters", 200 << 20, "fit fewer").unwrap_err().to_string();
         assert!(refusal.starts_with("parameters would take 200.0 MiB, which makes 1.1 GiB"), "{refusal}");
         drop(keys);
-        assert_eq!(budget.room(), 640 << 20);
+        assert_eq!(budget.room(), 544 << 20);
     }
 }

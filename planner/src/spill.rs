@@ -7,6 +7,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
+
 use crate::error::{Error, Result};
 
 /// Any number of threads may append and read at once.
@@ -30,8 +33,20 @@ impl SpillFile {
     }
 
     pub fn read(&self, extent: Range<u64>) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; (extent.end - extent.start) as usize];
-        self.read_into(extent.start, &mut bytes).map(|()| bytes)
+        // Zeroing the buffer first would take half as long as reading it.
+        let len = (extent.end - extent.start) as usize;
+        let mut bytes = Vec::with_capacity(len);
+        self.with_file(|file| {
+            while bytes.len() < len {
+                let offset = extent.start + bytes.len() as u64;
+                if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), offset))? == 0 {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+            }
+            Ok(())
+        })?;
+        bytes.truncate(len);
+        Ok(bytes)
     }
 
     pub fn read_into(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
