@@ -1,6 +1,7 @@
 //! Keeps values in memory while the budget has room, and otherwise on local disk.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use adsl_core::train::ShardRound;
@@ -54,10 +55,18 @@ impl Spill for Bytes {
     }
 }
 
-/// The memory and the file for one kind of value. The file goes when the last of them does.
+/// The kernel lets one thread at a time write to a file, so values go to several in turn.
+const FILES: usize = 8;
+/// Allocators give anything larger its own pages.
+const FRAGMENT_BYTES: usize = 1 << 20;
+
+/// The memory and the files for one kind of value. The files go when the last of them does.
 pub struct Keeper {
     memory: Reservation,
-    file: SpillFile,
+    /// A smaller value's memory counts until the keeper goes.
+    least_freed: usize,
+    files: [SpillFile; FILES],
+    spilled: AtomicUsize,
 }
 
 pub struct Kept<T> {
@@ -68,22 +77,42 @@ pub struct Kept<T> {
 enum Place<T> {
     /// With its size.
     Memory(Arc<T>, usize),
-    Disk(Range<u64>),
+    /// With the number of its file.
+    Disk(Range<u64>, usize),
 }
 
 impl Keeper {
     /// `contents` names the values in messages.
     pub fn new(budget: &MemoryBudget, contents: &'static str) -> Arc<Self> {
-        Arc::new(Self { memory: budget.reserve(contents), file: SpillFile::new(contents) })
+        Self::freeing_from(0, budget, contents)
+    }
+
+    /// For values that go in quite another order than they come. Small ones share pages, so dropping some frees nothing.
+    pub fn of_fragments(budget: &MemoryBudget, contents: &'static str) -> Arc<Self> {
+        Self::freeing_from(FRAGMENT_BYTES, budget, contents)
+    }
+
+    fn freeing_from(least_freed: usize, budget: &MemoryBudget, contents: &'static str) -> Arc<Self> {
+        let files = std::array::from_fn(|_| SpillFile::new(contents));
+        Arc::new(Self { memory: budget.reserve(contents), least_freed, files, spilled: AtomicUsize::new(0) })
     }
 
     pub fn keep<T: Spill>(self: &Arc<Self>, value: T) -> Result<Kept<T>> {
         let bytes = value.bytes();
-        let place = match self.memory.try_grow(bytes) {
-            true => Place::Memory(Arc::new(value), bytes),
-            false => Place::Disk(self.file.append(&value.to_bytes()?)?),
-        };
+        let place =
+            if self.memory.try_grow(bytes) { Place::Memory(Arc::new(value), bytes) } else { self.spill(&value)? };
         Ok(Kept { keeper: self.clone(), place: Mutex::new(place) })
+    }
+
+    fn spill<T: Spill>(&self, value: &T) -> Result<Place<T>> {
+        let (bytes, file) = (value.to_bytes()?, self.spilled.fetch_add(1, Ordering::Relaxed) % FILES);
+        self.files[file].append(&bytes).map(|extent| Place::Disk(extent, file))
+    }
+
+    fn free(&self, bytes: usize) {
+        if bytes >= self.least_freed {
+            self.memory.shrink(bytes);
+        }
     }
 }
 
@@ -99,11 +128,11 @@ impl<T> Kept<T> {
 
 impl<T: Spill> Kept<T> {
     pub fn get(&self) -> Result<Arc<T>> {
-        let extent = match &*self.place() {
+        let (extent, file) = match &*self.place() {
             Place::Memory(value, _) => return Ok(value.clone()),
-            Place::Disk(extent) => extent.clone(),
+            Place::Disk(extent, file) => (extent.clone(), *file),
         };
-        T::from_bytes(self.keeper.file.read(extent)?.into()).map(Arc::new)
+        T::from_bytes(self.keeper.files[file].read(extent)?.into()).map(Arc::new)
     }
 
     pub fn into_inner(self) -> Result<T>
@@ -119,9 +148,9 @@ impl<T: Spill> Kept<T> {
     pub fn spill(&self) -> Result<()> {
         let mut place = self.place();
         if let Place::Memory(value, bytes) = &*place {
-            let extent = self.keeper.file.append(&value.to_bytes()?)?;
-            self.keeper.memory.shrink(*bytes);
-            *place = Place::Disk(extent);
+            let spilled = self.keeper.spill(&**value)?;
+            self.keeper.free(*bytes);
+            *place = spilled;
         }
         Ok(())
     }
@@ -130,7 +159,22 @@ impl<T: Spill> Kept<T> {
 impl<T> Drop for Kept<T> {
     fn drop(&mut self) {
         if let Place::Memory(_, bytes) = *self.place() {
-            self.keeper.memory.shrink(bytes);
+            self.keeper.free(bytes);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fragments_count_until_their_keeper_goes() {
+        let budget = MemoryBudget::new(1 << 30);
+        let (room, keeper) = (budget.room(), Keeper::of_fragments(&budget, "blocks"));
+        drop([100, FRAGMENT_BYTES].map(|len| keeper.keep(Bytes::from(vec![0; len])).unwrap()));
+        assert_eq!(budget.room(), room - 100);
+        drop(keeper);
+        assert_eq!(budget.room(), room);
     }
 }

@@ -25,11 +25,15 @@ pub struct Shuffle<'a> {
     pub budget: &'a MemoryBudget,
     /// The rank that has each bucket.
     pub owners: &'a [usize],
-    /// What the blocks hold, for messages.
-    pub contents: &'static str,
+    pub keeper: Arc<Keeper>,
 }
 
 impl<T: Spill + Clone> Bucket<T> {
+    /// Adds a block that had no need to travel.
+    pub fn push(&mut self, tag: usize, block: Kept<T>) {
+        self.0.push((tag, block));
+    }
+
     /// In no set order.
     pub fn into_blocks(self) -> Vec<(usize, Kept<T>)> {
         self.0
@@ -67,7 +71,7 @@ impl Shuffle<'_> {
         split: impl Fn(I) -> Result<Vec<Block<T>>> + Sync,
     ) -> Result<Vec<(usize, Bucket<T>)>> {
         let Self { peers, owners, .. } = *self;
-        let (keeper, threads) = (Keeper::new(self.budget, self.contents), self.budget.threads());
+        let (keeper, threads) = (&self.keeper, self.budget.threads());
         let buckets = Mutex::new(Vec::from_iter(owners.iter().map(|_| Bucket(Vec::new()))));
         let keep = |Block { bucket, tag, rows }| {
             let kept = keeper.keep(rows)?;

@@ -95,6 +95,41 @@ impl Simd {
         }
         std::array::from_fn(|row| std::array::from_fn(|column| square[column][row]))
     }
+
+    /// Reads the `rows` at some `places`, field by field.
+    #[inline(always)]
+    pub(crate) fn gather_fields<T: Real>(self, rows: &[[T; 4]], places: &[u32; SQUARE], fields: [&mut [T; SQUARE]; 4]) {
+        #[cfg(target_arch = "x86_64")]
+        if self.has_avx2() && T::IS_SINGLE {
+            // SAFETY: a `Simd` exists only for features that were detected.
+            return unsafe { x86::gather_fields(bytemuck::cast_slice(rows), places, fields.map(bytemuck::cast_mut)) };
+        }
+        for (lane, &place) in places.iter().enumerate() {
+            for (field, &number) in rows[place as usize].iter().enumerate() {
+                fields[field][lane] = number;
+            }
+        }
+    }
+
+    /// The inverse of [`Self::gather_fields`].
+    #[inline(always)]
+    pub(crate) fn scatter_fields<T: Real>(
+        self,
+        rows: &mut [[T; 4]],
+        places: &[u32; SQUARE],
+        fields: [&[T; SQUARE]; 4],
+    ) {
+        #[cfg(target_arch = "x86_64")]
+        if self.has_avx2() && T::IS_SINGLE {
+            // SAFETY: a `Simd` exists only for features that were detected.
+            return unsafe {
+                x86::scatter_fields(bytemuck::cast_slice_mut(rows), places, fields.map(bytemuck::cast_ref))
+            };
+        }
+        for (lane, &place) in places.iter().enumerate() {
+            rows[place as usize] = [fields[0][lane], fields[1][lane], fields[2][lane], fields[3][lane]];
+        }
+    }
 }
 
 /// Starts to bring `items` into the cache.
@@ -113,7 +148,7 @@ pub fn prefetch<T>(items: &[T]) {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use bytemuck::{bytes_of, bytes_of_mut, pod_read_unaligned};
+    use bytemuck::{bytes_of, bytes_of_mut, cast, pod_read_unaligned};
 
     use super::{Memory, Real, Routine, SQUARE, Walk};
 
@@ -161,10 +196,12 @@ mod x86 {
             };
             if T::IS_SINGLE {
                 for piece in 0..2 {
-                    let [a, b, c, d] =
-                        [halves(0, 4, piece), halves(1, 5, piece), halves(2, 6, piece), halves(3, 7, piece)];
-                    let (ab, cd) = (interleave(a, c), interleave(b, d));
-                    let rows = [interleave(ab[0], cd[0]), interleave(ab[1], cd[1])];
+                    let rows = transpose_halves([
+                        halves(0, 4, piece),
+                        halves(1, 5, piece),
+                        halves(2, 6, piece),
+                        halves(3, 7, piece),
+                    ]);
                     bytes_of_mut(&mut transposed)[128 * piece..][..128].copy_from_slice(bytes_of(&rows));
                 }
             } else {
@@ -181,6 +218,33 @@ mod x86 {
             }
         }
         transposed
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn gather_fields(rows: &[[u32; 4]], places: &[u32; SQUARE], fields: [&mut [u32; SQUARE]; 4]) {
+        let pair =
+            |lane: usize| _mm256_set_m128(cast(rows[places[lane + 4] as usize]), cast(rows[places[lane] as usize]));
+        for (field, numbers) in fields.into_iter().zip(transpose_halves([pair(0), pair(1), pair(2), pair(3)])) {
+            *field = cast(numbers);
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn scatter_fields(rows: &mut [[u32; 4]], places: &[u32; SQUARE], [a, b, c, d]: [&[u32; SQUARE]; 4]) {
+        for (lane, pair) in transpose_halves([cast(*a), cast(*b), cast(*c), cast(*d)]).into_iter().enumerate() {
+            rows[places[lane] as usize] = cast(_mm256_castps256_ps128(pair));
+            rows[places[lane + 4] as usize] = cast(_mm256_extractf128_ps::<1>(pair));
+        }
+    }
+
+    /// Transposes the square in the low halves, and that in the high ones.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn transpose_halves([a, b, c, d]: [__m256; 4]) -> [__m256; 4] {
+        let (ab, cd) = (interleave(a, c), interleave(b, d));
+        cast([interleave(ab[0], cd[0]), interleave(ab[1], cd[1])])
     }
 
     #[inline]

@@ -3,8 +3,8 @@
 use super::optimizer::{FIELDS, Update, weights};
 use super::transfer::{block_stride, gather, is_wide, scatter};
 use super::{Reached, Row};
-use crate::kernel::math::select;
-use crate::kernel::{LANES, Lanes, Real, SQUARE, Simd, prefetch};
+use crate::kernel::math::{self, select};
+use crate::kernel::{LANES, Lanes, Real, Simd, prefetch};
 use crate::settings::Optimizer;
 
 /// Blocks of `width` rows, [`block_stride`] apart, then a spare block, and padded to whole vectors.
@@ -32,15 +32,15 @@ struct SparseRows<T> {
 impl<T: Real> LocalParameters<T> {
     /// For a round.
     #[inline(always)]
-    pub fn of_rows(start: &[Row<T>], width: usize, is_sparse: bool) -> Self {
+    pub fn of_rows(mut rows: Vec<Row<T>>, width: usize, is_sparse: bool) -> Self {
         if is_sparse {
-            let rows = [start, &[[T::ZERO; 4]]].concat();
+            rows.push([T::ZERO; 4]);
             return Self { sparse: Some(SparseRows { rows, places: Vec::new() }), ..Self::empty(0, width) };
         }
-        let mut local = Self::empty(start.len() / width, width);
+        let mut local = Self::empty(rows.len() / width, width);
         let zeros = || vec![T::ZERO; local.gradient.len()];
         (local.fields, local.counts) = (std::array::from_fn(|_| zeros()), zeros());
-        for (place, row) in local.places().zip(start) {
+        for (place, row) in local.places().zip(&rows) {
             local.fields.iter_mut().zip(row).for_each(|(field, &number)| field[place] = number);
         }
         // Steps then keep Adam's weights up to date, which spares two exponentials.
@@ -145,7 +145,7 @@ impl<T: Real> LocalParameters<T> {
         match &mut self.sparse {
             Some(sparse) => {
                 step_all(&mut rows, &self.counts, update, upcoming);
-                sparse.put_back(simd, &rows);
+                sparse.put_back(simd, rows);
             }
             None if is_wide(width) => step_wide(rows, width, update, reached),
             None => step_dense(rows, &mut self.counts, width, update, reached),
@@ -157,53 +157,49 @@ fn padded_len(blocks: usize, width: usize) -> usize {
     ((blocks + 1) * block_stride(width)).next_multiple_of(LANES)
 }
 
-/// Rows i and i + 8 of a vector, side by side, make a square whose transpose has the halves of their fields.
 impl<T: Real> SparseRows<T> {
     #[inline(always)]
     fn take_out(&self, simd: Simd, copy: Vectors<T>) {
-        for (at, places) in self.places.as_chunks::<LANES>().0.iter().enumerate() {
-            let mut pairs = [[T::ZERO; SQUARE]; SQUARE];
-            for lane in 0..LANES {
-                pairs[lane % SQUARE].as_chunks_mut().0[lane / SQUARE] = self.rows[places[lane] as usize];
-            }
-            let halves = simd.transpose(pairs.each_ref());
-            for field in 0..4 {
-                let (low, high) = copy.fields[field][at].split_at_mut(SQUARE);
-                low.copy_from_slice(&halves[field]);
-                high.copy_from_slice(&halves[4 + field]);
-            }
+        let (rows, [a, b, c, d, ..]) =
+            (&self.rows[..], copy.fields.map(|field| field.as_flattened_mut().as_chunks_mut().0));
+        for ((((places, a), b), c), d) in self.places.as_chunks().0.iter().zip(a).zip(b).zip(c).zip(d) {
+            simd.gather_fields(rows, places, [a, b, c, d]);
         }
     }
 
     #[inline(always)]
-    fn put_back(&mut self, simd: Simd, copy: &Vectors<T>) {
-        let rows = &mut self.rows[..];
-        for (at, places) in self.places.as_chunks::<LANES>().0.iter().enumerate() {
-            let mut halves = [&copy.fields[0][at].as_chunks().0[0]; SQUARE];
-            for (half, numbers) in halves.iter_mut().enumerate() {
-                *numbers = &copy.fields[half % 4][at].as_chunks().0[half / 4];
-            }
-            let pairs = simd.transpose(halves);
-            for lane in 0..LANES {
-                rows[places[lane] as usize] = pairs[lane % SQUARE].as_chunks().0[lane / SQUARE];
-            }
+    fn put_back(&mut self, simd: Simd, copy: Vectors<T>) {
+        let (rows, [a, b, c, d, ..]) =
+            (&mut self.rows[..], copy.fields.map(|field| field.as_flattened().as_chunks().0));
+        for ((((places, a), b), c), d) in self.places.as_chunks().0.iter().zip(a).zip(b).zip(c).zip(d) {
+            simd.scatter_fields(rows, places, [a, b, c, d]);
         }
         rows[rows.len() - 1] = [T::ZERO; 4];
     }
 }
 
-/// The loop does nothing else that waits for its divisions, so that several vectors are under way at once.
+/// In two short loops, so that the divisions of several vectors are under way at once.
 #[inline(always)]
 fn step_all<T: Real>(rows: &mut Vectors<T>, counts: &[T], update: Update<T>, upcoming: &mut &[u64]) {
-    /// Memory delivers about this much in the time of one vector.
-    const WORDS: usize = 32;
-    for (at, &counts) in counts.as_chunks().0.iter().enumerate() {
+    /// Memory delivers about this much in the time of one turn of a loop.
+    const WORDS: usize = 16;
+    let mut fetch_some = || {
         if let Some((words, rest)) = upcoming.split_first_chunk::<WORDS>() {
             prefetch(words);
             *upcoming = rest;
         }
+    };
+    for (at, &counts) in counts.as_chunks().0.iter().enumerate() {
+        fetch_some();
         let (fields, sums) = rows.take(at);
-        rows.put(at, update.apply(fields, sums, counts));
+        let gradient = math::zip(sums, counts, |sum, count| sum / count);
+        rows.gradient[at] = gradient;
+        rows.put(at, update.absorb(fields, gradient));
+    }
+    for at in 0..rows.gradient.len() {
+        fetch_some();
+        let (fields, gradient) = rows.take(at);
+        rows.fields[0][at] = update.advance(&fields, gradient);
     }
 }
 
@@ -241,8 +237,9 @@ fn step_dense<T: Real>(mut rows: Vectors<T>, counts: &mut [T], width: usize, upd
 /// Derives Adam's weights from the step counts.
 #[inline(always)]
 fn weigh<T: Real>(steps: &[T], momentum_weights: &mut [T], variance_weights: &mut [T]) {
-    for ((&t, momentum), variance) in steps.iter().zip(momentum_weights).zip(variance_weights) {
-        [*momentum, *variance] = weights(t);
+    let all = momentum_weights.as_chunks_mut::<LANES>().0.iter_mut().zip(variance_weights.as_chunks_mut().0);
+    for ((momentum, variance), &steps) in all.zip(steps.as_chunks().0) {
+        [*momentum, *variance] = weights(steps);
     }
 }
 
@@ -286,7 +283,7 @@ mod tests {
         let update = Update { optimizer: Optimizer::Adam, rate: 0.1_f64, bounds: [-0.35, 9.0] };
         // Block 3 has rows 6 and 7.
         for (simd, is_sparse) in Simd::available().into_iter().flat_map(|simd| [(simd, true), (simd, false)]) {
-            let mut local = LocalParameters::of_rows(&[[0.0; 4]; 80], 2, is_sparse);
+            let mut local = LocalParameters::of_rows(vec![[0.0; 4]; 80], 2, is_sparse);
             for others in [0, 20, 11, 0] {
                 let blocks = Vec::from_iter((20..20 + others).chain([3]));
                 let reached = Reached { counts: vec![2; blocks.len()], blocks };

@@ -29,5 +29,5 @@ pub use optimizer::is_at_full_speed;
 pub use plan::{Plan, Workload};
 pub use shard::{Lookup, RowLayout, ShardRound, StagedColumn};
 pub use state::{Delta, Row, Trained};
-pub use task::{NotFinite, ShardTask, Steps, Task};
+pub use task::{NotFinite, ShardTask, Start, Steps, Task};
 pub use transfer::{block_stride, is_wide};

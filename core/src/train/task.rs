@@ -29,22 +29,25 @@ pub enum NotFinite {
     Overflow,
 }
 
+/// Gives each trained parameter's [`RowLayout::rows`], which a task steps in place. It asks again if it must start over.
+pub type Start<'a, V> = &'a dyn Fn() -> Vec<Vec<V>>;
+
 /// A precision that rounds step in. As a trait, it has them compiled in this crate, which is always optimised.
 pub trait Steps: Real {
-    /// Runs a round, from each trained parameter's [`RowLayout::rows`].
-    fn step(task: &ShardTask, start: &[Vec<Row<Self>>], simd: Simd) -> Result<Delta<Row<Self>>, NotFinite>;
+    /// Runs a round.
+    fn step(task: &ShardTask, start: Start<Row<Self>>, simd: Simd) -> Result<Delta<Row<Self>>, NotFinite>;
 }
 
 impl Steps for f32 {
     #[inline(never)]
-    fn step(task: &ShardTask, start: &[Vec<Row<Self>>], simd: Simd) -> Result<Delta<Row<Self>>, NotFinite> {
+    fn step(task: &ShardTask, start: Start<Row<Self>>, simd: Simd) -> Result<Delta<Row<Self>>, NotFinite> {
         task.step(start, simd)
     }
 }
 
 impl Steps for f64 {
     #[inline(never)]
-    fn step(task: &ShardTask, start: &[Vec<Row<Self>>], simd: Simd) -> Result<Delta<Row<Self>>, NotFinite> {
+    fn step(task: &ShardTask, start: Start<Row<Self>>, simd: Simd) -> Result<Delta<Row<Self>>, NotFinite> {
         task.step(start, simd)
     }
 }
@@ -82,14 +85,14 @@ impl<'a> ShardTask<'a> {
         stepper.loss
     }
 
-    fn step<T: Real>(&self, start: &[Vec<Row<T>>], simd: Simd) -> Result<Delta<Row<T>>, NotFinite> {
-        let load = |(layout, start): (&RowLayout, &Vec<Row<T>>)| {
+    fn step<T: Real>(&self, start: Start<Row<T>>, simd: Simd) -> Result<Delta<Row<T>>, NotFinite> {
+        let load = |(layout, start): (&RowLayout, Vec<Row<T>>)| {
             simd.run(
                 #[inline(always)]
                 || LocalParameters::of_rows(start, layout.offsets.len(), self.shard.lookups[layout.lookup].is_sparse),
             )
         };
-        self.run(|| self.shard.layouts.iter().zip(start).map(load).collect(), LocalParameters::into_rows, simd)
+        self.run(|| self.shard.layouts.iter().zip(start()).map(load).collect(), LocalParameters::into_rows, simd)
     }
 
     fn load_values(&self, values: &[Vec<f64>]) -> Vec<LocalParameters<f64>> {

@@ -20,6 +20,16 @@ pub fn is_wide(width: usize) -> bool {
     width >= WIDE
 }
 
+/// Whether the lanes name consecutive blocks, as they mostly do where a batch reaches few blocks twice.
+#[inline(always)]
+fn is_run(slots: &Lanes<u32>) -> bool {
+    let mut differences = 0;
+    for (lane, &slot) in (0..).zip(slots) {
+        differences |= slot ^ slots[0].wrapping_add(lane);
+    }
+    differences == 0
+}
+
 /// Fills each lane with the block that its slot names. With no slots, every lane gets block 0.
 #[inline(always)]
 pub(super) fn gather<S: Real, T: Real>(
@@ -71,8 +81,15 @@ pub(super) fn gather<S: Real, T: Real>(
             *row = values;
         }
     } else if width == 1 {
-        for (value, &slot) in into.as_flattened_mut().iter_mut().zip(slots.as_flattened()) {
-            *value = T::of(blocks[slot as usize].widen());
+        for (values, slots) in into.iter_mut().zip(slots) {
+            if is_run(slots) {
+                let run = &blocks[slots[0] as usize..][..LANES];
+                *values = std::array::from_fn(|lane| T::of(run[lane].widen()));
+                continue;
+            }
+            for (value, &slot) in values.iter_mut().zip(slots) {
+                *value = T::of(blocks[slot as usize].widen());
+            }
         }
     } else {
         for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
@@ -128,8 +145,14 @@ pub(super) fn scatter<T: Real>(
             blocks[block as usize] = blocks[block as usize] + total(sums);
         }
     } else if width == 1 {
-        for (&term, &slot) in from.as_flattened().iter().zip(slots.as_flattened()) {
-            blocks[slot as usize] = blocks[slot as usize] + term;
+        for (terms, slots) in from.iter().zip(slots) {
+            if let Some(sums) = blocks[slots[0] as usize..].first_chunk_mut().filter(|_| is_run(slots)) {
+                *sums = math::zip(*sums, *terms, |a, b| a + b);
+                continue;
+            }
+            for (&term, &slot) in terms.iter().zip(slots) {
+                blocks[slot as usize] = blocks[slot as usize] + term;
+            }
         }
     } else {
         for (rows, slots) in from.chunks_exact(width).zip(slots) {

@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use adsl_planner::bound::{BoundModel, Piece};
 use adsl_planner::codec::{decode, encode};
 use adsl_planner::error::{Error, Result};
+use adsl_planner::kept::Keeper;
 use adsl_planner::keys::hash;
 use adsl_planner::shuffle::{Block, Bucket, Shuffle};
 use adsl_planner::star_scan::State;
@@ -136,8 +137,8 @@ pub fn score(bound: &BoundModel, fold: &Fold, state: &State) -> Result<Score> {
         }
         buckets.into_iter().map(|(bucket, series)| Ok(Block { bucket, tag, rows: encode(&series)? })).collect()
     };
-    let buckets =
-        Shuffle { peers, budget, owners: &owners, contents: "forecasts" }.run(bound.own_pieces(&root), split)?;
+    let buckets = Shuffle { peers, budget, owners: &owners, keeper: Keeper::new(budget, "forecasts") }
+        .run(bound.own_pieces(&root), split)?;
     let buckets = peers.gather_in_order(
         peers.map(buckets, budget.threads(), |(number, bucket)| Ok((number, score_series(bucket, fold)?)))?,
     )?;

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::LoadedJob;
 use crate::evaluate::{key_pieces, output_tables, outputs, parameter_tables, report_data, score, summarize_data};
-use crate::parameters::{bytes_of, floats_of};
+use crate::parameters::{bytes_of, fetch_values};
 use crate::parquet_file;
 use crate::protocol::{
     Attachments, Evaluation, FitSummary, Operation, Part, Position, Progressed, Reply, Request, Usage,
@@ -128,7 +128,7 @@ fn evaluate(
     let fit = job.fit(origin)?;
     let values = match job.values.take().filter(|(own, _)| *own == name) {
         Some((_, values)) => values,
-        None => attachments.fetch(&Vec::from_iter(0..fit.start.len()))?.into_iter().map(floats_of).collect(),
+        None => fetch_values(fit.start.len(), attachments, &fit.bound.dataset.peers)?,
     };
     let (bound, state) = (&fit.bound, &job.values.insert((name, values)).1);
     match what {

@@ -17,7 +17,7 @@ use super::progress::Progress;
 use super::rounds::Rounds;
 use crate::dispatch::Dispatcher;
 use crate::evaluate::{Fold, OutputTable, ReportData, Score, join_keys};
-use crate::parameters::{ParameterRows, Parameters, PreviousRun, bytes_of, fingerprint, floats_of, state_table};
+use crate::parameters::{ParameterRows, Parameters, PreviousRun, attach_values, fingerprint, floats_of, state_table};
 use crate::protocol::{Evaluation, FitSummary, Operation, Part, Saved, Staged};
 use crate::training::bytes_per_row;
 
@@ -226,7 +226,7 @@ impl Fitting {
     }
 
     fn values(&self) -> Arc<Vec<Bytes>> {
-        Arc::new(self.state.iter().map(|rows| bytes_of(rows.value.inner())).collect())
+        Arc::new(attach_values(&self.state))
     }
 }
 

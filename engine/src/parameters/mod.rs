@@ -1,5 +1,6 @@
 //! Fitted parameters as tables, and how those of an earlier fit are matched with today's keys.
 
+mod broadcast;
 mod fingerprint;
 mod matching;
 mod optimizer_state;
@@ -7,6 +8,7 @@ mod previous;
 mod rows;
 mod tables;
 
+pub(crate) use self::broadcast::{attach_values, fetch_values};
 pub(crate) use self::fingerprint::fingerprint;
 pub(crate) use self::optimizer_state::state_table;
 pub use self::previous::{KeyChanges, PreviousRun, PreviousTable};

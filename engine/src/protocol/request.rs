@@ -55,7 +55,7 @@ pub(crate) enum Operation {
     Train { from: Position, step: Option<Step>, snapshot: bool },
     /// Answers likewise, and gives the trained rows. The executors then drop them, and the shards.
     Conclude(Position),
-    /// The attachments are each parameter's values, which `values` names so that they are fetched once.
+    /// The attachments are the parameters' values, which `values` names so that they are fetched once.
     Evaluate { values: u128, what: Evaluation },
     /// Each executor answers with its [`super::Usage`].
     Usage,

@@ -1,5 +1,6 @@
 //! Runs a task on all shards of all processes: fetches the shared rows, visits the shards, and merges their changes.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -8,7 +9,7 @@ use std::time::Instant;
 use adsl_core::kernel::Simd;
 use adsl_core::raw;
 use adsl_core::train::{
-    Change, Delta, Merge, NotFinite, Row, ShardRound, ShardTask, Steps, Task, Trained, children, cover,
+    Change, Delta, Merge, NotFinite, Row, ShardRound, ShardTask, Start, Steps, Task, Trained, children, cover,
 };
 use adsl_planner::codec::{decode, encode, into_bytes};
 use adsl_planner::error::{Error, Result};
@@ -30,7 +31,7 @@ pub(super) trait Held: Send + Sync {
     type Sent: Merge;
 
     fn read(&self) -> Self::Sent;
-    fn run(task: &ShardTask, start: &[Vec<Self::Sent>]) -> Result<Delta<Self::Sent>, NotFinite>;
+    fn run(task: &ShardTask, start: Start<Self::Sent>) -> Result<Delta<Self::Sent>, NotFinite>;
     fn write(&mut self, result: Self::Sent, reach: f32, trained: &Trained);
 }
 
@@ -45,7 +46,7 @@ where
         *self
     }
 
-    fn run(task: &ShardTask, start: &[Vec<Self>]) -> Result<Delta<Self>, NotFinite> {
+    fn run(task: &ShardTask, start: Start<Self>) -> Result<Delta<Self>, NotFinite> {
         T::step(task, start, Simd::chosen())
     }
 
@@ -68,8 +69,8 @@ impl Held for Summed {
         self.point
     }
 
-    fn run(task: &ShardTask, start: &[Vec<f64>]) -> Result<Delta<f64>, NotFinite> {
-        task.sum(start, Simd::chosen())
+    fn run(task: &ShardTask, start: Start<f64>) -> Result<Delta<f64>, NotFinite> {
+        task.sum(&start(), Simd::chosen())
     }
 
     fn write(&mut self, result: f64, reach: f32, _: &Trained) {
@@ -228,28 +229,43 @@ impl<H: Held> Visit<'_, H> {
         let places = Vec::from_iter(layouts.map(|(layout, all)| {
             by_row(layout.starts.iter().map(|&start| all[start as usize]), layout.offsets.len(), Place::after)
         }));
+        let shared_counts = Vec::from_iter(places.iter().map(|places| Place::count_shared(places)));
         let (shared, own) = (&self.shared[..], &*owned);
-        let read =
-            |place: &Place| if place.is_shared() { shared[place.row()] } else { own[place.row() - first].read() };
-        let start = Vec::from_iter(places.iter().map(|places| Vec::from_iter(places.iter().map(read))));
+        let read = |(places, &count): (&Vec<Place>, &usize)| {
+            // A sparse step adds a spare row.
+            let mut rows = Vec::with_capacity(places.len() + 1);
+            if count == places.len() {
+                rows.extend(places.iter().map(|place| shared[place.row()]));
+            } else {
+                let read = |at: &Place| if at.is_shared() { shared[at.row()] } else { own[at.row() - first].read() };
+                rows.extend(places.iter().map(read));
+            }
+            rows
+        };
+        let start = || places.iter().zip(&shared_counts).map(read).collect();
         let Delta { loss, rows } = H::run(&ShardTask::new(round, &fit.objective, &fit.plan, self.task), &start)?;
 
-        let mut changes = Vec::with_capacity(places.iter().flatten().filter(|place| place.is_shared()).count());
-        for (((layout, places), rows), trained) in
-            round.layouts.iter().zip(places).zip(rows).zip(&fit.objective.trained)
-        {
-            let reach = round.lookups[layout.lookup].reach.iter().map(|reach| *reach as f32);
-            let reach = by_row(reach, layout.offsets.len(), |reach, _| reach);
-            let results = places.iter().zip(reach).zip(rows);
-            let change = |((place, reach), value): ((&Place, _), _)| Change { row: place.row() as u32, reach, value };
-            if places.iter().fold(true, |all, place| all & place.is_shared()) {
+        let mut changes = Vec::with_capacity(shared_counts.iter().sum());
+        for (parameter, (layout, rows)) in round.layouts.iter().zip(rows).enumerate() {
+            let (places, trained) = (&places[parameter], fit.objective.trained[parameter]);
+            let reach = match (&round.lookups[layout.lookup].reach, layout.offsets.len()) {
+                (reach, 1) => Cow::Borrowed(&reach[..]),
+                (reach, width) => Cow::Owned(by_row(reach.iter().copied(), width, |reach, _| reach)),
+            };
+            let results = places.iter().zip(&*reach).zip(&rows);
+            let change = |((place, &reach), &value): ((&Place, &u32), _)| Change {
+                row: place.row() as u32,
+                reach: reach as f32,
+                value,
+            };
+            if shared_counts[parameter] == places.len() {
                 changes.extend(results.map(change));
                 continue;
             }
-            for result @ ((place, reach), value) in results {
+            for result @ ((place, &reach), &value) in results {
                 match place.is_shared() {
                     true => changes.push(change(result)),
-                    false => owned[place.row() - first].write(value, reach, trained),
+                    false => owned[place.row() - first].write(value, reach as f32, &trained),
                 }
             }
         }

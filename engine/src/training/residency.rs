@@ -61,6 +61,10 @@ impl Place {
         self.0 >= Self::SHARED
     }
 
+    pub fn count_shared(places: &[Self]) -> usize {
+        places.iter().map(|place| u32::from(place.is_shared())).sum::<u32>() as usize
+    }
+
     #[inline]
     pub fn after(self, rows: u32) -> Self {
         Self(self.0 + rows)

@@ -77,7 +77,7 @@ impl Compiled {
                     .zip(&self.state)
                     .map(|(layout, all)| layout.rows().map(|row| all[row as usize]).collect());
                 let task = ShardTask::new(shard, objective, plan, Task::Round(round as u64));
-                let delta = f32::step(&task, &Vec::from_iter(start), Simd::chosen()).unwrap();
+                let delta = f32::step(&task, &|| start.clone().collect(), Simd::chosen()).unwrap();
                 loss += delta.loss;
                 for ((merged, layout), rows) in merged.iter_mut().zip(&shard.layouts).zip(delta.rows) {
                     let reach = shard.lookups[layout.lookup]

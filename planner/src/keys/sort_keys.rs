@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray};
+use arrow::compute::{max_binary, min_binary};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 
@@ -82,6 +83,16 @@ impl SortKeys {
             Self::Integers(keys) => to_bytes(keys[row]).to_vec(),
             Self::Bytes(keys) => keys.value(row).to_vec(),
         }
+    }
+
+    /// The least and the greatest, as [`Self::bytes`].
+    pub fn span(&self) -> [Vec<u8>; 2] {
+        let span = match self {
+            Self::Integers(keys) => [keys.iter().copied().min(), keys.iter().copied().max()]
+                .map(|key| key.map(|key| to_bytes(key).to_vec())),
+            Self::Bytes(keys) => [min_binary(keys), max_binary(keys)].map(|key| key.map(<[u8]>::to_vec)),
+        };
+        span.map(Option::unwrap_or_default)
     }
 
     pub fn into_bytes(self) -> BinaryArray {

@@ -14,9 +14,13 @@ use crate::peers::Peers;
 
 const SAMPLED_KEYS: usize = 1 << 13;
 
-/// How many pieces to cut so many rows into: enough for all threads, and small enough for a thread's memory.
+/// How many pieces to cut so many rows into: enough for all threads, and small enough for a thread's memory. Many
+/// come in sixteens, which most teams divide evenly.
 pub(crate) fn piece_count(rows: usize) -> usize {
-    (rows >> 11).clamp(1, 32).max(rows >> 19).min(SAMPLED_KEYS / 2)
+    match rows / 600_000 {
+        ..=32 => (rows >> 11).clamp(1, 32),
+        many => many.next_multiple_of(16).min(SAMPLED_KEYS / 2),
+    }
 }
 
 /// The visits of one of so many pieces of a dimension.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use adsl_core::star::TableId;
-use arrow::array::Array;
 
 use super::Loader;
 use super::boundaries::{Sample, piece_count};
@@ -30,7 +29,17 @@ pub(super) struct HeldFacts {
 struct HeldChunk {
     chunk: Kept<Chunk>,
     rows: usize,
-    first_key: Vec<u8>,
+    /// Its least and its greatest key of the anchor.
+    span: [Vec<u8>; 2],
+    /// Whether all its other keys have been turned into rows.
+    is_resolved: bool,
+}
+
+impl HeldChunk {
+    /// Those of its least and of its greatest key.
+    fn partitions(&self, edges: &[Vec<u8>]) -> [usize; 2] {
+        self.span.each_ref().map(|key| edges.partition_point(|edge| edge <= key))
+    }
 }
 
 /// Chunks that are routed together: as they were held, or once their keys have been looked up in other processes.
@@ -72,15 +81,16 @@ impl HeldFacts {
         if chunk.rows == 0 {
             return Ok(());
         }
+        let sort_keys = self.codec.encode(&keys.columns)?;
         // A cross weighs by its sides. A `by` table may have a key in any number of chunks.
         if described.cross.is_none() {
             let lengths = keys.lengths();
             let rows =
                 |key: usize| if described.by.is_some() { 0 } else { lengths.as_ref().map_or(1, |all| all[key].into()) };
-            self.sample.add(&self.codec.encode(&keys.columns)?, rows);
+            self.sample.add(&sort_keys, rows);
         }
-        let first_key = self.codec.encode(&Vec::from_iter(keys.columns.iter().map(|keys| keys.slice(0, 1))))?.bytes(0);
-        let held = HeldChunk { rows: chunk.rows, first_key, chunk: self.keeper.keep(chunk)? };
+        let is_resolved = chunk.references.iter().filter_map(Referring::keys).count() == 1;
+        let held = HeldChunk { rows: chunk.rows, span: sort_keys.span(), is_resolved, chunk: self.keeper.keep(chunk)? };
         self.chunks.lock().unwrap_or_else(PoisonError::into_inner).entry(layout.table).or_default().push(held);
         Ok(())
     }
@@ -91,8 +101,17 @@ impl HeldFacts {
         let sample = std::mem::replace(&mut self.sample, Sample::new());
         let edges = sample.boundaries(self.cells_per_key(loader), piece_count, loader.peers)?;
         let owners = assign(loader, &edges, chunks.values().flatten())?;
-        let mut groups = Vec::new();
-        for (table, chunks) in chunks {
+        let (mut groups, mut in_place) = (Vec::new(), BTreeMap::<usize, Vec<_>>::new());
+        for (table, mut chunks) in chunks {
+            // Most chunks of files in key order are where they belong, and need not even come back from disk.
+            let may_stay = !loader.routes_own_key(&loader.layout(table));
+            let stays = |held: &mut HeldChunk| {
+                let [first, last] = held.partitions(&edges);
+                may_stay && held.is_resolved && first == last && owners[first] == loader.peers.rank()
+            };
+            for held in chunks.extract_if(.., stays) {
+                in_place.entry(held.partitions(&edges)[0]).or_default().push((tag(table, false), held.chunk));
+            }
             let mut chunks = chunks.into_iter().peekable();
             while chunks.peek().is_some() {
                 groups.push(Group { table, held: take_rows(&mut chunks), looked_up: Vec::new() });
@@ -100,15 +119,19 @@ impl HeldFacts {
         }
         tracing::debug!("routing the facts to {} partitions", owners.len());
         let findings = Findings::default();
-        let shuffle =
-            Shuffle { peers: loader.peers, budget: loader.budget, owners: &owners, contents: "the routed rows" };
+        let keeper = Keeper::of_fragments(loader.budget, "the routed rows");
+        let shuffle = Shuffle { peers: loader.peers, budget: loader.budget, owners: &owners, keeper };
         let look_up = |groups: &mut [Group]| {
             for group in groups.iter_mut().filter(|_| !loader.homes.is_empty()) {
                 group.looked_up = group.held.drain(..).map(|held| held.chunk.into_inner()).collect::<Result<_>>()?;
             }
             loader.look_up(groups.iter_mut().map(|group| (group.table, &mut group.looked_up[..])), &findings)
         };
-        let buckets = shuffle.run_prepared(groups, look_up, |group| self.split(loader, group, &edges, &findings))?;
+        let mut buckets =
+            shuffle.run_prepared(groups, look_up, |group| self.split(loader, group, &edges, &findings))?;
+        for (partition, bucket) in &mut buckets {
+            in_place.remove(partition).into_iter().flatten().for_each(|(tag, chunk)| bucket.push(tag, chunk));
+        }
         loader.check_together(&findings).map(|()| Routed { owners, buckets })
     }
 
@@ -206,7 +229,7 @@ fn assign<'a>(loader: &Loader, edges: &[Vec<u8>], chunks: impl Iterator<Item = &
     /// How many partitions a process may be ahead of its share.
     const LEAD: usize = 3;
     let (peers, mut rows) = (loader.peers, vec![0; edges.len() + 1]);
-    chunks.for_each(|held| rows[edges.partition_point(|edge| *edge <= held.first_key)] += held.rows);
+    chunks.for_each(|held| rows[held.partitions(edges)[0]] += held.rows);
     let (partitions, rows, mut taken) = (rows.len(), peers.gather(rows)?, vec![0; peers.count()]);
     let assign = |partition: usize| {
         let quota = |rank: usize| peers.share(rank, partitions).len();

@@ -35,17 +35,26 @@ pub(super) struct Weights {
 impl Weights {
     pub fn count(bound: &BoundModel, objective: &Objective) -> Result<Self> {
         let (key, root) = (key(bound, objective), bound.observations());
-        let counts = Mutex::new(vec![0; bound.dataset.whole.combinations(&key)]);
+        let keys_in_all = bound.dataset.whole.combinations(&key);
+        // The lowest byte of each count is kept apart, where far more of them fit in the cache.
+        let counts = Mutex::new((vec![0_u8; keys_in_all], vec![0_u64; keys_in_all]));
         bound.map_pieces(&root, bound.own_pieces(&root), |piece| {
             let keys = keys(piece, &key, &training(bound, piece));
-            let mut counts = counts.lock().unwrap_or_else(PoisonError::into_inner);
-            match &mut counts[..] {
-                [all] => *all += keys.len() as u64,
-                counts => keys.into_iter().for_each(|key| counts[key as usize] += 1),
+            let (low_bytes, rest) = &mut *counts.lock().unwrap_or_else(PoisonError::into_inner);
+            if let [all] = &mut rest[..] {
+                *all += keys.len() as u64;
+                return Ok(());
+            }
+            for key in keys.into_iter().map(|key| key as usize) {
+                low_bytes[key] = low_bytes[key].wrapping_add(1);
+                if low_bytes[key] == 0 {
+                    rest[key] += 256;
+                }
             }
             Ok(())
         })?;
-        let mut counts = counts.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let (low_bytes, mut counts) = counts.into_inner().unwrap_or_else(PoisonError::into_inner);
+        counts.iter_mut().zip(low_bytes).for_each(|(count, low_byte)| *count += u64::from(low_byte));
         bound.dataset.peers.combine(&mut counts, |count, other| *count += other)?;
         Ok(Self { key, counts })
     }
@@ -133,10 +142,10 @@ fn homes(weights: &[u64], shards: u32) -> Vec<u32> {
     }
     let mut loads = Vec::from_iter(loads.into_sorted_vec().into_iter().map(|Reverse(load)| load));
     let (mut placed, mut turn) = (loads.iter().map(|(load, _)| load).sum::<u64>(), 0);
-    let (run_weight, mut run) = (heaviest_light / 4, u64::MAX);
+    let mut run = u64::MAX;
     for (home, &weight) in homes.iter_mut().zip(weights).filter(|(_, weight)| **weight <= heaviest_light) {
         run = run.saturating_add(weight);
-        while run > run_weight {
+        while run > heaviest_light {
             turn = if turn + 1 == loads.len() { 0 } else { turn + 1 };
             if loads[turn].0 * u64::from(shards) <= placed {
                 run = weight;
@@ -162,6 +171,6 @@ mod tests {
         let weights = Vec::from_iter((1..20_000).map(|key| 1 + 4000 / key + key % 7));
         let mut loads = [0_u64; 8];
         homes(&weights, 8).into_iter().zip(&weights).for_each(|(home, weight)| loads[home as usize] += weight);
-        assert!(loads.iter().all(|load| load.abs_diff(loads[0]) <= loads[0] / 256), "{loads:?}");
+        assert!(loads.iter().all(|load| load.abs_diff(loads[0]) <= loads[0] / 128), "{loads:?}");
     }
 }

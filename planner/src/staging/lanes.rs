@@ -62,16 +62,25 @@ impl Extents {
 
     /// Some observations' elements of an array, end to end. An array that nothing reads stays empty.
     pub fn select<T: Copy>(&self, axis: Axis, array: &[T], observations: &[u32]) -> Vec<T> {
-        let (extent, mut selected) = (&self.0[axis.index()], Vec::new());
-        match extent {
-            _ if array.is_empty() => {}
-            Extent::Fixed(1) => selected.extend(observations.iter().map(|&observation| array[observation as usize])),
-            _ => {
-                selected.reserve_exact(observations.iter().map(|&observation| self.length(axis, observation)).sum());
-                observations.iter().for_each(|&observation| selected.extend_from_slice(extent.of(array, observation)));
-            }
-        }
+        let mut selected = Vec::new();
+        self.append(axis, array, observations, observations.len(), &mut selected);
         selected
+    }
+
+    /// As [`Self::select`], onto a vector that so many observations are still `to_come` to.
+    pub fn append<T: Copy>(&self, axis: Axis, array: &[T], observations: &[u32], to_come: usize, onto: &mut Vec<T>) {
+        if array.is_empty() {
+            return;
+        }
+        let extent = &self.0[axis.index()];
+        onto.reserve(match extent {
+            Extent::Fixed(rows) => to_come * rows,
+            Extent::Ragged(_) => observations.iter().map(|&observation| self.length(axis, observation)).sum(),
+        });
+        match extent {
+            Extent::Fixed(1) => onto.extend(observations.iter().map(|&observation| array[observation as usize])),
+            _ => observations.iter().for_each(|&observation| onto.extend_from_slice(extent.of(array, observation))),
+        }
     }
 
     /// A tile's elements of an array. `padding` fills what a ragged axis lacks. On another axis it fills the lanes

@@ -41,16 +41,29 @@ pub(super) struct ShardLayout<'a> {
     /// The axes whose lengths a tile gives, and those of them that differ by observation.
     pub axes: Vec<Axis>,
     pub ragged: Vec<Axis>,
+    /// That of each array of a record: the lengths, the blocks, the maps and the columns.
+    pub record_axes: Vec<Axis>,
 }
 
 impl<'a> ShardLayout<'a> {
     pub fn new(fit: &'a PlannedFit) -> Self {
         let (scan, objective) = (fit.bound.star_scan(fit.bound.observations()), &fit.objective);
         let (shared_maps, tile_maps) = scan.maps(objective.maps());
-        let (lookups, parameters, columns, tile_columns, ragged) = Default::default();
+        let (lookups, parameters, columns, tile_columns, ragged, record_axes) = Default::default();
         let axes = objective.kernel.axes();
-        let mut layout =
-            Self { fit, scan, lookups, parameters, columns, tile_columns, shared_maps, tile_maps, axes, ragged };
+        let mut layout = Self {
+            fit,
+            scan,
+            lookups,
+            parameters,
+            columns,
+            tile_columns,
+            shared_maps,
+            tile_maps,
+            axes,
+            ragged,
+            record_axes,
+        };
         for trained in &objective.trained {
             let (table, star) = (fit.bound.model.parameters[trained.id.index()].table, layout.scan.star);
             let lookup = layout.lookup(match table {
@@ -71,12 +84,14 @@ impl<'a> ShardLayout<'a> {
             };
             layout.columns.push((staged.id, place));
         }
-        let others =
-            Vec::from_iter(layout.lookups.iter().map(|blocks| layout.axis_of(blocks)).chain(layout.column_axes()));
-        layout.axes.extend(others.into_iter().chain(layout.tile_maps.iter().map(|&(_, fine)| fine)));
+        let blocks = layout.lookups.iter().map(|blocks| layout.axis_of(blocks));
+        let loaded =
+            Vec::from_iter(blocks.chain(layout.tile_maps.iter().map(|&(_, fine)| fine)).chain(layout.column_axes()));
+        layout.axes.extend(&loaded);
         layout.axes.sort_unstable();
         layout.axes.dedup();
         layout.ragged = layout.axes.iter().copied().filter(|&axis| layout.scan.is_ragged(axis)).collect();
+        layout.record_axes = [vec![Axis::SCALAR; layout.ragged.len()], loaded].concat();
         layout
     }
 
@@ -114,6 +129,12 @@ impl<'a> ShardLayout<'a> {
             && self.fit.plan.estimator != Estimator::Plain
             && parameters.peek().is_some()
             && parameters.all(|&(table, _)| !is_wide(self.offsets(table, lookup).len()))
+    }
+
+    /// The lookup of the largest upstream table that has parameters.
+    pub fn placement_lookup(&self) -> Option<usize> {
+        let is_key = |blocks: &Blocks| matches!(blocks, Blocks::Upstream(tables) if *tables == self.fit.placement.key);
+        self.lookups.iter().position(|blocks| is_key(blocks) && !blocks.is_uniform())
     }
 
     /// How far the rows of a parameter's block lie from its first.

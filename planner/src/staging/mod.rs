@@ -3,6 +3,7 @@
 
 mod lanes;
 mod layout;
+mod reach;
 mod records;
 mod rounds;
 #[cfg(test)]
@@ -60,19 +61,20 @@ impl PlannedFit {
             self.bound.with_piece(&root, number, |piece| {
                 let (observations, mut routes) = self.placement.route(&self.bound, piece);
                 routes.retain(|(shard, _)| wanted.contains(&(*shard as u32)));
-                let records = Records::of(&layout, piece, &observations);
+                let lists = Vec::from_iter(routes.iter().map(|(_, places)| &places[..]));
+                let parts = Records::route(&layout, piece, &observations, &lists);
                 // Shards are read in every round, and partitions but a few times more.
-                dataset.make_room(2 * records.bytes())?;
-                let parts = records.split(&layout, &Vec::from_iter(routes.iter().map(|(_, places)| &places[..])));
+                dataset.make_room(2 * parts.iter().map(Records::bytes).sum::<usize>())?;
                 Ok(routes.iter().zip(parts).map(|(&(bucket, _), rows)| Block { bucket, tag: number, rows }).collect())
             })
         };
         tracing::debug!("routing the observations to {} shards", owners.len());
-        let shuffle = Shuffle { peers: &dataset.peers, budget: &dataset.budget, owners: &owners, contents: "shards" };
-        let mut buckets = shuffle.run(self.bound.own_pieces(&root), split)?;
+        let (peers, budget) = (&*dataset.peers, &dataset.budget);
+        let mut buckets = Shuffle { peers, budget, owners: &owners, keeper: Keeper::new(budget, "shards") }
+            .run(self.bound.own_pieces(&root), split)?;
         buckets.retain(|(shard, _)| wanted.contains(&(*shard as u32)));
 
-        let keeper = Keeper::new(&dataset.budget, "shards");
+        let keeper = Keeper::new(budget, "shards");
         let build = |(shard, bucket): (usize, Bucket<Records>)| {
             tracing::debug!("staging shard {shard}");
             let records =
@@ -89,7 +91,7 @@ impl PlannedFit {
             let rounds = rounds.collect::<Result<_>>()?;
             Ok(Shard { rounds, size: ShardSize { upstream_rows: builder.upstream_rows(), ..size } })
         };
-        dataset.peers.map(buckets, dataset.budget.threads(), build)
+        peers.map(buckets, budget.threads(), build)
     }
 }
 

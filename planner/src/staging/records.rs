@@ -1,7 +1,7 @@
 //! Observations on their way from a partition to their shard: all that the loss reads of them, and no keys.
 
 use adsl_core::ir::Axis;
-use adsl_core::kernel::LANES;
+use adsl_core::kernel::{LANES, prefetch};
 use adsl_core::numbers::{Number, Numbers};
 use adsl_core::with_numbers;
 use serde::{Deserialize, Serialize};
@@ -29,9 +29,27 @@ pub(super) struct Records {
 spill_by_serde!(Records);
 
 impl Records {
-    /// Of some of a piece's observations.
-    pub fn of(layout: &ShardLayout, piece: &Piece, observations: &[u32]) -> Self {
-        /// So many elements at a time stay in the cache until they are narrowed.
+    /// Those at each of some rising `lists` of places among a piece's `observations`.
+    pub fn route(layout: &ShardLayout, piece: &Piece, observations: &[u32], lists: &[&[u32]]) -> Vec<Self> {
+        let (mut parts, mut lists, mut first) = (vec![Self::default(); lists.len()], lists.to_vec(), 0);
+        let (totals, mut places) = (Vec::from_iter(lists.iter().map(|list| list.len())), Vec::new());
+        Self::in_turn(layout, piece, observations, |records| {
+            let (extents, end) = (Extents::new(layout, &records.lengths), first + records.observations as u32);
+            for ((part, list), &total) in parts.iter_mut().zip(&mut lists).zip(&totals) {
+                places.clear();
+                places.extend(list.iter().take_while(|&&place| place < end).map(|place| place - first));
+                *list = &list[places.len()..];
+                part.append(layout, (&records, &extents), &places, total);
+            }
+            first = end;
+        });
+        parts.iter_mut().flat_map(Self::arrays_mut).for_each(|array| with_numbers!(array, |it| it.shrink_to_fit()));
+        parts
+    }
+
+    /// Hands `take` the records of some of a piece's observations, a few at a time.
+    fn in_turn(layout: &ShardLayout, piece: &Piece, observations: &[u32], take: impl FnMut(Self)) {
+        /// So many elements at a time stay in the cache until they are routed.
         const ELEMENTS: usize = 1 << 14;
         let (scan, fit) = (piece.scan, layout.fit);
         let evaluator = Evaluator::new(scan, fit.bound.inputs(&fit.start), &layout.tile_columns);
@@ -90,31 +108,59 @@ impl Records {
             }
         };
         let longest = layout.axes.iter().map(|&axis| scan.mean_rows(axis)).fold(1, usize::max);
-        Self::concat(observations.chunks((ELEMENTS / longest).max(1).next_multiple_of(4 * LANES)).map(record).collect())
+        observations.chunks((ELEMENTS / longest).max(1).next_multiple_of(4 * LANES)).map(record).for_each(take);
+    }
+
+    fn arrays(&self) -> impl Iterator<Item = &Numbers> {
+        [&self.lengths, &self.blocks, &self.maps, &self.columns].into_iter().flatten()
+    }
+
+    fn arrays_mut(&mut self) -> impl Iterator<Item = &mut Numbers> {
+        [&mut self.lengths, &mut self.blocks, &mut self.maps, &mut self.columns].into_iter().flatten()
     }
 
     pub fn bytes(&self) -> usize {
-        let arrays = [&self.lengths, &self.blocks, &self.maps, &self.columns].into_iter().flatten();
-        arrays.map(|array| array.bytes().len() + size_of::<Numbers>()).sum()
+        self.arrays().map(|array| array.bytes().len() + size_of::<Numbers>()).sum()
     }
 
-    /// The records at each list of places. One array at a time is small enough for the cache.
-    pub fn split(self, layout: &ShardLayout, lists: &[&[u32]]) -> Vec<Self> {
-        let extents = Extents::new(layout, &self.lengths);
-        let empty = |list: &&[u32]| Self { observations: list.len(), padding: self.padding.clone(), ..Self::default() };
-        let mut parts = Vec::from_iter(lists.iter().map(empty));
-        let mut split = |field: fn(&mut Self) -> &mut Vec<Numbers>, arrays: Vec<Numbers>, axes: Vec<Axis>| {
-            for (array, axis) in arrays.into_iter().zip(axes) {
-                for (part, list) in parts.iter_mut().zip(lists) {
-                    field(part).push(with_numbers!(&array, |array| Number::wrap(extents.select(axis, array, list))));
-                }
+    /// Adds the records at some `places`, on the way to a `total` of observations.
+    fn append(&mut self, layout: &ShardLayout, (from, extents): (&Self, &Extents), places: &[u32], total: usize) {
+        if places.is_empty() {
+            return;
+        }
+        if self.observations == 0 {
+            let [lengths, blocks, maps, columns] = [&from.lengths, &from.blocks, &from.maps, &from.columns]
+                .map(|arrays| arrays.iter().map(|array| array.kind().zeros(0)).collect());
+            *self = Self { observations: 0, lengths, blocks, maps, columns, padding: from.padding.clone() };
+        }
+        let to_come = total - self.observations;
+        self.observations += places.len();
+        for ((to, from), &axis) in self.arrays_mut().zip(from.arrays()).zip(&layout.record_axes) {
+            if to.kind() < from.kind() {
+                *to = to.widened(from.kind());
             }
-        };
-        split(|part| &mut part.lengths, self.lengths, vec![Axis::SCALAR; layout.ragged.len()]);
-        split(|part| &mut part.blocks, self.blocks, layout.lookups.iter().map(|it| layout.axis_of(it)).collect());
-        split(|part| &mut part.maps, self.maps, layout.tile_maps.iter().map(|&(_, fine)| fine).collect());
-        split(|part| &mut part.columns, self.columns, layout.column_axes().collect());
-        parts
+            // Only what is selected is widened, as each of many parts comes here.
+            let widened = (from.kind() < to.kind()).then(|| {
+                with_numbers!(from, |from| Number::wrap(extents.select(axis, from, places))).widened(to.kind())
+            });
+            with_numbers!(to, |to| match &widened {
+                Some(widened) => to.extend_from_slice(bytemuck::cast_slice(widened.bytes())),
+                None => extents.append(axis, bytemuck::cast_slice(from.bytes()), places, to_come, to),
+            });
+        }
+    }
+
+    /// In the order of `places`. One array at a time is small enough for the cache.
+    pub fn select(mut self, layout: &ShardLayout, places: &[u32]) -> Self {
+        let extents = Extents::new(layout, &self.lengths);
+        for (array, &axis) in self.arrays_mut().zip(&layout.record_axes) {
+            *array = with_numbers!(&*array, |array| {
+                // In order, memory delivers it many times faster.
+                prefetch(array);
+                Number::wrap(extents.select(axis, array, places))
+            });
+        }
+        Self { observations: places.len(), ..self }
     }
 
     pub fn concat(mut parts: Vec<Self>) -> Self {

@@ -11,6 +11,7 @@ use fixedbitset::FixedBitSet;
 
 use super::lanes::Extents;
 use super::layout::{Blocks, Place, ShardLayout};
+use super::reach::{defer_repeats, reach, renumber};
 use super::records::Records;
 use crate::keys::{IntegerIndex, MISSING};
 use crate::star_scan::{Evaluator, cut_into_tiles};
@@ -22,7 +23,7 @@ pub(super) struct ShardBuilder<'a> {
     /// The records' blocks, widened.
     blocks: Vec<Vec<u32>>,
     extents: Extents,
-    /// For each record, which are in the order of the batches, its place among the shard's observations.
+    /// For each record, which are grouped by batch, its place among the shard's observations.
     order: Vec<u32>,
     /// For each lookup, the blocks that the rounds so far have reached.
     reached: Vec<FixedBitSet>,
@@ -47,7 +48,7 @@ impl<'a> ShardBuilder<'a> {
                 batch.sort_by_cached_key(|&observation| Reverse(extents.ragged_length(layout, observation)));
             }
         }
-        let mut records = records.split(layout, &[&order]).swap_remove(0);
+        let mut records = records.select(layout, &order);
         let blocks = std::mem::take(&mut records.blocks).into_iter().map(|blocks| blocks.to_rows()).collect();
         let reached = vec![FixedBitSet::new(); layout.lookups.len()];
         Self { layout, shard, extents: Extents::new(layout, &records.lengths), records, blocks, order, reached }
@@ -66,8 +67,13 @@ impl<'a> ShardBuilder<'a> {
         let shard_batches = self.order.len().div_ceil(batch_size);
         let [first_batch, end] = [round, round + 1].map(|round| (round * shard_batches).div_ceil(rounds));
         let places = first_batch * batch_size..self.order.len().min(end * batch_size);
-        let observations = self.order.get(places.clone()).filter(|all| !all.is_empty())?;
-        let records = Vec::from_iter(places.start as u32..places.end as u32);
+        if places.is_empty() {
+            return None;
+        }
+        let mut records = Vec::from_iter(places.start as u32..places.end as u32);
+        if let Some(key) = self.layout.placement_lookup().filter(|_| ragged.is_empty()) {
+            records.chunks_mut(batch_size).for_each(|batch| defer_repeats(batch, &self.blocks[key]));
+        }
 
         let tile_size = fit.objective.kernel.tile_size(|axis| scan.mean_rows(axis));
         let usual = ragged.iter().map(|&axis| scan.mean_rows(axis)).sum();
@@ -90,7 +96,7 @@ impl<'a> ShardBuilder<'a> {
             shard: self.shard,
             first_batch,
             shard_batches,
-            observations: observations.to_vec(),
+            observations: records.iter().map(|&record| self.order[record as usize]).collect(),
             lookups,
             layouts: self.layout.parameters.iter().map(layout).collect(),
             columns: self.layout.columns.iter().map(|(id, place)| (*id, column(place))).collect(),
@@ -197,30 +203,4 @@ impl<'a> ShardBuilder<'a> {
         }
         StagedColumn::Blocks { lookup, width, values }
     }
-}
-
-/// An observation names a block at most once, so its count is that of its slots. `counts` is zero before and after.
-fn reach(tiles: &[TileData], lookup: usize, counts: &mut [u32]) -> Reached {
-    let slots = tiles.iter().map(|tile| &tile.slots[lookup]);
-    let (mut blocks, mut found) = (vec![0; slots.clone().map(Vec::len).sum()], 0);
-    let spare = counts.len() - 1;
-    counts[spare] = 1;
-    for &slot in slots.flatten() {
-        // Written without a branch, which would be a coin toss.
-        blocks[found] = slot;
-        found += usize::from(counts[slot as usize] == 0);
-        counts[slot as usize] += 1;
-    }
-    blocks.truncate(found);
-    Reached { counts: blocks.iter().map(|&block| std::mem::take(&mut counts[block as usize])).collect(), blocks }
-}
-
-/// Makes each slot a place among the `blocks` that the batch reaches. `places` is zero before and after.
-fn renumber(tiles: &mut [TileData], lookup: usize, blocks: &[u32], places: &mut [u32]) {
-    let spare = places.len() as u32 - 1;
-    blocks.iter().chain([&spare]).zip(0..).for_each(|(&block, place)| places[block as usize] = place);
-    for tile in tiles {
-        tile.slots[lookup].iter_mut().for_each(|slot| *slot = places[*slot as usize]);
-    }
-    blocks.iter().chain([&spare]).for_each(|&block| places[block as usize] = 0);
 }

@@ -96,7 +96,8 @@ impl Exchange {
             }
             Ok(blocks)
         };
-        let shuffle = Shuffle { peers, budget, owners: &Vec::from_iter(0..peers.count()), contents: CONTENTS };
+        let shuffle =
+            Shuffle { peers, budget, owners: &Vec::from_iter(0..peers.count()), keeper: Keeper::new(budget, CONTENTS) };
         let own = shuffle.run(batches, blocks)?.into_iter().flat_map(|(_, bucket)| bucket.into_blocks());
         self.received.blocks.set(own.collect()).map_err(|_| Error::Fault("an exchange ran twice".to_owned()))
     }

@@ -115,7 +115,7 @@ fn a_round_of_several_shards_follows_the_contract() {
     let fit = fit("observe Sales\nparam Shop.level = 1\nparam base = 1\nminimize (Shop.level + base - Sales.units)^2");
     let (shards, start) = (shards(&fit), [SHOPS as usize, 1].map(|rows| vec![[1.0, 0.0, 0.0, 0.0]; rows]));
     let changes = merged(&shards, &start, |shard, start| {
-        f64::step(&ShardTask::new(shard, &fit.objective, &fit.plan, Task::Round(0)), start, Simd::chosen())
+        f64::step(&ShardTask::new(shard, &fit.objective, &fit.plan, Task::Round(0)), &|| start.to_vec(), Simd::chosen())
             .unwrap()
             .rows
     });
