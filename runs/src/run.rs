@@ -123,11 +123,11 @@ async fn fit(trainer: &mut Trainer<'_>, job: &Job, store: &Store, latest: Option
 }
 
 async fn write_parameters(draft: &Draft<'_>, parameters: Parameters) -> Result<()> {
-    let values = parameters.tables().map(|table| (Kind::Parameters, table));
-    for (kind, (name, rows)) in values.chain(parameters.state_tables().map(|table| (Kind::State, table))) {
-        let mut writer = draft.table(kind, name).await?;
-        writer.write(rows).await?;
-        writer.finish().await?;
+    for ((name, values), (_, state)) in parameters.tables().zip(parameters.state_tables()) {
+        let (mut of_values, mut of_state) =
+            (draft.table(Kind::Parameters, name).await?, draft.table(Kind::State, name).await?);
+        TableWriter::write_both([(&mut of_values, values), (&mut of_state, state)]).await?;
+        futures::try_join!(of_values.finish(), of_state.finish())?;
     }
     Ok(())
 }

@@ -15,6 +15,7 @@ mod medium;
 mod names;
 mod reader;
 mod seal;
+mod splice;
 mod table;
 
 pub use self::draft::Draft;

@@ -13,19 +13,16 @@ use futures::{StreamExt, stream};
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
-use parquet::file::properties::WriterProperties;
-use parquet::file::writer::SerializedFileWriter;
 use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_blocking;
 
 use super::medium::Medium;
+use super::splice::{MAGIC, Splice};
 
-/// Joins Parquet files of one schema into one table of a draft. Their pages are copied, and not decoded.
+/// Joins Parquet files of one schema into one table of a draft.
 pub struct TableWriter {
-    /// Made for the first file. What it has written goes on to the sink after each.
-    parquet: Option<SerializedFileWriter<Vec<u8>>>,
+    /// Made for the first rows.
+    splice: Option<Splice>,
     sink: Sink,
     cannot_write: String,
     unfinished: Arc<AtomicUsize>,
@@ -44,67 +41,77 @@ impl TableWriter {
             Some(folder) => Sink::File(Arc::new(folder.create(path).await.or_fault(&cannot_write)?.into_std().await)),
             None => Sink::Object(Box::new(BufWriter::new(medium.objects.clone(), path.clone()))),
         };
-        Ok(Self { parquet: None, sink, cannot_write, unfinished })
+        Ok(Self { splice: None, sink, cannot_write, unfinished })
     }
 
-    /// Its row groups are encoded side by side.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        Self::write_with_keys(0, &mut [(self, batch)]).await
+    }
+
+    /// Writes a batch to each of two tables. The very same columns that they begin with are encoded once.
+    pub async fn write_both(mut tables: [(&mut Self, &RecordBatch); 2]) -> Result<()> {
+        let [(_, a), (_, b)] = tables;
+        let is_same = |&place: &usize| {
+            Arc::ptr_eq(a.column(place), b.column(place)) && a.schema_ref().field(place) == b.schema_ref().field(place)
+        };
+        let keys = (0..a.num_columns().min(b.num_columns()).saturating_sub(1)).take_while(is_same).count();
+        for tables in tables.chunks_mut(if keys > 0 { 2 } else { 1 }) {
+            Self::write_with_keys(keys, tables).await?;
+        }
+        Ok(())
+    }
+
+    /// The batches have their rows, and so many `keys`, in common. Row groups are encoded side by side.
+    async fn write_with_keys(keys: usize, tables: &mut [(&mut Self, &RecordBatch)]) -> Result<()> {
         const AT_ONCE: usize = 4;
-        let firsts = (0..batch.num_rows().max(1)).step_by(ROW_GROUP_ROWS);
-        let groups =
-            Vec::from_iter(firsts.map(|first| batch.slice(first, ROW_GROUP_ROWS.min(batch.num_rows() - first))));
-        let encode = |group| spawn_blocking(|| parquet_file::encode([Ok(group)].into_iter()));
-        let mut files = stream::iter(groups).map(encode).buffered(AT_ONCE);
-        while let Some(file) = files.next().await {
-            self.append(file.or_fault(&self.cannot_write)??).await?;
+        let encode = |batch: RecordBatch| parquet_file::encode([Ok(batch)].into_iter());
+        let (rows, cannot_write) = (tables[0].1.num_rows(), tables[0].0.cannot_write.clone());
+        let mut parts = Vec::new();
+        for (writer, batch) in &mut *tables {
+            writer.begin(&encode(batch.slice(0, 0))?).await?;
+            parts.push(batch.project(&Vec::from_iter(keys..batch.num_columns())).or_fault(&cannot_write)?);
+        }
+        if keys > 0 {
+            parts.push(tables[0].1.project(&Vec::from_iter(0..keys)).or_fault(&cannot_write)?);
+        }
+        let group = |first: usize| {
+            let parts = Vec::from_iter(parts.iter().map(|part| part.slice(first, ROW_GROUP_ROWS.min(rows - first))));
+            spawn_blocking(move || parts.into_iter().map(encode).collect::<Result<Vec<_>>>())
+        };
+        let threads = std::thread::available_parallelism().map_or(1, |threads| threads.get().min(AT_ONCE));
+        let mut groups = stream::iter((0..rows).step_by(ROW_GROUP_ROWS)).map(group).buffered(threads);
+        while let Some(files) = groups.next().await {
+            let mut files = files.or_fault(&cannot_write)??;
+            let keys = files.split_off(tables.len());
+            for ((writer, _), own) in tables.iter_mut().zip(files) {
+                writer.append_columns(&[&keys[..], &[own]].concat()).await?;
+            }
         }
         Ok(())
     }
 
     pub async fn append(&mut self, file: Bytes) -> Result<()> {
-        let written = self.splice(&file).or_fault(&self.cannot_write)?;
-        self.sink.write(written).await.or_fault(&self.cannot_write)
+        self.begin(&file).await?;
+        self.append_columns(&[file]).await
     }
 
-    fn splice(&mut self, file: &Bytes) -> parquet::errors::Result<Vec<u8>> {
-        let metadata =
-            ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional).parse_and_finish(file)?;
-        let writer = match &mut self.parquet {
-            Some(writer) => writer,
-            None => {
-                let about = metadata.file_metadata();
-                let properties =
-                    WriterProperties::builder().set_key_value_metadata(about.key_value_metadata().cloned()).build();
-                self.parquet.insert(SerializedFileWriter::new(
-                    Vec::new(),
-                    about.schema_descr().root_schema_ptr(),
-                    properties.into(),
-                )?)
-            }
-        };
-        writer.inner_mut().reserve(file.len());
-        for (number, group) in metadata.row_groups().iter().enumerate() {
-            let mut joined = writer.next_row_group()?;
-            for (place, column) in group.columns().iter().enumerate() {
-                let column_index = metadata.column_index().filter(|_| column.column_index_offset().is_some());
-                let closed = ColumnCloseResult {
-                    bytes_written: column.compressed_size() as u64,
-                    rows_written: group.num_rows() as u64,
-                    metadata: column.clone(),
-                    bloom_filter: None,
-                    column_index: column_index.map(|index| index[number][place].clone()),
-                    offset_index: metadata.offset_index().map(|index| index[number][place].clone()),
-                };
-                joined.append_column(file, closed)?;
-            }
-            joined.close()?;
+    /// Unless it has begun, takes on the schema of `like`.
+    async fn begin(&mut self, like: &Bytes) -> Result<()> {
+        if self.splice.is_none() {
+            self.splice = Some(Splice::new(like).or_fault(&self.cannot_write)?);
+            self.sink.write(vec![MAGIC.into()]).await.or_fault(&self.cannot_write)?;
         }
-        Ok(std::mem::take(writer.inner_mut()))
+        Ok(())
+    }
+
+    async fn append_columns(&mut self, files: &[Bytes]) -> Result<()> {
+        let pages = self.splice.as_mut().expect("the table has begun").append(files).or_fault(&self.cannot_write)?;
+        self.sink.write(pages).await.or_fault(&self.cannot_write)
     }
 
     pub async fn finish(mut self) -> Result<()> {
-        let parquet = self.parquet.ok_or("it was given no rows").or_fault(&self.cannot_write)?;
-        self.sink.write(parquet.into_inner().or_fault(&self.cannot_write)?).await.or_fault(&self.cannot_write)?;
+        let splice = self.splice.ok_or("it was given no rows").or_fault(&self.cannot_write)?;
+        self.sink.write(vec![splice.finish().or_fault(&self.cannot_write)?]).await.or_fault(&self.cannot_write)?;
         self.sink.close().await.or_fault(&self.cannot_write)?;
         self.unfinished.fetch_sub(1, Ordering::SeqCst);
         Ok(())
@@ -112,13 +119,18 @@ impl TableWriter {
 }
 
 impl Sink {
-    async fn write(&mut self, bytes: Vec<u8>) -> std::io::Result<()> {
+    async fn write(&mut self, parts: Vec<Bytes>) -> std::io::Result<()> {
         match self {
             Self::File(file) => {
-                let mut file = file.clone();
-                spawn_blocking(move || file.write_all(&bytes)).await?
+                let file = file.clone();
+                spawn_blocking(move || write_through(&file, &parts)).await?
             }
-            Self::Object(object) => Ok(object.put(bytes.into()).await?),
+            Self::Object(object) => {
+                for part in parts {
+                    object.put(part).await?;
+                }
+                Ok(())
+            }
         }
     }
 
@@ -128,6 +140,18 @@ impl Sink {
             Self::Object(mut object) => object.shutdown().await,
         }
     }
+}
+
+/// Large parts start on their way to the disk at once. That leaves less for the last sync, and the system can use the
+/// same few pages for all of a table.
+fn write_through(mut file: &std::fs::File, parts: &[Bytes]) -> std::io::Result<()> {
+    parts.iter().try_for_each(|part| file.write_all(part))?;
+    #[cfg(target_os = "linux")]
+    if parts.iter().map(Bytes::len).sum::<usize>() >= 1 << 20 {
+        // It is only a hint, and the sync reports any error.
+        let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+    Ok(())
 }
 
 /// A whole file as one batch.
