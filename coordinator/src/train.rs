@@ -53,6 +53,7 @@ struct ClusterFlags {
 impl Train {
     pub async fn run(self) -> Result<()> {
         let started = Instant::now();
+        self.resources.tune_allocator();
         let job = self.job.required_job()?;
         let model = job.read_model()?;
         let store = Store::open(&job.store).await?.lock().await?;

@@ -37,6 +37,7 @@ struct Cli {
 
 impl Cli {
     fn run(&self) -> Result<()> {
+        self.resources.tune_allocator();
         let executor = Arc::new(self.resources.executor()?);
         let name = self.name.clone().unwrap_or_else(default_name);
 

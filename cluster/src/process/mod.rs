@@ -1,5 +1,7 @@
 //! What both programs have in common: logs, the flags for threads and memory, and the signal to stop.
 
+#[allow(unsafe_code)]
+mod allocator;
 mod logs;
 mod resources;
 mod runtime;

@@ -5,7 +5,10 @@ use std::num::NonZeroUsize;
 use adsl_engine::Builder;
 use adsl_engine::executor::Executor;
 use adsl_planner::error::Result;
+use adsl_planner::memory::MemoryBudget;
 use bytesize::ByteSize;
+
+use super::allocator::keep_freed_pages;
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub struct ResourceFlags {
@@ -19,6 +22,11 @@ pub struct ResourceFlags {
 }
 
 impl ResourceFlags {
+    /// For the whole process.
+    pub fn tune_allocator(&self) {
+        keep_freed_pages(MemoryBudget::or_default(self.memory()).limit());
+    }
+
     pub fn executor(&self) -> Result<Executor> {
         Executor::new(self.threads, self.memory())
     }
