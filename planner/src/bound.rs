@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use adsl_core::ir::{DataId, Node};
 use adsl_core::model::Model;
+use adsl_core::numbers::Numbers;
 use adsl_core::star::TableId;
 use foldhash::HashMap;
 use serde::Serialize;
@@ -21,7 +22,7 @@ pub struct BoundModel {
     pub dataset: Arc<Dataset>,
     pub model: Model,
     /// The columns that are worked out from whole tables, as far as they have been. Every process has them.
-    pub(crate) derived: HashMap<DataId, Vec<f64>>,
+    pub(crate) derived: HashMap<DataId, Numbers>,
     pub(crate) memory: Vec<Pinned>,
 }
 

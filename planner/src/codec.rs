@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+pub use adsl_core::raw::into_bytes;
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
@@ -25,17 +26,6 @@ pub fn encode_sized<T: Serialize + ?Sized>(value: &T, bytes: usize) -> Result<By
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).or_fault("cannot decode a value")
-}
-
-/// A vector as it lies in memory, without a copy.
-pub fn into_bytes<T: bytemuck::Pod + Send>(items: Vec<T>) -> Bytes {
-    struct Items<T>(Vec<T>);
-    impl<T: bytemuck::Pod> AsRef<[u8]> for Items<T> {
-        fn as_ref(&self) -> &[u8] {
-            bytemuck::cast_slice(&self.0)
-        }
-    }
-    Bytes::from_owner(Items(items))
 }
 
 pub(crate) fn encode_array(array: &ArrayRef) -> Result<Vec<u8>, ArrowError> {

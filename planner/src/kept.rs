@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use adsl_core::train::ShardRound;
+use adsl_core::train::{ReachedRows, ShardRound};
 use bytes::Bytes;
 
-use crate::error::Result;
+use crate::codec::{decode, encode, encode_sized};
+use crate::error::{Context, Result};
 use crate::memory::{MemoryBudget, Reservation};
 use crate::spill::SpillFile;
 
@@ -20,6 +21,7 @@ pub trait Spill: Sized {
 }
 
 /// Implements [`Spill`] by serde, for a type that has its own method `bytes`.
+#[macro_export]
 macro_rules! spill_by_serde {
     ($type:ty) => {
         impl $crate::kept::Spill for $type {
@@ -37,9 +39,41 @@ macro_rules! spill_by_serde {
         }
     };
 }
-pub(crate) use spill_by_serde;
+pub use spill_by_serde;
 
-spill_by_serde!(ShardRound);
+/// A round is read in every epoch, so its batches are used where they lie. They come first, then all else, and then
+/// their length.
+impl Spill for ShardRound {
+    fn bytes(&self) -> usize {
+        ShardRound::bytes(self)
+    }
+
+    fn to_bytes(&self) -> Result<Bytes> {
+        let (rest, length) = (encode(self)?, self.contents().map(<[u8]>::len).sum::<usize>().to_le_bytes());
+        Ok(Vec::from_iter(self.contents().chain([&rest[..], &length])).concat().into())
+    }
+
+    fn from_bytes(bytes: Bytes) -> Result<Self> {
+        const DAMAGED: &str = "cannot read a shard back";
+        let rest = bytes.split_last_chunk().and_then(|(all, length)| all.get(usize::from_le_bytes(*length)..));
+        let round: Self = decode(rest.ok_or("it has no end").or_fault(DAMAGED)?)?;
+        round.with_contents(bytes).ok_or("it is cut short").or_fault(DAMAGED)
+    }
+}
+
+impl Spill for Vec<ReachedRows> {
+    fn bytes(&self) -> usize {
+        self.iter().map(|rows| (rows.starts.len() + rows.offsets.len() + rows.reach.len()) * size_of::<u32>()).sum()
+    }
+
+    fn to_bytes(&self) -> Result<Bytes> {
+        encode_sized(self, self.bytes())
+    }
+
+    fn from_bytes(bytes: Bytes) -> Result<Self> {
+        decode(&bytes)
+    }
+}
 
 impl Spill for Bytes {
     fn bytes(&self) -> usize {

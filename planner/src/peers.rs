@@ -187,6 +187,21 @@ impl Peers {
         Ok(totals.iter().map(Total::sum).collect())
     }
 
+    /// Adds up each count with its like in every process. Where all are small, they travel so.
+    pub fn add_counts(&self, counts: &mut [u64]) -> Result<()> {
+        if self.count() == 1 {
+            return Ok(());
+        }
+        let bound = self.gather(counts.iter().fold(0, |bits, count| bits | count))?.into_iter().sum::<u64>();
+        if bound > u16::MAX.into() {
+            return self.combine(counts, |count, other| *count += other);
+        }
+        let mut narrow = Vec::from_iter(counts.iter().map(|&count| count as u16));
+        self.combine(&mut narrow, |count, other| *count += other)?;
+        counts.iter_mut().zip(narrow).for_each(|(count, narrow)| *count = narrow.into());
+        Ok(())
+    }
+
     /// Combines each item with its like in every process, and leaves all with the result. `combine` must give the same
     /// in any order.
     pub fn combine<T: Pod>(&self, items: &mut [T], combine: impl Fn(&mut T, T)) -> Result<()> {

@@ -14,6 +14,7 @@ mod compile;
 mod elementwise;
 mod execute;
 mod frame;
+mod indexed;
 mod instruction;
 pub(crate) mod math;
 #[cfg(target_arch = "x86_64")]
@@ -27,6 +28,7 @@ mod walk;
 
 pub(crate) use backend::Backend;
 pub use frame::Frame;
+pub(crate) use indexed::{add_at, read_at};
 use instruction::{Elementwise, Function, Instruction, Product, Register, Storage};
 pub use real::Real;
 pub(crate) use simd::SQUARE;

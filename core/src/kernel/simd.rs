@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use super::Real;
+use super::indexed::check_places;
 use super::walk::{Memory, Routine, Walk};
 
 /// The side of the squares that are transposed.
@@ -27,7 +28,7 @@ impl Simd {
         let levels = [
             Some(Level::Portable),
             #[cfg(target_arch = "x86_64")]
-            is_x86_feature_detected!("avx2").then_some(Level::Avx2),
+            x86::has_avx2().then_some(Level::Avx2),
             #[cfg(target_arch = "x86_64")]
             x86::has_avx512().then_some(Level::Avx512),
         ];
@@ -98,36 +99,42 @@ impl Simd {
 
     /// Reads the `rows` at some `places`, field by field.
     #[inline(always)]
-    pub(crate) fn gather_fields<T: Real>(self, rows: &[[T; 4]], places: &[u32; SQUARE], fields: [&mut [T; SQUARE]; 4]) {
-        #[cfg(target_arch = "x86_64")]
-        if self.has_avx2() && T::IS_SINGLE {
-            // SAFETY: a `Simd` exists only for features that were detected.
-            return unsafe { x86::gather_fields(bytemuck::cast_slice(rows), places, fields.map(bytemuck::cast_mut)) };
-        }
-        for (lane, &place) in places.iter().enumerate() {
-            for (field, &number) in rows[place as usize].iter().enumerate() {
-                fields[field][lane] = number;
+    pub(crate) fn gather_fields<T: Real>(self, rows: &[[T; 4]], places: &[u32], fields: [&mut [T]; 4]) {
+        check_places(places, rows.len());
+        let [a, b, c, d] = fields.map(|field| field.as_chunks_mut::<SQUARE>().0);
+        for ((((places, a), b), c), d) in places.as_chunks::<SQUARE>().0.iter().zip(a).zip(b).zip(c).zip(d) {
+            let fields = [a, b, c, d];
+            #[cfg(target_arch = "x86_64")]
+            if self.has_avx2() && T::IS_SINGLE {
+                // SAFETY: a `Simd` exists only for features that were detected, and the places were checked.
+                unsafe { x86::gather_fields(bytemuck::cast_slice(rows), places, fields.map(bytemuck::cast_mut)) };
+                continue;
+            }
+            for (lane, &place) in places.iter().enumerate() {
+                for (field, &number) in rows[place as usize].iter().enumerate() {
+                    fields[field][lane] = number;
+                }
             }
         }
     }
 
     /// The inverse of [`Self::gather_fields`].
     #[inline(always)]
-    pub(crate) fn scatter_fields<T: Real>(
-        self,
-        rows: &mut [[T; 4]],
-        places: &[u32; SQUARE],
-        fields: [&[T; SQUARE]; 4],
-    ) {
-        #[cfg(target_arch = "x86_64")]
-        if self.has_avx2() && T::IS_SINGLE {
-            // SAFETY: a `Simd` exists only for features that were detected.
-            return unsafe {
-                x86::scatter_fields(bytemuck::cast_slice_mut(rows), places, fields.map(bytemuck::cast_ref))
-            };
-        }
-        for (lane, &place) in places.iter().enumerate() {
-            rows[place as usize] = [fields[0][lane], fields[1][lane], fields[2][lane], fields[3][lane]];
+    pub(crate) fn scatter_fields<T: Real>(self, rows: &mut [[T; 4]], places: &[u32], fields: [&[T]; 4]) {
+        check_places(places, rows.len());
+        let [a, b, c, d] = fields.map(|field| field.as_chunks::<SQUARE>().0);
+        for ((((places, a), b), c), d) in places.as_chunks::<SQUARE>().0.iter().zip(a).zip(b).zip(c).zip(d) {
+            #[cfg(target_arch = "x86_64")]
+            if self.has_avx2() && T::IS_SINGLE {
+                // SAFETY: a `Simd` exists only for features that were detected, and the places were checked.
+                unsafe {
+                    x86::scatter_fields(bytemuck::cast_slice_mut(rows), places, [a, b, c, d].map(bytemuck::cast_ref))
+                };
+                continue;
+            }
+            for (lane, &place) in places.iter().enumerate() {
+                rows[place as usize] = [a[lane], b[lane], c[lane], d[lane]];
+            }
         }
     }
 }
@@ -152,20 +159,24 @@ mod x86 {
 
     use super::{Memory, Real, Routine, SQUARE, Walk};
 
+    pub fn has_avx2() -> bool {
+        is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt")
+    }
+
     pub fn has_avx512() -> bool {
-        is_x86_feature_detected!("avx2")
+        has_avx2()
             && is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vl")
     }
 
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,popcnt")]
     pub fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
         work()
     }
 
-    #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl")]
+    #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl,popcnt")]
     pub fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
         work()
     }
@@ -220,22 +231,30 @@ mod x86 {
         transposed
     }
 
+    /// # Safety
+    /// The places must be among the rows.
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub fn gather_fields(rows: &[[u32; 4]], places: &[u32; SQUARE], fields: [&mut [u32; SQUARE]; 4]) {
-        let pair =
-            |lane: usize| _mm256_set_m128(cast(rows[places[lane + 4] as usize]), cast(rows[places[lane] as usize]));
+    pub unsafe fn gather_fields(rows: &[[u32; 4]], places: &[u32; SQUARE], fields: [&mut [u32; SQUARE]; 4]) {
+        // SAFETY: the caller vouches for the places.
+        let row = |lane: usize| cast(*unsafe { rows.get_unchecked(places[lane] as usize) });
+        let pair = |lane: usize| _mm256_set_m128(row(lane + 4), row(lane));
         for (field, numbers) in fields.into_iter().zip(transpose_halves([pair(0), pair(1), pair(2), pair(3)])) {
             *field = cast(numbers);
         }
     }
 
+    /// # Safety
+    /// The places must be among the rows.
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub fn scatter_fields(rows: &mut [[u32; 4]], places: &[u32; SQUARE], [a, b, c, d]: [&[u32; SQUARE]; 4]) {
+    pub unsafe fn scatter_fields(rows: &mut [[u32; 4]], places: &[u32; SQUARE], [a, b, c, d]: [&[u32; SQUARE]; 4]) {
         for (lane, pair) in transpose_halves([cast(*a), cast(*b), cast(*c), cast(*d)]).into_iter().enumerate() {
-            rows[places[lane] as usize] = cast(_mm256_castps256_ps128(pair));
-            rows[places[lane + 4] as usize] = cast(_mm256_extractf128_ps::<1>(pair));
+            // SAFETY: the caller vouches for the places.
+            unsafe {
+                *rows.get_unchecked_mut(places[lane] as usize) = cast(_mm256_castps256_ps128(pair));
+                *rows.get_unchecked_mut(places[lane + 4] as usize) = cast(_mm256_extractf128_ps::<1>(pair));
+            }
         }
     }
 

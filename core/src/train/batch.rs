@@ -1,11 +1,14 @@
 //! The observations of one step, packed into one run of memory with each array in its narrowest type.
 
 use bytemuck::Pod;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Real, Simd, prefetch};
 use crate::numbers::{Number, NumberType, Numbers, with_type};
-use crate::with_numbers;
+use crate::{raw, with_numbers};
+
+const WORD: usize = size_of::<u64>();
 
 /// The blocks of one lookup that a batch reaches, and how many observations reach each.
 #[derive(Clone, Debug, Default)]
@@ -34,7 +37,15 @@ pub struct Batch {
     lookups: usize,
     maps: usize,
     arrays: Vec<Array>,
-    #[serde(with = "crate::raw")]
+    /// Whole words, and aligned as words are.
+    #[serde(skip)]
+    contents: Bytes,
+}
+
+/// A batch's arrays as they are being packed.
+#[derive(Default)]
+struct Packer {
+    arrays: Vec<Array>,
     words: Vec<u64>,
 }
 
@@ -56,14 +67,7 @@ pub(super) struct TileArrays<'a> {
 
 impl Batch {
     pub fn pack(reached: &[Reached], tiles: &[TileData]) -> Self {
-        let observations = tiles.iter().map(|tile| tile.observations).sum();
-        let mut batch = Self {
-            observations,
-            tiles: tiles.len(),
-            lookups: reached.len(),
-            maps: tiles[0].maps.len(),
-            ..Self::default()
-        };
+        let mut batch = Packer::default();
         Simd::chosen().run(
             #[inline(always)]
             || {
@@ -87,20 +91,28 @@ impl Batch {
             },
         );
         batch.words.shrink_to_fit();
-        batch
+        Self {
+            observations: tiles.iter().map(|tile| tile.observations).sum(),
+            tiles: tiles.len(),
+            lookups: reached.len(),
+            maps: tiles[0].maps.len(),
+            arrays: batch.arrays,
+            contents: raw::into_bytes(batch.words),
+        }
     }
 
-    #[inline(always)]
-    fn push_indexes(&mut self, indexes: &[u32]) {
-        with_type!(NumberType::of_integers(indexes), |N| self.push(indexes, |index| N::of_integer(index.into())));
+    pub(super) fn contents(&self) -> &[u8] {
+        &self.contents
     }
 
-    #[inline(always)]
-    fn push<S: Copy, N: Number>(&mut self, values: &[S], narrow: impl Fn(S) -> N) {
-        let first_word = self.words.len();
-        self.arrays.push(Array { kind: N::TYPE, first_word: narrow_len(first_word), len: narrow_len(values.len()) });
-        self.words.resize(first_word + (values.len() * size_of::<N>()).div_ceil(size_of::<u64>()), 0);
-        convert(values, bytemuck::cast_slice_mut(&mut self.words[first_word..]), narrow);
+    /// Takes its own from the front of `all`.
+    pub(super) fn take_contents(&mut self, all: &mut Bytes) -> Option<()> {
+        let Array { kind, first_word, len } = *self.arrays.last()?;
+        let bytes = (first_word as usize * WORD + len as usize * kind.width()).next_multiple_of(WORD);
+        let own = (bytes <= all.len()).then(|| all.split_to(bytes))?;
+        let is_aligned = own.as_ptr().cast::<u64>().is_aligned();
+        self.contents = if is_aligned { own } else { raw::into_bytes(raw::items::<u64>(&own).collect()) };
+        Some(())
     }
 
     /// The blocks of a lookup that the batch reaches, and their counts.
@@ -122,7 +134,7 @@ impl Batch {
 
     #[inline(always)]
     pub(super) fn elements<N: Pod>(&self, array: Array) -> &[N] {
-        &bytemuck::cast_slice(&self.words[array.first_word as usize..])[..array.len as usize]
+        bytemuck::cast_slice(&self.contents[array.first_word as usize * WORD..][..array.len as usize * size_of::<N>()])
     }
 
     #[inline(always)]
@@ -139,11 +151,26 @@ impl Batch {
     /// Starts to fetch the list of arrays, and returns their contents, which are too long to fetch at once.
     pub(super) fn prepare(&self) -> &[u64] {
         prefetch(&self.arrays);
-        &self.words
+        bytemuck::cast_slice(&self.contents)
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.words[..]) + size_of_val(&self.arrays[..])
+        self.contents.len() + size_of_val(&self.arrays[..])
+    }
+}
+
+impl Packer {
+    #[inline(always)]
+    fn push_indexes(&mut self, indexes: &[u32]) {
+        with_type!(NumberType::of_integers(indexes), |N| self.push(indexes, |index| N::of_integer(index.into())));
+    }
+
+    #[inline(always)]
+    fn push<S: Copy, N: Number>(&mut self, values: &[S], narrow: impl Fn(S) -> N) {
+        let first_word = self.words.len();
+        self.arrays.push(Array { kind: N::TYPE, first_word: narrow_len(first_word), len: narrow_len(values.len()) });
+        self.words.resize(first_word + (values.len() * size_of::<N>()).div_ceil(WORD), 0);
+        convert(values, bytemuck::cast_slice_mut(&mut self.words[first_word..]), narrow);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::syntax::Span;
 /// An observation whose loss or gradient is not finite, and the first value on the way to it that was not.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Fault {
-    /// Its place among the shard's observations, which are in key order.
+    /// Its place among the shard's observations, in the order of their batches.
     pub observation: u32,
     pub span: Option<Span>,
     pub value: f64,
@@ -43,7 +43,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// `first` is the place of the batch's first observation in the round.
+    /// `first` is the place of the batch's first observation among the shard's.
     pub fn search<T: Real>(
         &self,
         shard: &ShardRound,
@@ -72,7 +72,7 @@ impl<'a> Tracer<'a> {
                     element = cause;
                 }
                 Some(Fault {
-                    observation: shard.observations[tile.first + place],
+                    observation: (tile.first + place) as u32,
                     span: self.graph.span(element.0),
                     value: trace.value(element),
                     gradient: result.checked_sub(1).map(|place| trained[place].id),

@@ -93,12 +93,10 @@ impl<T: Real> LocalParameters<T> {
     /// Readies the rows that a batch has `reached`.
     #[inline(always)]
     pub fn begin(&mut self, simd: Simd, reached: &Reached) {
-        let Some(sparse) = &mut self.sparse else { return };
-        let SparseRows { rows, places } = sparse;
+        let Some(SparseRows { rows, places }) = &mut self.sparse else { return };
         let (width, len) = (self.width, padded_len(reached.blocks.len(), self.width));
         self.blocks = reached.blocks.len();
         places.clear();
-        self.counts.clear();
         let counts = reached.counts.iter().map(|count| T::of(count.cast_signed().into()));
         if width == 1 {
             places.extend_from_slice(&reached.blocks);
@@ -108,6 +106,7 @@ impl<T: Real> LocalParameters<T> {
             }
         } else {
             places.extend(reached.blocks.iter().flat_map(|block| block * width as u32..(block + 1) * width as u32));
+            self.counts.clear();
             self.counts.extend(counts.flat_map(|count| std::iter::repeat_n(count, width)));
         }
         places.resize(len, rows.len() as u32 - 1);
@@ -115,8 +114,8 @@ impl<T: Real> LocalParameters<T> {
         for numbers in self.fields.iter_mut().chain([&mut self.gradient]) {
             numbers.resize(len, T::ZERO);
         }
-
-        sparse.take_out(simd, Vectors::of(&mut self.fields, &mut self.gradient));
+        let [a, b, c, d, ..] = &mut self.fields;
+        simd.gather_fields(rows, places, [a, b, c, d]);
     }
 
     /// Fills each lane with the values of the block that its slot names.
@@ -136,16 +135,13 @@ impl<T: Real> LocalParameters<T> {
     /// `upcoming`, and leaves the rest.
     #[inline(always)]
     pub fn step(&mut self, simd: Simd, update: Update<T>, reached: &Reached, upcoming: &mut &[u64]) {
-        if self.sparse.is_some() && update.optimizer == Optimizer::Adam {
-            // Here the weights are quicker to derive than to keep.
-            let [.., steps, momentum_weights, variance_weights] = &mut self.fields;
-            weigh(steps, momentum_weights, variance_weights);
-        }
         let (width, mut rows) = (self.width, Vectors::of(&mut self.fields, &mut self.gradient));
         match &mut self.sparse {
-            Some(sparse) => {
+            Some(SparseRows { rows: all, places }) => {
                 step_all(&mut rows, &self.counts, update, upcoming);
-                sparse.put_back(simd, rows);
+                let ([a, b, c, d, ..], spare) = (rows.fields.map(|field| field.as_flattened()), all.len() - 1);
+                simd.scatter_fields(all, places, [a, b, c, d]);
+                all[spare] = [T::ZERO; 4];
             }
             None if is_wide(width) => step_wide(rows, width, update, reached),
             None => step_dense(rows, &mut self.counts, width, update, reached),
@@ -157,28 +153,8 @@ fn padded_len(blocks: usize, width: usize) -> usize {
     ((blocks + 1) * block_stride(width)).next_multiple_of(LANES)
 }
 
-impl<T: Real> SparseRows<T> {
-    #[inline(always)]
-    fn take_out(&self, simd: Simd, copy: Vectors<T>) {
-        let (rows, [a, b, c, d, ..]) =
-            (&self.rows[..], copy.fields.map(|field| field.as_flattened_mut().as_chunks_mut().0));
-        for ((((places, a), b), c), d) in self.places.as_chunks().0.iter().zip(a).zip(b).zip(c).zip(d) {
-            simd.gather_fields(rows, places, [a, b, c, d]);
-        }
-    }
-
-    #[inline(always)]
-    fn put_back(&mut self, simd: Simd, copy: Vectors<T>) {
-        let (rows, [a, b, c, d, ..]) =
-            (&mut self.rows[..], copy.fields.map(|field| field.as_flattened().as_chunks().0));
-        for ((((places, a), b), c), d) in self.places.as_chunks().0.iter().zip(a).zip(b).zip(c).zip(d) {
-            simd.scatter_fields(rows, places, [a, b, c, d]);
-        }
-        rows[rows.len() - 1] = [T::ZERO; 4];
-    }
-}
-
-/// In two short loops, so that the divisions of several vectors are under way at once.
+/// In short loops, so that the divisions of several vectors are under way at once. Putting the rows back within them
+/// is slower, and prefetching the next batch's gains nothing.
 #[inline(always)]
 fn step_all<T: Real>(rows: &mut Vectors<T>, counts: &[T], update: Update<T>, upcoming: &mut &[u64]) {
     /// Memory delivers about this much in the time of one turn of a loop.
@@ -194,7 +170,13 @@ fn step_all<T: Real>(rows: &mut Vectors<T>, counts: &[T], update: Update<T>, upc
         let (fields, sums) = rows.take(at);
         let gradient = math::zip(sums, counts, |sum, count| sum / count);
         rows.gradient[at] = gradient;
-        rows.put(at, update.absorb(fields, gradient));
+        let [_, momentum, variance, steps, ..] = update.absorb(fields, gradient);
+        (rows.fields[1][at], rows.fields[2][at], rows.fields[3][at]) = (momentum, variance, steps);
+    }
+    if update.optimizer == Optimizer::Adam {
+        // Here the weights are quicker to derive than to keep.
+        let [.., steps, momentum_weights, variance_weights] = &mut rows.fields;
+        weigh(steps.as_flattened(), momentum_weights.as_flattened_mut(), variance_weights.as_flattened_mut());
     }
     for at in 0..rows.gradient.len() {
         fetch_some();

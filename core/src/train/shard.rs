@@ -1,5 +1,6 @@
 //! A shard's observations of one round, laid out for the kernel, with only the upstream rows that they reach.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Batch;
@@ -12,12 +13,10 @@ pub struct ShardRound {
     /// How many batches the shard has before these, and in all.
     pub first_batch: usize,
     pub shard_batches: usize,
-    /// In the order of the batches, each observation's place among the shard's, which are in key order.
-    #[serde(with = "crate::raw")]
-    pub observations: Vec<u32>,
+    pub observations: usize,
     pub lookups: Vec<Lookup>,
     /// One for each trained parameter.
-    pub layouts: Vec<RowLayout>,
+    pub layouts: Vec<BlockLayout>,
     pub columns: Vec<(DataId, StagedColumn)>,
     /// By `(coarse, fine)` axes: the maps that all observations share.
     pub shared_maps: Vec<((Axis, Axis), Vec<u32>)>,
@@ -28,14 +27,22 @@ pub struct ShardRound {
 
 impl ShardRound {
     pub fn bytes(&self) -> usize {
-        let lookups = self.lookups.iter().map(|lookup| lookup.reach.len());
-        let indexes = lookups.chain(self.layouts.iter().map(|layout| layout.starts.len())).sum::<usize>();
         let column = |(_, column): &(_, StagedColumn)| match column {
             StagedColumn::Tile(_) => 0,
             StagedColumn::Blocks { values, .. } => size_of_val(&values[..]),
         };
-        (indexes + self.observations.len()) * size_of::<u32>()
-            + self.columns.iter().map(column).chain(self.batches.iter().map(Batch::bytes)).sum::<usize>()
+        self.columns.iter().map(column).chain(self.batches.iter().map(Batch::bytes)).sum()
+    }
+
+    /// The contents of the batches, which serde leaves out so that they can be used where they are read.
+    pub fn contents(&self) -> impl Iterator<Item = &[u8]> {
+        self.batches.iter().map(Batch::contents)
+    }
+
+    /// Gives a round that was decoded its [`Self::contents`], end to end. `None` if they are too short.
+    pub fn with_contents(mut self, mut contents: Bytes) -> Option<Self> {
+        self.batches.iter_mut().try_for_each(|batch| batch.take_contents(&mut contents))?;
+        Some(self)
     }
 }
 
@@ -44,28 +51,40 @@ impl ShardRound {
 /// A block is one row, or one vector of a cross. Padding loads the block after the last, which is spare.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lookup {
-    /// For each block, how many observations load it.
-    #[serde(with = "crate::raw")]
-    pub reach: Vec<u32>,
+    pub blocks: usize,
     /// A batch loads few of the blocks, and its tiles number only those, in the order in which it lists them.
     pub is_sparse: bool,
     /// Every observation loads block 0, so tiles need not say so.
     pub is_uniform: bool,
 }
 
-/// Where the reached rows of a parameter lie in the whole table: row j of block b is `starts[b] + offsets[j]`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RowLayout {
+/// How a parameter's rows fall into the blocks of a lookup.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct BlockLayout {
     pub lookup: usize,
+    pub width: usize,
+}
+
+/// The rows of a parameter that a round reaches. Row j of block b is `starts[b] + offsets[j]` in the whole table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReachedRows {
     /// In rising order.
     #[serde(with = "crate::raw")]
     pub starts: Vec<u32>,
     pub offsets: Vec<u32>,
+    /// For each block, how many observations load it.
+    #[serde(with = "crate::raw")]
+    pub reach: Vec<u32>,
 }
 
-impl RowLayout {
+impl ReachedRows {
     pub fn rows(&self) -> impl Iterator<Item = u32> {
         self.starts.iter().flat_map(|start| self.offsets.iter().map(move |offset| start + offset))
+    }
+
+    /// For each row.
+    pub fn row_reach(&self) -> impl Iterator<Item = f32> {
+        self.reach.iter().flat_map(|&reach| std::iter::repeat_n(reach as f32, self.offsets.len()))
     }
 }
 

@@ -38,7 +38,7 @@ impl<'a> Slots<'a> {
         for (lookup, &array) in tile.slots.iter().enumerate() {
             batch.indexes(array, &mut self.stored[lookup]);
             if let Some(renumbered) = &mut self.renumbered[lookup] {
-                let (blocks, spare) = (&self.reached[lookup].blocks, self.shard.lookups[lookup].reach.len() as u32);
+                let (blocks, spare) = (&self.reached[lookup].blocks, self.shard.lookups[lookup].blocks as u32);
                 renumbered.clear();
                 renumbered.extend(self.stored[lookup].iter().map(|&slot| *blocks.get(slot as usize).unwrap_or(&spare)));
             }

@@ -32,6 +32,11 @@ impl Trained {
     #[inline]
     pub fn settle<T: Real>(&self, [value, momentum, variance, steps]: Row<T>) -> Row<T> {
         let [low, high] = [T::of(self.low), T::of(self.high)];
-        [select(value < low, low, select(value > high, high, value)), momentum, variance.abs(), steps]
+        [
+            select(value < low, low, select(value > high, high, value)),
+            momentum,
+            select(variance < T::ZERO, T::ZERO, variance),
+            steps,
+        ]
     }
 }

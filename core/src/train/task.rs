@@ -7,7 +7,7 @@ use super::paths::Gated;
 use super::slots::Slots;
 use super::tile::ShardTile;
 use super::transfer::scatter_uniform;
-use super::{Batch, Delta, Objective, Plan, Row, RowLayout, ShardRound};
+use super::{Batch, BlockLayout, Delta, Objective, Plan, Row, ShardRound};
 use crate::kernel::{Backend, Kernel, Real, Simd, prefetch};
 use crate::settings::{Estimator, Paths, Schedule};
 
@@ -29,7 +29,7 @@ pub enum NotFinite {
     Overflow,
 }
 
-/// Gives each trained parameter's [`RowLayout::rows`], which a task steps in place. It asks again if it must start over.
+/// Gives each trained parameter's [`super::ReachedRows::rows`], which a task steps in place. It asks again if it must start over.
 pub type Start<'a, V> = &'a dyn Fn() -> Vec<Vec<V>>;
 
 /// A precision that rounds step in. As a trait, it has them compiled in this crate, which is always optimised.
@@ -67,13 +67,13 @@ impl<'a> ShardTask<'a> {
         let (mut batches, mut steps_taken) = (Vec::from_iter(0..shard.batches.len()), 0);
         if let Task::Round(round) = kind {
             // Observations were shuffled at staging; each epoch shuffles the batches of each round. A short one stays last.
-            plan.shuffle(&mut batches[..shard.observations.len() / plan.batch as usize], shard.shard, Some(round));
+            plan.shuffle(&mut batches[..shard.observations / plan.batch as usize], shard.shard, Some(round));
             steps_taken = (round / u64::from(plan.rounds)) as usize * shard.shard_batches + shard.first_batch;
         }
         Self { shard, objective, plan, kind, batches, steps_taken }
     }
 
-    /// Runs a pass of the finish, at the values of each trained parameter's [`RowLayout::rows`].
+    /// Runs a pass of the finish, at the values of each trained parameter's [`super::ReachedRows::rows`].
     pub fn sum(&self, values: &[Vec<f64>], simd: Simd) -> Result<Delta<f64>, NotFinite> {
         self.run(|| self.load_values(values), LocalParameters::into_gradient, simd)
     }
@@ -86,10 +86,10 @@ impl<'a> ShardTask<'a> {
     }
 
     fn step<T: Real>(&self, start: Start<Row<T>>, simd: Simd) -> Result<Delta<Row<T>>, NotFinite> {
-        let load = |(layout, start): (&RowLayout, Vec<Row<T>>)| {
+        let load = |(layout, start): (&BlockLayout, Vec<Row<T>>)| {
             simd.run(
                 #[inline(always)]
-                || LocalParameters::of_rows(start, layout.offsets.len(), self.shard.lookups[layout.lookup].is_sparse),
+                || LocalParameters::of_rows(start, layout.width, self.shard.lookups[layout.lookup].is_sparse),
             )
         };
         self.run(|| self.shard.layouts.iter().zip(start()).map(load).collect(), LocalParameters::into_rows, simd)
@@ -97,7 +97,12 @@ impl<'a> ShardTask<'a> {
 
     fn load_values(&self, values: &[Vec<f64>]) -> Vec<LocalParameters<f64>> {
         let layouts = self.shard.layouts.iter().zip(values);
-        layouts.map(|(layout, values)| LocalParameters::of_values(values, layout.offsets.len())).collect()
+        layouts.map(|(layout, values)| LocalParameters::of_values(values, layout.width)).collect()
+    }
+
+    /// Of a batch, as a place among the shard's.
+    fn first_observation(&self, batch: usize) -> usize {
+        (self.shard.first_batch + batch) * self.plan.batch as usize
     }
 
     /// The value of [`crate::ir::Input::Epoch`].
@@ -137,7 +142,7 @@ impl<'a> ShardTask<'a> {
         let kernel = self.gated().map_or(&self.objective.kernel, |gated| &gated.kernel);
         let (mut careful, tracer) = (Stepper::new(self, kernel, start, simd), Tracer::new(self.objective));
         for (place, &batch) in self.batches.iter().enumerate() {
-            let first = batch * self.plan.batch as usize;
+            let first = self.first_observation(batch);
             careful.begin(place);
             if let Some(fault) =
                 tracer.search(self.shard, batch, first, self.epoch(), &careful.local, &mut careful.slots)
@@ -216,7 +221,7 @@ impl<'a, T: Real> Stepper<'a, T> {
             self.gates = gated.strongest(identity, &objective.trained, |gates| {
                 self.gates = gates;
                 self.accumulate(place);
-                let take_size = |(local, layout): (&mut LocalParameters<T>, &RowLayout)| {
+                let take_size = |(local, layout): (&mut LocalParameters<T>, &BlockLayout)| {
                     let rows = local.rows(&self.slots.reached[layout.lookup]);
                     rows.map(|row| std::mem::take(&mut local.gradient[row]).widen()).map(|g| g * g).sum::<f64>()
                 };
@@ -231,9 +236,9 @@ impl<'a, T: Real> Stepper<'a, T> {
         if plan.estimator == Estimator::Plain {
             for (reached, all) in self.slots.reached.iter_mut().zip(&shard.lookups) {
                 reached.blocks.clear();
-                reached.blocks.extend(0..all.reach.len() as u32);
+                reached.blocks.extend(0..all.blocks as u32);
                 reached.counts.clear();
-                reached.counts.resize(all.reach.len(), shard.batches[batches[place]].observations as u32);
+                reached.counts.resize(all.blocks, shard.batches[batches[place]].observations as u32);
             }
         }
         let all_steps = (plan.epochs as usize * shard.shard_batches) as f64;
@@ -255,13 +260,13 @@ impl<'a, T: Real> Stepper<'a, T> {
 
     /// Adds the loss and the gradient of the task's batch at `place`.
     fn accumulate(&mut self, place: usize) {
-        let ShardTask { shard, objective, plan, batches, .. } = self.task;
+        let ShardTask { shard, objective, batches, .. } = self.task;
         let (batch, simd) = (&shard.batches[batches[place]], self.simd);
         // A sparse step has more time for it than the tiles have.
         let steps_sparsely = matches!(self.task.kind, Task::Round(_)) && shard.lookups.iter().any(|it| it.is_sparse);
         let upcoming = if steps_sparsely { &[] } else { std::mem::take(&mut self.upcoming) };
         let mut upcoming = upcoming.chunks(upcoming.len().div_ceil(batch.tiles).max(1));
-        let mut first = batches[place] * plan.batch as usize;
+        let mut first = self.task.first_observation(batches[place]);
         simd.run(
             #[inline(always)]
             || {

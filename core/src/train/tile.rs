@@ -19,7 +19,7 @@ pub(super) struct ShardTile<'a, T> {
     pub slots: &'a Slots<'a>,
     pub trained: &'a [Trained],
     pub local: &'a [LocalParameters<T>],
-    /// The tile's first observation, as a place in the round.
+    /// The tile's first observation, as a place among the shard's.
     pub first: usize,
     pub epoch: u64,
     pub gates: &'a [f64],
@@ -64,8 +64,7 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
                 Input::Epoch => into.fill([T::of(self.epoch as f64); LANES]),
                 Input::Gate(gate) => into.fill([T::of(self.gates[gate as usize]); LANES]),
                 Input::Tangent(id) => {
-                    let observation =
-                        u64::from(self.shard.shard) << 32 | u64::from(self.shard.observations[self.first]);
+                    let observation = u64::from(self.shard.shard) << 32 | self.first as u64;
                     random_signs(observation.rotate_left(16) ^ id.index() as u64, into)
                 }
             },

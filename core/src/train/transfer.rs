@@ -2,7 +2,7 @@
 //!
 //! The loops are plain `for`s. A `for_each` may stay a call, which is then compiled without the vector instructions.
 
-use crate::kernel::{LANES, Lanes, Real, SQUARE, Simd, math};
+use crate::kernel::{LANES, Lanes, Real, SQUARE, Simd, add_at, math, read_at};
 
 /// From this width on, a block is padded to whole vectors and moved by transposing.
 const WIDE: usize = 8;
@@ -20,14 +20,20 @@ pub fn is_wide(width: usize) -> bool {
     width >= WIDE
 }
 
-/// Whether the lanes name consecutive blocks, as they mostly do where a batch reaches few blocks twice.
+/// How many vectors of slots, from the first, name consecutive blocks. Most do where a batch reaches few blocks twice.
 #[inline(always)]
-fn is_run(slots: &Lanes<u32>) -> bool {
-    let mut differences = 0;
-    for (lane, &slot) in (0..).zip(slots) {
-        differences |= slot ^ slots[0].wrapping_add(lane);
+fn leading_run(slots: &[Lanes<u32>]) -> usize {
+    let first = slots[0][0];
+    for (vector, slots) in slots.iter().enumerate() {
+        let mut differences = 0;
+        for (lane, &slot) in (0..).zip(slots) {
+            differences |= slot ^ (first + (vector * LANES) as u32 + lane);
+        }
+        if differences != 0 {
+            return vector;
+        }
     }
-    differences == 0
+    slots.len()
 }
 
 /// Fills each lane with the block that its slot names. With no slots, every lane gets block 0.
@@ -81,16 +87,11 @@ pub(super) fn gather<S: Real, T: Real>(
             *row = values;
         }
     } else if width == 1 {
-        for (values, slots) in into.iter_mut().zip(slots) {
-            if is_run(slots) {
-                let run = &blocks[slots[0] as usize..][..LANES];
-                *values = std::array::from_fn(|lane| T::of(run[lane].widen()));
-                continue;
-            }
-            for (value, &slot) in values.iter_mut().zip(slots) {
-                *value = T::of(blocks[slot as usize].widen());
-            }
+        let (run, rest) = into.split_at_mut(leading_run(slots));
+        for (values, blocks) in run.iter_mut().zip(blocks[slots[0][0] as usize..].as_chunks::<LANES>().0) {
+            *values = std::array::from_fn(|lane| T::of(blocks[lane].widen()));
         }
+        read_at(blocks, &slots[run.len()..], rest);
     } else {
         for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
             // Across the lanes first, so that their blocks miss the cache together and not in turn.
@@ -145,15 +146,11 @@ pub(super) fn scatter<T: Real>(
             blocks[block as usize] = blocks[block as usize] + total(sums);
         }
     } else if width == 1 {
-        for (terms, slots) in from.iter().zip(slots) {
-            if let Some(sums) = blocks[slots[0] as usize..].first_chunk_mut().filter(|_| is_run(slots)) {
-                *sums = math::zip(*sums, *terms, |a, b| a + b);
-                continue;
-            }
-            for (&term, &slot) in terms.iter().zip(slots) {
-                blocks[slot as usize] = blocks[slot as usize] + term;
-            }
+        let (run, rest) = from.split_at(leading_run(slots));
+        for (sums, terms) in blocks[slots[0][0] as usize..].as_chunks_mut().0.iter_mut().zip(run) {
+            *sums = math::zip(*sums, *terms, |a, b| a + b);
         }
+        add_at(blocks, &slots[run.len()..], rest);
     } else {
         for (rows, slots) in from.chunks_exact(width).zip(slots) {
             for (lane, &slot) in slots.iter().enumerate() {

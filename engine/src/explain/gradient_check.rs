@@ -1,13 +1,13 @@
 //! Compares the adjoint with finite differences, on the kernel that trains and one round's observations of one shard.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use adsl_core::ir::{Input, Names};
 use adsl_core::kernel::{Kernel, Simd};
-use adsl_core::train::{Delta, RowLayout, ShardRound, ShardTask, Task, Trained};
+use adsl_core::train::{Delta, ReachedRows, ShardRound, ShardTask, Task, Trained};
 use adsl_planner::error::{Error, Result};
-use adsl_planner::planning::{PlannedFit, explain_failure};
+use adsl_planner::planning::PlannedFit;
+use adsl_planner::staging::{StagedRound, explain_failure};
 
 use super::grid::grid;
 
@@ -52,7 +52,7 @@ pub fn check_gradient(fit: &PlannedFit) -> Result<String> {
     }
     let report = format!(
         "Gradient on {} observations, in {:.2} times the time of the loss\n{}",
-        shard.observations.len(),
+        shard.round.observations,
         probe.cost(),
         grid(lines.into_iter())
     );
@@ -68,20 +68,20 @@ pub fn check_gradient(fit: &PlannedFit) -> Result<String> {
 }
 
 /// Of the first shard that has any observation.
-fn first_round(fit: &PlannedFit) -> Result<Arc<ShardRound>> {
+fn first_round(fit: &PlannedFit) -> Result<StagedRound> {
     for shard in 0..fit.plan.shards {
         if let Some(round) =
-            fit.stage(shard..shard + 1, |_| ())?.iter().flat_map(|shard| &shard.rounds).flatten().next()
+            fit.stage(shard..shard + 1, Ok)?.into_iter().flat_map(|shard| shard.rounds).flatten().next()
         {
-            return round.get();
+            return Ok(round);
         }
     }
     unreachable!("a planned fit has observations")
 }
 
 impl<'a> Probe<'a> {
-    fn new(fit: &'a PlannedFit, shard: &'a ShardRound) -> Self {
-        let nudged = |(trained, layout): (&Trained, &RowLayout)| {
+    fn new(fit: &'a PlannedFit, StagedRound { round, rows, .. }: &'a StagedRound) -> Self {
+        let nudged = |(trained, reached): (&Trained, &ReachedRows)| {
             let start = &fit.start[trained.id.index()];
             let nudge = |row: u32| {
                 let value = start[row as usize];
@@ -89,9 +89,9 @@ impl<'a> Probe<'a> {
                 let offset = reach * scatter(trained.id.index(), row as usize);
                 if (trained.low..=trained.high).contains(&(value + offset)) { value + offset } else { value - offset }
             };
-            layout.rows().map(nudge).collect()
+            reached.rows().map(nudge).collect()
         };
-        Self { fit, shard, point: fit.objective.trained.iter().zip(&shard.layouts).map(nudged).collect() }
+        Self { fit, shard: round, point: fit.objective.trained.iter().zip(rows).map(nudged).collect() }
     }
 
     fn run(&self, point: &[Vec<f64>]) -> Result<Delta<f64>> {

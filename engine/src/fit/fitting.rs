@@ -140,7 +140,8 @@ impl Fitting {
         }
         self.descent = { rounds }.descent;
         for (trained, [numbers, rows]) in trained.iter().zip(parts.as_chunks_mut().0) {
-            self.state[trained.id.index()].overwrite(numbers.drain(..).zip(rows.drain(..)).map(<[Bytes; 2]>::from));
+            self.state[trained.id.index()]
+                .overwrite(numbers.drain(..).zip(rows.drain(..)).map(<[Bytes; 2]>::from).collect());
         }
         Ok(())
     }

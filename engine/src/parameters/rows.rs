@@ -74,11 +74,11 @@ impl ParameterRows {
     }
 
     /// Takes in what executors give: the numbers of some rows, and those rows.
-    pub(crate) fn overwrite(&mut self, trained: impl Iterator<Item = [Bytes; 2]>) {
+    pub(crate) fn overwrite(&mut self, trained: Vec<[Bytes; 2]>) {
         with_precision!(self.precision, |T| self.overwrite_in::<T>(trained));
     }
 
-    fn overwrite_in<T: Real>(&mut self, trained: impl Iterator<Item = [Bytes; 2]>) {
+    fn overwrite_in<T: Real>(&mut self, trained: Vec<[Bytes; 2]>) {
         let mut value = self.value.to_vec();
         let widen = |field: &Bytes| {
             if field.is_empty() { bytemuck::zeroed_vec(value.len()) } else { raw::items::<T>(field).collect() }

@@ -1,6 +1,6 @@
 //! Runs a task on all shards of all processes: fetches the shared rows, visits the shards, and merges their changes.
 
-use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -9,18 +9,22 @@ use std::time::Instant;
 use adsl_core::kernel::Simd;
 use adsl_core::raw;
 use adsl_core::train::{
-    Change, Delta, Merge, NotFinite, Row, ShardRound, ShardTask, Start, Steps, Task, Trained, children, cover,
+    Change, Delta, Merge, NotFinite, Row, ShardTask, Start, Steps, Task, Trained, Visit, children, cover,
 };
 use adsl_planner::codec::{decode, encode, into_bytes};
 use adsl_planner::error::{Error, Result};
 use adsl_planner::peers::{Message, Peers};
-use adsl_planner::planning::explain_failure;
+use adsl_planner::staging::explain_failure;
 use bytemuck::Zeroable;
 use bytes::Bytes;
 use rayon::prelude::*;
 
-use super::residency::{Place, Residency};
-use super::shards::Shards;
+use super::residency::Residency;
+use super::shards::{Round, Shards};
+
+/// Up to so many shards are merged in one go, if their results take no more memory than this.
+const MERGED_SHARDS: usize = 16;
+const MERGED_BYTES: usize = 32 << 20;
 
 /// The shard that took longest, and its seconds.
 pub(crate) type Slowest = Option<(u32, f64)>;
@@ -32,7 +36,10 @@ pub(super) trait Held: Send + Sync {
 
     fn read(&self) -> Self::Sent;
     fn run(task: &ShardTask, start: Start<Self::Sent>) -> Result<Delta<Self::Sent>, NotFinite>;
-    fn write(&mut self, result: Self::Sent, reach: f32, trained: &Trained);
+    /// Takes in the result of the one shard that reaches it.
+    fn write(&mut self, result: Self::Sent, reach: f32);
+    /// Takes in those of all that do.
+    fn apply(&mut self, change: Change<Self::Sent>, trained: &Trained);
 }
 
 /// In a round.
@@ -50,8 +57,12 @@ where
         T::step(task, start, Simd::chosen())
     }
 
-    fn write(&mut self, result: Self, _: f32, trained: &Trained) {
-        *self = trained.settle(result);
+    fn write(&mut self, result: Self, _: f32) {
+        *self = result;
+    }
+
+    fn apply(&mut self, change: Change<Self>, trained: &Trained) {
+        *self = trained.settle(change.apply(*self));
     }
 }
 
@@ -73,9 +84,13 @@ impl Held for Summed {
         task.sum(&start(), Simd::chosen())
     }
 
-    fn write(&mut self, result: f64, reach: f32, _: &Trained) {
+    fn write(&mut self, result: f64, reach: f32) {
         self.total += result;
         self.reach += f64::from(reach);
+    }
+
+    fn apply(&mut self, change: Change<f64>, _: &Trained) {
+        self.write(change.sum, change.reach);
     }
 }
 
@@ -83,10 +98,12 @@ impl Held for Summed {
 type Changes<H> = Vec<Change<<H as Held>::Sent>>;
 
 /// One process's part in a task.
-struct Visit<'a, H: Held> {
+struct Work<'a, H: Held> {
     shards: &'a Shards,
     task: Task,
     first_shard: u32,
+    /// How many shards one thread merges at once. That changes no bit.
+    merged_shards: usize,
     /// All shared rows, of which those that this process reaches are up to date.
     shared: Vec<H::Sent>,
     /// For each of its shards, its owned rows and how it fared.
@@ -109,17 +126,19 @@ impl Shards {
             |rows: &Range<usize>| Mutex::new((owned.split_off_mut(..rows.len()).unwrap_or_default(), Fared::default()));
         let (own_shards, root) = (fit.shards_of(peers.rank()), 0..fit.plan.shards);
         let shared = fetch(residency, peers, home)?;
-        let visit = Visit {
+        let affordable = MERGED_BYTES / (self.most_shared_rows * size_of::<Change<H::Sent>>()).max(1);
+        let work = Work {
             shards: self,
             task,
             first_shard: own_shards.start,
+            merged_shards: (own_shards.len() / rayon::current_num_threads()).min(affordable).clamp(1, MERGED_SHARDS),
             shared,
             owned: residency.shard_rows.iter().map(split).collect(),
         };
         let nodes = cover(root.clone(), &own_shards);
-        let changes = nodes.par_iter().map(|node| visit.node(node).map(into_bytes)).collect::<Result<Vec<Bytes>>>()?;
+        let changes = nodes.par_iter().map(|node| work.node(node).map(into_bytes)).collect::<Result<Vec<Bytes>>>()?;
         let fared = Vec::from_iter(
-            visit.owned.into_iter().map(|shard| shard.into_inner().unwrap_or_else(PoisonError::into_inner).1),
+            work.owned.into_iter().map(|shard| shard.into_inner().unwrap_or_else(PoisonError::into_inner).1),
         );
 
         let header = encode(&(nodes, fared))?;
@@ -146,8 +165,8 @@ impl Shards {
         for segment in segments.iter().filter(|segment| segment.rows.start >= home_rows.start) {
             let own =
                 changes.partition_point(|change| change.row as usize - first < segment.rows.end - home_rows.start);
-            for change in changes.split_off(..own).unwrap_or_default() {
-                home[change.row as usize - first].write(change.value, change.reach, &segment.trained);
+            for &change in changes.split_off(..own).unwrap_or_default() {
+                home[change.row as usize - first].apply(change, &segment.trained);
             }
         }
     }
@@ -159,13 +178,19 @@ fn fetch<H: Held>(residency: &Residency, peers: &Peers, home: &[H]) -> Result<Ve
         return Ok(home.iter().map(H::read).collect());
     }
     let first = residency.homes[peers.rank()].start;
-    let answer = |wanted: &Vec<u32>| {
-        vec![into_bytes(Vec::from_iter(wanted.iter().map(|row| home[(row - first) as usize].read())))]
+    let whole = LazyCell::new(|| into_bytes(Vec::from_iter(home.iter().map(H::read))));
+    let answer = |wanted: &Option<Vec<u32>>| match wanted {
+        Some(rows) => vec![into_bytes(Vec::from_iter(rows.iter().map(|row| home[(row - first) as usize].read())))],
+        None => vec![whole.clone()],
     };
-    let mut shared = vec![H::Sent::zeroed(); residency.shared_rows];
-    for (rows, message) in
-        residency.wanted_from.iter().zip(peers.exchange(residency.wanted_by.iter().map(answer).collect())?)
-    {
+    let (answers, mut shared) =
+        (residency.wanted_by.iter().map(answer).collect(), Vec::with_capacity(residency.shared_rows));
+    for ((home, wanted), message) in residency.homes.iter().zip(&residency.wanted_from).zip(peers.exchange(answers)?) {
+        let Some(rows) = wanted else {
+            shared.extend(raw::items::<H::Sent>(&message[0]));
+            continue;
+        };
+        shared.resize(home.end as usize, H::Sent::zeroed());
         rows.iter().zip(raw::items(&message[0])).for_each(|(&row, value)| shared[row as usize] = value);
     }
     Ok(shared)
@@ -191,92 +216,58 @@ fn merge_nodes<V: Merge>(node: &Range<u32>, sent: &BTreeMap<(u32, u32), Bytes>) 
     }
 }
 
-impl<H: Held> Visit<'_, H> {
+impl<H: Held> Work<'_, H> {
     /// The merged changes of some shards to the shared rows.
     fn node(&self, node: &Range<u32>) -> Result<Changes<H>> {
-        if node.len() == 1 {
-            return self.shard((node.start - self.first_shard) as usize);
+        let own = |shard: u32| (shard - self.first_shard) as usize;
+        match self.task {
+            Task::Round(round) if node.len() <= self.merged_shards => {
+                let round = (round % u64::from(self.shards.fit.plan.rounds)) as usize;
+                let shards = node.clone().into_par_iter().with_max_len(1);
+                Ok(self.merge(shards.map(|shard| self.visit(own(shard), round)).collect::<Result<_>>()?))
+            }
+            _ if node.len() == 1 => (0..self.shards.fit.plan.rounds as usize).try_fold(Vec::new(), |all, round| {
+                let more = self.merge(vec![self.visit(own(node.start), round)?]);
+                Ok(if all.is_empty() { more } else { Merge::merge(&all, &more) })
+            }),
+            _ => {
+                let [left, right] = children(node);
+                let (left, right) = rayon::join(|| self.node(&left), || self.node(&right));
+                Ok(Merge::merge(&left?, &right?))
+            }
         }
-        let [left, right] = children(node);
-        let (left, right) = rayon::join(|| self.node(&left), || self.node(&right));
-        Ok(Merge::merge(&left?, &right?))
     }
 
-    fn shard(&self, own: usize) -> Result<Changes<H>> {
-        let (started, rounds, mut changes) = (Instant::now(), &self.shards.own[own].rounds[..], Vec::new());
-        let rounds = match self.task {
-            Task::Round(round) => std::slice::from_ref(&rounds[(round % rounds.len() as u64) as usize]),
-            Task::Gradient { .. } | Task::Curvature => rounds,
-        };
+    /// Each task has a visit for each trained parameter, or none.
+    fn merge(&self, tasks: Vec<Vec<Visit<H::Sent>>>) -> Changes<H> {
+        let (mut tasks, mut changes) = (Vec::from_iter(tasks.into_iter().map(Vec::into_iter)), Vec::new());
+        for _ in &self.shards.fit.objective.trained {
+            let visits = Vec::from_iter(tasks.iter_mut().map(|visits| visits.next().unwrap_or_default()));
+            Merge::merge_visits(&visits, &self.shared, &mut changes);
+        }
+        changes
+    }
+
+    /// Runs the task on one round of a shard, and gives what it made of the shared rows.
+    fn visit(&self, own: usize, round: usize) -> Result<Vec<Visit<H::Sent>>> {
+        let Shards { fit, own: shards, residency, .. } = self.shards;
+        let Some(Round { batches, transfers }) = &shards[own].rounds[round] else { return Ok(Vec::new()) };
+        fit.bound.dataset.peers.proceed()?;
+        let (started, first) = (Instant::now(), residency.shard_rows[own].start);
+        let (batches, transfers) = (batches.get()?, transfers.get()?);
         let (owned, fared) = &mut *self.owned[own].lock().unwrap_or_else(PoisonError::into_inner);
-        for round in rounds.iter().flatten() {
-            self.shards.fit.bound.dataset.peers.proceed()?;
-            match self.round(&*round.get()?, owned, self.shards.residency.shard_rows[own].start) {
-                Ok((loss, more)) => {
-                    fared.loss += loss;
-                    changes = if changes.is_empty() { more } else { Merge::merge(&changes, &more) };
-                }
-                Err(failure) => _ = fared.failure.get_or_insert(failure),
-            }
-        }
-        fared.seconds = started.elapsed().as_secs_f64();
-        Ok(changes)
-    }
-
-    /// `first` is the place of the shard's first owned row among the process's.
-    fn round(&self, round: &ShardRound, owned: &mut [H], first: usize) -> Result<(f64, Changes<H>), NotFinite> {
-        let (fit, layouts) = (&self.shards.fit, round.layouts.iter().zip(&self.shards.residency.places));
-        let places = Vec::from_iter(layouts.map(|(layout, all)| {
-            by_row(layout.starts.iter().map(|&start| all[start as usize]), layout.offsets.len(), Place::after)
-        }));
-        let shared_counts = Vec::from_iter(places.iter().map(|places| Place::count_shared(places)));
-        let (shared, own) = (&self.shared[..], &*owned);
-        let read = |(places, &count): (&Vec<Place>, &usize)| {
-            // A sparse step adds a spare row.
-            let mut rows = Vec::with_capacity(places.len() + 1);
-            if count == places.len() {
-                rows.extend(places.iter().map(|place| shared[place.row()]));
-            } else {
-                let read = |at: &Place| if at.is_shared() { shared[at.row()] } else { own[at.row() - first].read() };
-                rows.extend(places.iter().map(read));
-            }
-            rows
-        };
-        let start = || places.iter().zip(&shared_counts).map(read).collect();
-        let Delta { loss, rows } = H::run(&ShardTask::new(round, &fit.objective, &fit.plan, self.task), &start)?;
-
-        let mut changes = Vec::with_capacity(shared_counts.iter().sum());
-        for (parameter, (layout, rows)) in round.layouts.iter().zip(rows).enumerate() {
-            let (places, trained) = (&places[parameter], fit.objective.trained[parameter]);
-            let reach = match (&round.lookups[layout.lookup].reach, layout.offsets.len()) {
-                (reach, 1) => Cow::Borrowed(&reach[..]),
-                (reach, width) => Cow::Owned(by_row(reach.iter().copied(), width, |reach, _| reach)),
-            };
-            let results = places.iter().zip(&*reach).zip(&rows);
-            let change = |((place, &reach), &value): ((&Place, &u32), _)| Change {
-                row: place.row() as u32,
-                reach: reach as f32,
-                value,
-            };
-            if shared_counts[parameter] == places.len() {
-                changes.extend(results.map(change));
-                continue;
-            }
-            for result @ ((place, &reach), &value) in results {
-                match place.is_shared() {
-                    true => changes.push(change(result)),
-                    false => owned[place.row() - first].write(value, reach as f32, &trained),
+        let start = || transfers.0.iter().map(|it| it.read(&self.shared, |row| owned[row - first].read())).collect();
+        let mut visits = Vec::new();
+        match H::run(&ShardTask::new(&batches, &fit.objective, &fit.plan, self.task), &start) {
+            Ok(Delta { loss, rows }) => {
+                fared.loss += loss;
+                for (transfer, results) in transfers.0.iter().zip(rows) {
+                    visits.push(transfer.write(results, |row, result, reach| owned[row - first].write(result, reach)));
                 }
             }
+            Err(failure) => _ = fared.failure.get_or_insert(failure),
         }
-        Ok((loss, changes))
-    }
-}
-
-/// An item for each row, from one for each block of `width` rows.
-fn by_row<T: Copy>(blocks: impl Iterator<Item = T>, width: usize, at: impl Fn(T, u32) -> T + Copy) -> Vec<T> {
-    match width {
-        1 => blocks.collect(),
-        _ => blocks.flat_map(|block| (0..width as u32).map(move |offset| at(block, offset))).collect(),
+        fared.seconds += started.elapsed().as_secs_f64();
+        Ok(visits)
     }
 }

@@ -4,6 +4,7 @@ mod exchange;
 mod residency;
 mod rows;
 mod shards;
+mod transfers;
 
 use std::sync::Arc;
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use adsl_core::raw;
-use adsl_core::train::{Segment, ShardRound};
+use adsl_core::train::{ReachedRows, Segment};
 use adsl_planner::codec::into_bytes;
 use adsl_planner::error::Result;
 use adsl_planner::planning::PlannedFit;
@@ -26,7 +26,8 @@ const SEVERAL: u32 = u32::MAX - 1;
 pub(super) struct Census(Vec<Vec<AtomicU32>>);
 
 /// Where the first row of a block is: among this process's own rows, or among all shared rows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
 pub(super) struct Place(u32);
 
 pub(super) struct Residency {
@@ -39,11 +40,11 @@ pub(super) struct Residency {
     /// They fall into segments, each with a number that is the same on any cluster.
     pub segments: Vec<Segment>,
     pub segment_numbers: Vec<usize>,
-    /// By rank: the shared rows of which it is the home, those of them that this process reaches, and those of this
-    /// process's that it reaches.
+    /// By rank: the shared rows of which it is the home, those of them that this process asks for, and those of this
+    /// process's that it asks for. No list stands for all.
     pub homes: Vec<Range<u32>>,
-    pub wanted_from: Vec<Vec<u32>>,
-    pub wanted_by: Vec<Vec<u32>>,
+    pub wanted_from: Vec<Option<Vec<u32>>>,
+    pub wanted_by: Vec<Option<Vec<u32>>>,
     pub is_replicated: bool,
     /// In all processes.
     pub owned_rows: usize,
@@ -59,10 +60,6 @@ impl Place {
     #[inline]
     pub fn is_shared(self) -> bool {
         self.0 >= Self::SHARED
-    }
-
-    pub fn count_shared(places: &[Self]) -> usize {
-        places.iter().map(|place| u32::from(place.is_shared())).sum::<u32>() as usize
     }
 
     #[inline]
@@ -85,10 +82,10 @@ impl Census {
         Self(rows.map(|rows| (0..rows).map(|_| AtomicU32::new(UNREACHED)).collect()).collect())
     }
 
-    pub fn add(&self, round: &ShardRound) {
-        for (blocks, layout) in self.0.iter().zip(&round.layouts) {
-            for block in layout.starts.iter().map(|&start| &blocks[start as usize]) {
-                let changed = |old| Some(merged(old, round.shard)).filter(|&new| new != old);
+    pub fn add(&self, shard: u32, reached: &[ReachedRows]) {
+        for (blocks, reached) in self.0.iter().zip(reached) {
+            for block in reached.starts.iter().map(|&start| &blocks[start as usize]) {
+                let changed = |old| Some(merged(old, shard)).filter(|&new| new != old);
                 let _ = block.fetch_update(Ordering::Relaxed, Ordering::Relaxed, changed);
             }
         }
@@ -151,11 +148,13 @@ impl Residency {
         };
         let places = blocks.into_iter().enumerate().map(locate).collect();
         let within = |home: &Range<u32>| {
-            wanted[wanted.partition_point(|&row| row < home.start)..wanted.partition_point(|&row| row < home.end)]
-                .to_vec()
+            let [start, end] = [home.start, home.end].map(|edge| wanted.partition_point(|&row| row < edge));
+            // Nearly all are quicker to send whole than to pick out.
+            (end - start < home.len() - home.len() / 16).then(|| wanted[start..end].to_vec())
         };
         let wanted_from = Vec::from_iter(homes.iter().map(within));
-        let wanted_by = peers.exchange(wanted_from.iter().map(|rows| vec![into_bytes(rows.clone())]).collect())?;
+        let wanted_by =
+            peers.exchange(wanted_from.iter().map(|rows| Vec::from_iter(rows.clone().map(into_bytes))).collect())?;
         Ok(Self {
             places,
             offsets,
@@ -165,7 +164,7 @@ impl Residency {
             segment_numbers: segments.numbers,
             homes,
             wanted_from,
-            wanted_by: wanted_by.iter().map(|message| raw::items(&message[0]).collect()).collect(),
+            wanted_by: wanted_by.iter().map(|message| Some(raw::items(message.first()?).collect())).collect(),
             is_replicated,
             owned_rows: peers.gather(home_first)?.into_iter().sum(),
             shared_rows: shared[trained.len()],

@@ -1,22 +1,32 @@
 //! A fit's shards in one executor, and the places of the parameter rows that they reach.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use adsl_core::settings::Precision;
-use adsl_core::train::{Finish, Plan, Row};
+use adsl_core::train::{Finish, Plan, ReachedRows, Row, ShardRound};
 use adsl_planner::error::{Error, Result};
+use adsl_planner::kept::{Keeper, Kept};
 use adsl_planner::memory::Pinned;
 use adsl_planner::planning::PlannedFit;
-use adsl_planner::staging::Shard;
+use adsl_planner::staging::{Shard, StagedRound};
 
 use super::residency::{Census, Place, Residency};
+use super::transfers::Transfers;
 use crate::protocol::Staged;
 
 pub(crate) struct Shards {
     pub(super) fit: Arc<PlannedFit>,
-    pub(super) own: Vec<Shard>,
+    pub(super) own: Vec<Shard<Round>>,
+    /// The most shared rows that a round of one of them reaches.
+    pub(super) most_shared_rows: usize,
     pub(super) residency: Residency,
     pub(super) row_memory: Arc<Pinned>,
+}
+
+pub(super) struct Round {
+    pub batches: Kept<ShardRound>,
+    pub transfers: Kept<Transfers>,
 }
 
 impl Shards {
@@ -25,10 +35,26 @@ impl Shards {
         let bytes = pin_rows(&fit, rows.iter().sum())?.bytes();
         let set_aside = fit.bound.dataset.budget.set_aside("parameter rows", bytes);
         let census = Census::new(rows.iter().copied());
-        let own = fit.stage(0..fit.plan.shards, |round| census.add(round))?;
-        drop(set_aside);
+        let (budget, peers) = (&fit.bound.dataset.budget, &fit.bound.dataset.peers);
+        // The reached rows have a keeper of their own, so that their files go once they are located.
+        let [keeper, until_located] = [(); 2].map(|()| Keeper::new(budget, "shards"));
+        let staged = fit.stage(0..fit.plan.shards, |StagedRound { round, rows, .. }| {
+            census.add(round.shard, &rows);
+            Ok((keeper.keep(round)?, until_located.keep(rows)?))
+        })?;
+        drop((set_aside, until_located));
         let row_memory = Arc::new(pin_rows(&fit, rows.iter().sum())?);
-        Ok(Self { residency: Residency::new(&fit, census)?, fit, own, row_memory })
+        let (residency, most_shared_rows) = (Residency::new(&fit, census)?, AtomicUsize::new(0));
+        let locate = |(batches, rows): (_, Kept<Vec<ReachedRows>>)| {
+            let transfers = Transfers::new(rows.into_inner()?, &residency);
+            most_shared_rows.fetch_max(transfers.shared_rows(), Ordering::Relaxed);
+            Ok(Round { batches, transfers: keeper.keep(transfers)? })
+        };
+        let own = peers.map(staged, budget.threads(), |Shard { size, rounds }| {
+            let rounds = rounds.into_iter().map(|round| round.map(locate).transpose());
+            Ok(Shard { size, rounds: rounds.collect::<Result<_>>()? })
+        })?;
+        Ok(Self { fit, own, most_shared_rows: most_shared_rows.into_inner(), residency, row_memory })
     }
 
     pub fn summary(&self) -> Result<Staged> {

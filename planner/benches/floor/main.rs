@@ -12,12 +12,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use adsl_core::kernel::Simd;
-use adsl_core::train::{Change, Merge, Row, ShardRound, ShardTask, Steps, Task};
+use adsl_core::train::{Merge, Row, ShardTask, Steps, Task, Visit};
 use adsl_planner::dataset::Dataset;
 use adsl_planner::job::Job;
 use adsl_planner::memory::MemoryBudget;
 use adsl_planner::peers::Peers;
 use adsl_planner::planning::PlannedFit;
+use adsl_planner::staging::StagedRound;
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 
 /// A model with its data, its parameters and their optimiser state.
@@ -32,7 +33,7 @@ trait Fused {
 struct Compiled {
     fit: PlannedFit,
     /// By shard, and then by round.
-    shards: Vec<Vec<Arc<ShardRound>>>,
+    shards: Vec<Vec<StagedRound>>,
     /// By trained parameter.
     state: Vec<Vec<Row<f32>>>,
 }
@@ -44,9 +45,8 @@ impl Compiled {
         let model = job.read_model().unwrap();
         let dataset = Dataset::load(job, model, Arc::new(Peers::alone()), &MemoryBudget::unlimited()).unwrap();
         let fit = PlannedFit::new(Arc::new(dataset), None).unwrap();
-        let shards = fit.stage(0..fit.plan.shards, |_| ()).unwrap();
-        let shards =
-            shards.iter().map(|shard| shard.rounds.iter().flatten().map(|round| round.get().unwrap()).collect());
+        let shards = fit.stage(0..fit.plan.shards, Ok).unwrap();
+        let shards = shards.into_iter().map(|shard| shard.rounds.into_iter().flatten().collect());
         let start = fit.objective.trained.iter().map(|trained| &fit.start[trained.id.index()]);
         let state = start.map(|values| values.iter().map(|&value| [value as f32, 0.0, 0.0, 0.0]).collect()).collect();
         Self { state, shards: shards.collect(), fit }
@@ -54,14 +54,14 @@ impl Compiled {
 
     /// The observations' rows, shard by shard in the order of the batches.
     fn order(&self) -> Vec<u32> {
-        let of_shard = |rounds: &Vec<Arc<ShardRound>>| {
-            let members = self.fit.members(rounds[0].shard, |piece, members| {
+        let of_shard = |rounds: &Vec<StagedRound>| {
+            let members = self.fit.members(rounds[0].round.shard, |piece, members| {
                 let mut rows = members.to_vec();
                 piece.make_whole(Some(self.fit.bound.model.star.observed), &mut rows);
                 rows
             });
             let members = members.unwrap().concat();
-            Vec::from_iter(rounds.iter().flat_map(|round| &round.observations).map(|&place| members[place as usize]))
+            Vec::from_iter(rounds.iter().flat_map(|round| &round.order).map(|&place| members[place as usize]))
         };
         self.shards.iter().flat_map(of_shard).collect()
     }
@@ -69,28 +69,23 @@ impl Compiled {
     fn epoch(&mut self) -> f64 {
         let (PlannedFit { objective, plan, .. }, mut loss) = (&self.fit, 0.0);
         for round in 0..plan.rounds as usize {
-            let mut merged = vec![Vec::new(); self.state.len()];
-            for shard in self.shards.iter().map(|rounds| &rounds[round]) {
-                let start = shard
-                    .layouts
-                    .iter()
-                    .zip(&self.state)
-                    .map(|(layout, all)| layout.rows().map(|row| all[row as usize]).collect());
-                let task = ShardTask::new(shard, objective, plan, Task::Round(round as u64));
+            let mut visits = vec![Vec::new(); self.state.len()];
+            for StagedRound { round: batches, rows, .. } in self.shards.iter().map(|rounds| &rounds[round]) {
+                let start =
+                    rows.iter().zip(&self.state).map(|(rows, all)| rows.rows().map(|row| all[row as usize]).collect());
+                let task = ShardTask::new(batches, objective, plan, Task::Round(round as u64));
                 let delta = f32::step(&task, &|| start.clone().collect(), Simd::chosen()).unwrap();
                 loss += delta.loss;
-                for ((merged, layout), rows) in merged.iter_mut().zip(&shard.layouts).zip(delta.rows) {
-                    let reach = shard.lookups[layout.lookup]
-                        .reach
-                        .iter()
-                        .flat_map(|&reach| layout.offsets.iter().map(move |_| reach as f32));
-                    let changes =
-                        layout.rows().zip(reach).zip(rows).map(|((row, reach), value)| Change { row, reach, value });
-                    *merged = Merge::merge(merged, &Vec::from_iter(changes));
+                for ((visits, rows), results) in visits.iter_mut().zip(rows).zip(delta.rows) {
+                    visits.push(Visit { rows: rows.rows().collect(), reach: rows.row_reach().collect(), results });
                 }
             }
-            for (all, merged) in self.state.iter_mut().zip(merged) {
-                merged.into_iter().for_each(|change| all[change.row as usize] = change.value);
+            for (all, visits) in self.state.iter_mut().zip(visits) {
+                let mut changes = Vec::new();
+                Merge::merge_visits(&visits, all, &mut changes);
+                changes
+                    .into_iter()
+                    .for_each(|change| all[change.row as usize] = change.apply(all[change.row as usize]));
             }
         }
         loss

@@ -18,7 +18,7 @@ impl RankedBits {
     }
 
     /// How many members are less, or [`MISSING`] if it is none.
-    #[inline]
+    #[inline(always)]
     pub fn rank(&self, member: usize) -> u32 {
         match self.0.get(member / WORD) {
             Some((word, before)) if word >> (member % WORD) & 1 == 1 => {

@@ -1,5 +1,6 @@
 //! Numbers a set of integers densely and in order.
 
+use adsl_core::kernel::Simd;
 use fixedbitset::FixedBitSet;
 use foldhash::{HashMap, HashSet};
 
@@ -75,7 +76,17 @@ impl IntegerIndex {
             Self::Dense { first, ranks, .. } => {
                 values.map(|value| *ranks.get(offset(value, first)).unwrap_or(&MISSING)).collect()
             }
-            Self::Bits { first, bits, .. } => values.map(|value| bits.rank(offset(value, first))).collect(),
+            Self::Bits { first, bits, .. } => Simd::chosen().run(
+                // For the instruction that counts bits.
+                #[inline(always)]
+                || {
+                    let mut ranks = Vec::with_capacity(values.size_hint().0);
+                    for value in values {
+                        ranks.push(bits.rank(offset(value, first)));
+                    }
+                    ranks
+                },
+            ),
             Self::Sparse { ranks, .. } => values.map(|value| *ranks.get(&value).unwrap_or(&MISSING)).collect(),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use adsl_core::kernel::Simd;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray};
 use arrow::compute::{max_binary, min_binary};
 use arrow::datatypes::DataType;
@@ -119,7 +120,8 @@ impl SortKeys {
                 let edge_prefixes = Vec::from_iter(edges.iter().map(|edge| prefix(edge)));
                 let mut ranges = ranges(&prefixes, &edge_prefixes);
                 for (row, (range, own)) in ranges.iter_mut().zip(&prefixes).enumerate() {
-                    if edge_prefixes[..*range as usize].last() == Some(own) {
+                    // The first range has no edge below it, and so no prefix equals the one above.
+                    if edge_prefixes.get((*range as usize).saturating_sub(1)) == Some(own) {
                         *range = edges[..*range as usize].partition_point(|edge| **edge <= *keys.value(row)) as u32;
                     }
                 }
@@ -148,14 +150,34 @@ fn prefix(key: &[u8]) -> u64 {
 }
 
 fn ranges<K: Ord + Copy>(keys: &[K], edges: &[K]) -> Vec<u32> {
-    let range = |edges: &[K], key: K| edges.partition_point(|&edge| edge <= key);
-    // Keys that come in order span few ranges, or one.
-    let [low, high] =
-        [keys.iter().copied().min(), keys.iter().copied().max()].map(|key| key.map_or(0, |key| range(edges, key)));
-    if low == high {
-        return vec![low as u32; keys.len()];
-    }
-    keys.iter().map(|&key| (low + range(&edges[low..high], key)) as u32).collect()
+    /// Comparing all keys with each of so few edges is a vector loop, and quicker than a search.
+    const FEW: usize = 16;
+    let (range, Some(&first)) = (|edges: &[K], key: K| edges.partition_point(|&edge| edge <= key), keys.first()) else {
+        return Vec::new();
+    };
+    Simd::chosen().run(
+        #[inline(always)]
+        || {
+            // Keys that come in order span few ranges, or one.
+            let (mut least, mut greatest) = (first, first);
+            for &key in keys {
+                (least, greatest) = (least.min(key), greatest.max(key));
+            }
+            let (low, high) = (range(edges, least), range(edges, greatest));
+            if high - low > FEW {
+                return keys.iter().map(|&key| (low + range(&edges[low..high], key)) as u32).collect();
+            }
+            let mut ranges = vec![low as u32; keys.len()];
+            for (ranges, keys) in ranges.chunks_mut(1 << 10).zip(keys.chunks(1 << 10)) {
+                for &edge in &edges[low..high] {
+                    for (range, &key) in ranges.iter_mut().zip(keys) {
+                        *range += u32::from(edge <= key);
+                    }
+                }
+            }
+            ranges
+        },
+    )
 }
 
 #[cfg(test)]

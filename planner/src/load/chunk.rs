@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::codec::{Cells, arrays};
 use crate::error::{Context, Result};
 use crate::kept::spill_by_serde;
-use crate::keys::{KeyIndex, MISSING, plain, show_cells};
+use crate::keys::{KeyIndex, MISSING, PackedKeys, plain, show_cells};
 use crate::offenders::{Example, Offenders};
 use crate::tables::Values;
 
@@ -26,6 +26,8 @@ spill_by_serde!(Chunk);
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Referring {
     Keys(KeyRuns),
+    /// Only while the chunk waits: see [`Chunk::pack`].
+    Packed(PackedKeys),
     /// Once that table is indexed.
     Rows(Numbers),
 }
@@ -128,9 +130,31 @@ impl Chunk {
     pub fn bytes(&self) -> usize {
         let bytes = |referring: &Referring| match referring {
             Referring::Keys(keys) => keys.columns.iter().map(Cells::bytes).sum(),
+            Referring::Packed(keys) => keys.bytes(),
             Referring::Rows(rows) => rows.bytes().len(),
         };
         self.references.iter().map(bytes).chain(self.values.iter().map(Values::bytes)).sum()
+    }
+
+    /// Makes its keys smaller, and unreadable until [`Self::unpack`].
+    pub fn pack(mut self) -> Self {
+        for referring in &mut self.references {
+            if let Referring::Keys(KeyRuns { columns, lengths: None }) = referring
+                && let Some(packed) = PackedKeys::new(columns)
+            {
+                *referring = Referring::Packed(packed);
+            }
+        }
+        self
+    }
+
+    pub fn unpack(mut self) -> Self {
+        for referring in &mut self.references {
+            if let Referring::Packed(keys) = referring {
+                *referring = Referring::Keys(KeyRuns::new(keys.unpack()));
+            }
+        }
+        self
     }
 
     /// The keys of a reference to a table that is not yet indexed.
@@ -145,8 +169,8 @@ impl Chunk {
         let select =
             |(place, referring): (usize, &Referring)| match (selected.take_if(|_| place == reference), referring) {
                 (Some(selected), _) => Ok(Referring::Keys(selected)),
-                (_, Referring::Keys(keys)) => Ok(Referring::Keys(keys.select(rows)?.0)),
                 (_, Referring::Rows(all)) => Ok(Referring::Rows(all.select(rows))),
+                _ => Ok(Referring::Keys(self.keys(place).select(rows)?.0)),
             };
         let references = self.references.iter().enumerate().map(select).collect::<Result<_>>()?;
         Ok(Self {

@@ -36,6 +36,10 @@ struct HeldChunk {
 }
 
 impl HeldChunk {
+    fn into_chunk(self) -> Result<Chunk> {
+        self.chunk.into_inner().map(Chunk::unpack)
+    }
+
     /// Those of its least and of its greatest key.
     fn partitions(&self, edges: &[Vec<u8>]) -> [usize; 2] {
         self.span.each_ref().map(|key| edges.partition_point(|edge| edge <= key))
@@ -90,7 +94,8 @@ impl HeldFacts {
             self.sample.add(&sort_keys, rows);
         }
         let is_resolved = chunk.references.iter().filter_map(Referring::keys).count() == 1;
-        let held = HeldChunk { rows: chunk.rows, span: sort_keys.span(), is_resolved, chunk: self.keeper.keep(chunk)? };
+        let held =
+            HeldChunk { rows: chunk.rows, span: sort_keys.span(), is_resolved, chunk: self.keeper.keep(chunk.pack())? };
         self.chunks.lock().unwrap_or_else(PoisonError::into_inner).entry(layout.table).or_default().push(held);
         Ok(())
     }
@@ -123,7 +128,7 @@ impl HeldFacts {
         let shuffle = Shuffle { peers: loader.peers, budget: loader.budget, owners: &owners, keeper };
         let look_up = |groups: &mut [Group]| {
             for group in groups.iter_mut().filter(|_| !loader.homes.is_empty()) {
-                group.looked_up = group.held.drain(..).map(|held| held.chunk.into_inner()).collect::<Result<_>>()?;
+                group.looked_up = group.held.drain(..).map(HeldChunk::into_chunk).collect::<Result<_>>()?;
             }
             loader.look_up(groups.iter_mut().map(|group| (group.table, &mut group.looked_up[..])), &findings)
         };
@@ -167,7 +172,7 @@ impl HeldFacts {
             buckets.try_for_each(|(bucket, keys)| chunk.select(reference, &keys).map(|rows| add(bucket, rows)))
         };
         let (mut scattered, mut destinations, mut own_keys) = (Vec::new(), Vec::new(), Vec::new());
-        for chunk in held.into_iter().map(|held| held.chunk.into_inner()).chain(looked_up.into_iter().map(Ok)) {
+        for chunk in held.into_iter().map(HeldChunk::into_chunk).chain(looked_up.into_iter().map(Ok)) {
             let chunk = loader.resolve(layout, chunk?, findings);
             if loader.routes_own_key(layout) {
                 own_keys.push(Chunk {

@@ -43,8 +43,8 @@ impl Layout {
     pub fn rows(&self, chunk: &Chunk, place: usize, indexes: &Indexes, findings: &Findings) -> (Vec<u32>, bool) {
         match &chunk.references[place] {
             Referring::Rows(rows) => (rows.to_rows(), true),
-            Referring::Keys(_) if chunk.rows == 0 => (Vec::new(), true),
-            Referring::Keys(keys) => self.find(keys, place, &indexes[&self.references[place].to], findings),
+            _ if chunk.rows == 0 => (Vec::new(), true),
+            _ => self.find(chunk.keys(place), place, &indexes[&self.references[place].to], findings),
         }
     }
 

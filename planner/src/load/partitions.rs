@@ -99,7 +99,7 @@ impl Loader<'_> {
     fn build_partition(&self, number: usize, bucket: Bucket<Chunk>, findings: &Findings) -> Result<Option<Partition>> {
         let mut chunks = BTreeMap::<usize, Vec<Chunk>>::new();
         for block in bucket.drain() {
-            block.map(|(tag, chunk)| chunks.entry(tag).or_default().push(chunk))?;
+            block.map(|(tag, chunk)| chunks.entry(tag).or_default().push(chunk.unpack()))?;
         }
         let mut take = |table, is_keys| chunks.remove(&tag(table, is_keys)).unwrap_or_default();
         let builder = Builder { loader: self, partition: number, findings };

@@ -5,6 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use adsl_core::ir::{Aggregator, DataId, Input, Node};
 use adsl_core::model::{Derived, Matrix, Source};
+use adsl_core::numbers::Numbers;
+use adsl_core::settings::Precision;
 use adsl_core::star::TableId;
 use adsl_core::train::rank_one;
 
@@ -23,7 +25,9 @@ impl BoundModel {
     }
 
     pub(super) fn derive(&mut self, id: DataId, table: Option<TableId>, values: Vec<f64>) -> Result<()> {
-        self.memory.push(self.pin_column(table, size_of_val(&values[..]))?);
+        // Most are counts, and are read in no order.
+        let values = Numbers::of_floats(&values, Precision::F64);
+        self.memory.push(self.pin_column(table, values.bytes().len())?);
         self.derived.insert(id, values);
         Ok(())
     }

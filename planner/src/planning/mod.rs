@@ -2,7 +2,6 @@
 
 mod checks;
 mod derived;
-mod failure;
 mod group;
 mod placement;
 mod start;
@@ -13,7 +12,6 @@ use adsl_core::train::{Objective, Plan, Workload};
 use arrow::buffer::ScalarBuffer;
 use bytesize::ByteSize;
 
-pub use self::failure::explain_failure;
 pub use self::placement::Placement;
 use self::placement::Weights;
 pub use self::start::bind_for_prediction;
@@ -72,16 +70,6 @@ impl PlannedFit {
             let places = routes.into_iter().filter(|(own, _)| *own == shard as usize).flat_map(|(_, places)| places);
             Ok(describe(piece, &Vec::from_iter(places.map(|place| observations[place as usize]))))
         })
-    }
-
-    /// The key of the observation that has this place among a shard's.
-    fn show_observation(&self, shard: u32, place: usize) -> Result<String> {
-        let counts = self.members(shard, |_, members| members.len())?;
-        let shown = self.members(shard, |piece, members| {
-            let own = place.checked_sub(counts[..piece.number].iter().sum())?;
-            Some(piece.scan.tables.show_row(self.bound.model.star.observed, *members.get(own)?))
-        })?;
-        Ok(shown.into_iter().flatten().collect())
     }
 }
 

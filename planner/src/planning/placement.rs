@@ -55,7 +55,7 @@ impl Weights {
         })?;
         let (low_bytes, mut counts) = counts.into_inner().unwrap_or_else(PoisonError::into_inner);
         counts.iter_mut().zip(low_bytes).for_each(|(count, low_byte)| *count += u64::from(low_byte));
-        bound.dataset.peers.combine(&mut counts, |count, other| *count += other)?;
+        bound.dataset.peers.add_counts(&mut counts)?;
         Ok(Self { key, counts })
     }
 

@@ -1,12 +1,13 @@
 //! What each observation brings to its shard, and what the shard looks up in the dimensions.
 
-use adsl_core::ir::{Axis, DataId, Node};
+use adsl_core::ir::{Axis, DataId, Input, Node};
 use adsl_core::kernel::LANES;
-use adsl_core::model::{Home, Staged};
+use adsl_core::model::{Home, Source, Staged};
 use adsl_core::settings::Estimator;
 use adsl_core::star::TableId;
 use adsl_core::train::is_wide;
 
+use crate::bound::BoundModel;
 use crate::planning::PlannedFit;
 use crate::star_scan::{SharedMaps, StarScan};
 
@@ -22,6 +23,8 @@ pub(super) enum Blocks {
 pub(super) enum Place {
     /// With each observation, as this one of its columns.
     Tile(usize),
+    /// With each observation, but worked out in the shard, as this one of its [`ShardLayout::spread_columns`].
+    Spread(usize),
     /// Once for each block of this lookup.
     Blocks(usize, Node),
 }
@@ -36,6 +39,8 @@ pub(super) struct ShardLayout<'a> {
     pub parameters: Vec<(Option<TableId>, usize)>,
     pub columns: Vec<(DataId, Place)>,
     pub tile_columns: Vec<Node>,
+    /// Each is a number for each block of a lookup, so records need not carry it.
+    pub spread_columns: Vec<(usize, Node)>,
     pub shared_maps: SharedMaps,
     pub tile_maps: Vec<(Axis, Axis)>,
     /// The axes whose lengths a tile gives, and those of them that differ by observation.
@@ -49,7 +54,7 @@ impl<'a> ShardLayout<'a> {
     pub fn new(fit: &'a PlannedFit) -> Self {
         let (scan, objective) = (fit.bound.star_scan(fit.bound.observations()), &fit.objective);
         let (shared_maps, tile_maps) = scan.maps(objective.maps());
-        let (lookups, parameters, columns, tile_columns, ragged, record_axes) = Default::default();
+        let (lookups, parameters, columns, tile_columns, spread_columns, ragged, record_axes) = Default::default();
         let axes = objective.kernel.axes();
         let mut layout = Self {
             fit,
@@ -58,6 +63,7 @@ impl<'a> ShardLayout<'a> {
             parameters,
             columns,
             tile_columns,
+            spread_columns,
             shared_maps,
             tile_maps,
             axes,
@@ -76,6 +82,11 @@ impl<'a> ShardLayout<'a> {
             let place = match &staged.home {
                 Home::Upstream(owners) if layout.is_worth_sharing(staged, owners) => {
                     Place::Blocks(layout.lookup(Blocks::Upstream(owners.clone())), staged.value)
+                }
+                Home::Upstream(owners) if layout.can_spread(staged, owners) => {
+                    let lookup = layout.lookup(Blocks::Upstream(owners.clone()));
+                    layout.spread_columns.push((lookup, staged.value));
+                    Place::Spread(layout.spread_columns.len() - 1)
                 }
                 _ => {
                     layout.tile_columns.push(staged.value);
@@ -103,8 +114,7 @@ impl<'a> ShardLayout<'a> {
         })
     }
 
-    /// Not if a round's blocks would be too many to stay in cache, and each too little shared to save much memory. Nor
-    /// if the shard's process may not have their rows.
+    /// Not if a round's blocks would be too many to stay in cache, and each too little shared to save much memory.
     fn is_worth_sharing(&self, staged: &Staged, owners: &[TableId]) -> bool {
         const CACHE_BYTES: usize = 1 << 16;
         const WORTH_SHARING: usize = 8;
@@ -114,10 +124,23 @@ impl<'a> ShardLayout<'a> {
         let blocks = self.scan.tables.combinations(owners).div_ceil(spread).min(observations);
         let width = self.scan.mean_rows(bound.model.graph.axis(staged.value));
         let is_small = blocks * width * size_of::<f64>() <= CACHE_BYTES;
-        let division = &bound.dataset.division;
-        let may_lack =
-            |&table: &TableId| division.divides(&[table]) || division.may_separate(table, bound.rows(Some(table)));
-        !owners.iter().any(may_lack) && (owners.is_empty() || is_small || observations >= WORTH_SHARING * blocks)
+        !self.may_lack(owners) && (owners.is_empty() || is_small || observations >= WORTH_SHARING * blocks)
+    }
+
+    /// Only where records name the block anyway. Every process has all of an aggregate, such as a penalty's counts.
+    fn can_spread(&self, staged: &Staged, owners: &[TableId]) -> bool {
+        let BoundModel { model, dataset, .. } = &self.fit.bound;
+        let is_aggregate = |(input, _): &(Input, Node)| matches!(*input, Input::Data(id) if matches!(model.source(id), Source::Group { table, .. } if table.as_slice() == owners));
+        model.graph.axis(staged.value) == Axis::SCALAR
+            && self.lookups.contains(&Blocks::Upstream(owners.to_vec()))
+            && !dataset.division.divides(owners)
+            && (!self.may_lack(owners) || model.graph.inputs(&[staged.value]).iter().all(is_aggregate))
+    }
+
+    /// Whether a shard's process may not have the rows of some tables.
+    fn may_lack(&self, tables: &[TableId]) -> bool {
+        let (bound, division) = (&self.fit.bound, &self.fit.bound.dataset.division);
+        division.divides(tables) || tables.iter().any(|&table| division.may_separate(table, bound.rows(Some(table))))
     }
 
     /// Whether steps that reach `few` of a lookup's so many `blocks` had better move those to and from their places,

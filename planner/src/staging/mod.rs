@@ -1,6 +1,7 @@
 //! Builds the shards of a fit. Each partition computes what the loss reads of its observations, a shuffle routes those
 //! records to their shards, and each shard's process lays them out for the kernel.
 
+mod failure;
 mod lanes;
 mod layout;
 mod reach;
@@ -11,14 +12,15 @@ mod tests;
 
 use std::ops::Range;
 
-use adsl_core::train::ShardRound;
 use serde::{Deserialize, Serialize};
 
+pub use self::failure::explain_failure;
 use self::layout::ShardLayout;
 use self::records::Records;
 use self::rounds::ShardBuilder;
+pub use self::rounds::StagedRound;
 use crate::error::{Error, Result};
-use crate::kept::{Keeper, Kept};
+use crate::kept::{Keeper, Spill};
 use crate::keys::MISSING;
 use crate::planning::PlannedFit;
 use crate::shuffle::{Block, Bucket, Shuffle};
@@ -33,10 +35,10 @@ pub struct ShardSize {
 }
 
 /// A fixed subset of the observations. It is the same whichever process stages it.
-pub struct Shard {
+pub struct Shard<R> {
     pub size: ShardSize,
     /// One for each round of an epoch. A small shard sits some out.
-    pub rounds: Vec<Option<Kept<ShardRound>>>,
+    pub rounds: Vec<Option<R>>,
 }
 
 impl PlannedFit {
@@ -52,8 +54,12 @@ impl PlannedFit {
         layout.parameters.iter().map(|&(table, lookup)| layout.offsets(table, lookup)).collect()
     }
 
-    /// This process's shards, as far as they are `wanted`. `inspect` sees each round before it may go to disk.
-    pub fn stage(&self, wanted: Range<u32>, inspect: impl Fn(&ShardRound) + Sync) -> Result<Vec<Shard>> {
+    /// This process's shards, as far as they are `wanted`. `keep` takes what is needed of each round.
+    pub fn stage<R: Send>(
+        &self,
+        wanted: Range<u32>,
+        keep: impl Fn(StagedRound) -> Result<R> + Sync,
+    ) -> Result<Vec<Shard<R>>> {
         let (layout, dataset, root) = (ShardLayout::new(self), &self.bound.dataset, self.bound.observations());
         let owners =
             Vec::from_iter((0..dataset.peers.count()).flat_map(|rank| self.shards_of(rank).map(move |_| rank)));
@@ -74,18 +80,17 @@ impl PlannedFit {
             .run(self.bound.own_pieces(&root), split)?;
         buckets.retain(|(shard, _)| wanted.contains(&(*shard as u32)));
 
-        let keeper = Keeper::new(budget, "shards");
         let build = |(shard, bucket): (usize, Bucket<Records>)| {
             tracing::debug!("staging shard {shard}");
             let records =
                 Records::concat(bucket.drain().map(|block| block.map(|(_, records)| records)).collect::<Result<_>>()?);
             let mut size = ShardSize { observations: check_size(records.observations)?, ..ShardSize::default() };
             let mut builder = ShardBuilder::new(&layout, shard as u32, records);
-            let mut keep = |round: ShardRound| {
-                size.bytes += round.bytes();
-                inspect(&round);
-                dataset.make_room(round.bytes())?;
-                keeper.keep(round)
+            let mut keep = |staged: StagedRound| {
+                let bytes = staged.round.bytes() + staged.rows.bytes();
+                size.bytes += bytes;
+                dataset.make_room(bytes)?;
+                keep(staged)
             };
             let rounds = (0..self.plan.rounds as usize).map(|round| builder.round(round).map(&mut keep).transpose());
             let rounds = rounds.collect::<Result<_>>()?;

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 
 use adsl_core::ir::Node;
-use adsl_core::numbers::Number;
+use adsl_core::numbers::{Number, Numbers};
 use adsl_core::star::TableId;
-use adsl_core::train::{Batch, Lookup, Reached, RowLayout, ShardRound, StagedColumn, TileData, block_stride};
+use adsl_core::train::{
+    Batch, BlockLayout, Lookup, Reached, ReachedRows, ShardRound, StagedColumn, TileData, block_stride,
+};
 use adsl_core::with_numbers;
 use fixedbitset::FixedBitSet;
 
@@ -15,6 +17,14 @@ use super::reach::{defer_repeats, reach, renumber};
 use super::records::Records;
 use crate::keys::{IntegerIndex, MISSING};
 use crate::star_scan::{Evaluator, cut_into_tiles};
+
+pub struct StagedRound {
+    pub round: ShardRound,
+    /// For each trained parameter.
+    pub rows: Vec<ReachedRows>,
+    /// In the order of the batches, each observation's place among the shard's, which are in key order.
+    pub order: Vec<u32>,
+}
 
 pub(super) struct ShardBuilder<'a> {
     layout: &'a ShardLayout<'a>,
@@ -35,6 +45,8 @@ struct Numbering {
     reached: Vec<u32>,
     /// For each tile, the block of each element, as a place among those.
     slots: Vec<Vec<u32>>,
+    /// How many observations load each block, once the batches are packed.
+    reach: Vec<u32>,
 }
 
 impl<'a> ShardBuilder<'a> {
@@ -61,7 +73,7 @@ impl<'a> ShardBuilder<'a> {
     }
 
     /// The batches are split evenly among the rounds of an epoch. `None` if this one gets none.
-    pub fn round(&mut self, round: usize) -> Option<ShardRound> {
+    pub fn round(&mut self, round: usize) -> Option<StagedRound> {
         let ShardLayout { fit, scan, ragged, .. } = self.layout;
         let (batch_size, rounds) = (fit.plan.batch as usize, fit.plan.rounds as usize);
         let shard_batches = self.order.len().div_ceil(batch_size);
@@ -87,29 +99,42 @@ impl<'a> ShardBuilder<'a> {
             reached.iter().for_each(|&block| all.insert(block as usize));
         }
         let (batches, lookups) = self.pack(&batches, &mut numberings);
-        let layout = |&(table, lookup): &(_, usize)| self.row_layout(table, lookup, &numberings[lookup].reached);
+        let parameters = self.layout.parameters.iter();
+        let rows =
+            Vec::from_iter(parameters.clone().map(|&(table, lookup)| self.rows(table, lookup, &numberings[lookup])));
+        let layout =
+            |(&(_, lookup), rows): (&(_, usize), &ReachedRows)| BlockLayout { lookup, width: rows.offsets.len() };
         let column = |place: &Place| match *place {
             Place::Tile(column) => StagedColumn::Tile(column),
-            Place::Blocks(lookup, value) => self.block_column(lookup, value, &numberings[lookup].reached),
+            Place::Spread(column) => StagedColumn::Tile(self.layout.tile_columns.len() + column),
+            Place::Blocks(lookup, value) => {
+                let width = scan.mean_rows(fit.bound.model.graph.axis(value));
+                StagedColumn::Blocks {
+                    lookup,
+                    width,
+                    values: self.block_values(lookup, value, &numberings[lookup].reached),
+                }
+            }
         };
-        Some(ShardRound {
+        let round = ShardRound {
             shard: self.shard,
             first_batch,
             shard_batches,
-            observations: records.iter().map(|&record| self.order[record as usize]).collect(),
+            observations: records.len(),
             lookups,
-            layouts: self.layout.parameters.iter().map(layout).collect(),
+            layouts: parameters.zip(&rows).map(layout).collect(),
             columns: self.layout.columns.iter().map(|(id, place)| (*id, column(place))).collect(),
             shared_maps: self.layout.shared_maps.clone(),
             tile_maps: self.layout.tile_maps.clone(),
             batches,
-        })
+        };
+        Some(StagedRound { round, rows, order: records.iter().map(|&record| self.order[record as usize]).collect() })
     }
 
     fn number(&self, lookup: usize, tiles: &[&[u32]]) -> Numbering {
         let blocks = &self.layout.lookups[lookup];
         if blocks.is_uniform() {
-            return Numbering { reached: vec![0], slots: vec![Vec::new(); tiles.len()] };
+            return Numbering { reached: vec![0], slots: vec![Vec::new(); tiles.len()], reach: vec![0] };
         }
         let whole = |tile: &&[u32]| {
             self.extents.lay_out(self.layout.axis_of(blocks), &self.blocks[lookup], tile, MISSING, false)
@@ -122,21 +147,26 @@ impl<'a> ShardBuilder<'a> {
             *tile = index.ranks(tile.iter().map(|&block| block.into()));
             tile.iter_mut().for_each(|slot| *slot = spare.min(*slot));
         }
-        Numbering { reached: index.values().map(|block| block as u32).collect(), slots }
+        Numbering { reached: index.values().map(|block| block as u32).collect(), slots, reach: vec![0; index.len()] }
     }
 
     fn pack(&self, batches: &[Vec<&[u32]>], numberings: &mut [Numbering]) -> (Vec<Batch>, Vec<Lookup>) {
         let lookup = |(blocks, numbering): (&Blocks, &Numbering)| Lookup {
-            reach: vec![0; numbering.reached.len()],
+            blocks: numbering.reached.len(),
             is_sparse: false,
             is_uniform: blocks.is_uniform(),
         };
         let mut lookups = Vec::from_iter(self.layout.lookups.iter().zip(&*numberings).map(lookup));
-        let mut counts = Vec::from_iter(lookups.iter().map(|lookup| vec![0; lookup.reach.len() + 1]));
-        let mut slots = Vec::from_iter(numberings.iter_mut().map(|numbering| numbering.slots.drain(..)));
+        let spread = Vec::from_iter(self.layout.spread_columns.iter().map(|&(lookup, value)| {
+            let values = self.block_values(lookup, value, &numberings[lookup].reached);
+            (lookup, Numbers::of_floats(&values, self.layout.fit.plan.precision))
+        }));
+        let mut counts = Vec::from_iter(lookups.iter().map(|lookup| vec![0; lookup.blocks + 1]));
+        let (mut slots, mut all_reach): (Vec<_>, Vec<_>) =
+            numberings.iter_mut().map(|it| (it.slots.drain(..), &mut it.reach[..])).unzip();
         let pack = |(batch, tiles): (usize, &Vec<&[u32]>)| {
             let mut tiles = Vec::from_iter(
-                tiles.iter().map(|tile| self.tile(tile, slots.iter_mut().flat_map(Iterator::next).collect())),
+                tiles.iter().map(|tile| self.tile(tile, slots.iter_mut().flat_map(Iterator::next).collect(), &spread)),
             );
             let observations = tiles.iter().map(|tile| tile.observations as u32).sum();
             let reach = |(place, (lookup, counts)): (usize, (&mut Lookup, &mut Vec<u32>))| {
@@ -144,11 +174,11 @@ impl<'a> ShardBuilder<'a> {
                     true => Reached { blocks: vec![0], counts: vec![observations] },
                     false => reach(&tiles, place, counts),
                 };
+                let all_reach = &mut *all_reach[place];
                 for (&block, count) in reached.blocks.iter().zip(&reached.counts) {
-                    lookup.reach[block as usize] += count;
+                    all_reach[block as usize] += count;
                 }
-                lookup.is_sparse |=
-                    batch == 0 && self.layout.is_sparse(place, reached.blocks.len(), lookup.reach.len());
+                lookup.is_sparse |= batch == 0 && self.layout.is_sparse(place, reached.blocks.len(), lookup.blocks);
                 if lookup.is_sparse {
                     renumber(&mut tiles, place, &reached.blocks, counts);
                 }
@@ -160,7 +190,8 @@ impl<'a> ShardBuilder<'a> {
         (batches.iter().enumerate().map(pack).collect(), lookups)
     }
 
-    fn tile(&self, tile: &[u32], slots: Vec<Vec<u32>>) -> TileData {
+    /// Each of `spread` is a lookup, and a number for each of its blocks.
+    fn tile(&self, tile: &[u32], slots: Vec<Vec<u32>>, spread: &[(usize, Numbers)]) -> TileData {
         let (Self { layout, records, extents, .. }, mut rows) = (self, vec![0; self.layout.scan.star.axis_count()]);
         layout.axes.iter().for_each(|&axis| rows[axis.index()] = extents.rows(axis, tile) as u32);
         let maps = records.maps.iter().zip(&layout.tile_maps).map(|(map, &(_, fine))| {
@@ -177,30 +208,37 @@ impl<'a> ShardBuilder<'a> {
                     true
                 )))
             });
-        TileData { observations: tile.len(), rows, slots, maps: maps.collect(), columns: columns.collect() }
+        let columns = columns.chain(spread.iter().map(|(lookup, values)| values.select(&slots[*lookup]))).collect();
+        TileData { observations: tile.len(), rows, slots, maps: maps.collect(), columns }
     }
 
-    fn row_layout(&self, table: Option<TableId>, lookup: usize, blocks: &[u32]) -> RowLayout {
+    fn rows(&self, table: Option<TableId>, lookup: usize, numbering: &Numbering) -> ReachedRows {
+        let (blocks, reach) = (&numbering.reached, numbering.reach.clone());
         let (Some(table), Blocks::Upstream(owners)) = (table, &self.layout.lookups[lookup]) else {
-            return RowLayout { lookup, starts: blocks.to_vec(), offsets: vec![0] };
+            return ReachedRows { starts: blocks.clone(), offsets: vec![0], reach };
         };
         let (scan, fixed) = (&self.layout.scan, self.layout.scan.tables.split(owners, blocks));
         let rows_of =
             |leaf| fixed.iter().find(|(owner, _)| *owner == leaf).map(|(_, rows)| rows.clone()).unwrap_or_default();
-        RowLayout { lookup, starts: scan.starts(table, blocks.len(), rows_of), offsets: scan.offsets(table) }
+        ReachedRows { starts: scan.starts(table, blocks.len(), rows_of), offsets: scan.offsets(table), reach }
     }
 
-    fn block_column(&self, lookup: usize, value: Node, blocks: &[u32]) -> StagedColumn {
+    /// [`block_stride`] apart, and then zeros for the spare block.
+    fn block_values(&self, lookup: usize, value: Node, blocks: &[u32]) -> Vec<f64> {
         let (fit, Blocks::Upstream(owners)) = (self.layout.fit, &self.layout.lookups[lookup]) else {
             unreachable!("only a column of upstream rows is kept by block")
         };
         let scan = fit.bound.star_scan(owners.clone());
         let width = scan.mean_rows(fit.bound.model.graph.axis(value));
-        let evaluated = Evaluator::new(&scan, fit.bound.inputs(&fit.start), &[value]).evaluate(None, blocks);
+        let mut evaluated = Evaluator::new(&scan, fit.bound.inputs(&fit.start), &[value]).evaluate(None, blocks);
+        if width == 1 {
+            evaluated.columns[0].push(0.0);
+            return evaluated.columns.remove(0);
+        }
         let mut values = vec![0.0; (blocks.len() + 1) * block_stride(width)];
         for (block, rows) in values.chunks_mut(block_stride(width)).zip(evaluated.columns[0].chunks(width)) {
             block[..width].copy_from_slice(rows);
         }
-        StagedColumn::Blocks { lookup, width, values }
+        values
     }
 }

@@ -5,7 +5,9 @@ use std::ops::Range;
 use adsl_core::ir::{Axis, DataId, Input, Node};
 use adsl_core::kernel::{Frame, Kernel, LANES, Lanes, RowMap, Tile};
 use adsl_core::model::{Component, Derived, Model, Source};
+use adsl_core::numbers::{Number, Numbers};
 use adsl_core::star::TableId;
+use adsl_core::with_numbers;
 use arrow::buffer::ScalarBuffer;
 use foldhash::HashMap;
 
@@ -20,7 +22,7 @@ pub type State = [ScalarBuffer<f64>];
 pub struct Inputs<'a> {
     pub model: &'a Model,
     /// The columns that are worked out from whole tables, as far as they have been.
-    pub derived: &'a HashMap<DataId, Vec<f64>>,
+    pub derived: &'a HashMap<DataId, Numbers>,
     pub state: &'a State,
 }
 
@@ -157,34 +159,36 @@ impl Tile<f64> for TableTile<'_> {
             column.read(component, &window.scan.tables.tables[&table].value_places(starts), &offsets, into);
         };
         let tables = window.scan.tables;
-        let values = match input {
-            Input::Parameter(id) | Input::Tangent(id) => &state[id.index()][..],
-            Input::Epoch => return into.fill(0.0),
-            Input::Gate(_) => return into.fill(1.0),
+        match input {
+            Input::Parameter(id) | Input::Tangent(id) => self.read_whole(input, &state[id.index()], into),
+            Input::Epoch => into.fill(0.0),
+            Input::Gate(_) => into.fill(1.0),
             Input::Data(id) => match *model.source(id) {
                 Source::Column { table, ref name, component } => {
-                    return read(table, tables.column(table, name).expect("the model's columns are loaded"), component);
+                    read(table, tables.column(table, name).expect("the model's columns are loaded"), component);
                 }
                 Source::Derived { table: Some(table), column: Derived::KeyDigest(half) } => {
-                    return read(table, &tables.tables[&table].key_digests[usize::from(half)], Component::Value);
+                    read(table, &tables.tables[&table].key_digests[usize::from(half)], Component::Value);
                 }
                 Source::Present(axis) => {
                     into.fill(0.0);
-                    return window.real_elements(axis).into_iter().for_each(|element| into[element] = 1.0);
+                    window.real_elements(axis).into_iter().for_each(|element| into[element] = 1.0);
                 }
-                Source::Group { .. } | Source::Derived { .. } | Source::Staged(_) => &derived[&id],
+                Source::Group { .. } | Source::Derived { .. } | Source::Staged(_) => {
+                    with_numbers!(&derived[&id], |values| self.read_whole(input, values, into));
+                }
             },
-        };
-        let Some((starts, offsets)) = model.table_of(input).map(|table| window.whole_blocks(table)) else {
-            return into.fill(values[0]);
-        };
+        }
+    }
+}
+
+impl TableTile<'_> {
+    /// Reads an input that has `values` for all rows of its whole table.
+    fn read_whole<N: Number>(&self, input: Input, values: &[N], into: &mut [f64]) {
+        let Some(table) = self.evaluator.inputs.model.table_of(input) else { return into.fill(values[0].float()) };
+        let (mut starts, offsets) = self.window.whole_blocks(table);
         // Padding in a partition that has no row of the table may name one past the last.
-        gather(
-            values,
-            &Vec::from_iter(starts.into_iter().map(|start| start.min(values.len() as u32 - 1))),
-            &offsets,
-            into,
-            |value| value,
-        );
+        starts.iter_mut().for_each(|start| *start = (values.len() as u32 - 1).min(*start));
+        gather(values, &starts, &offsets, into, Number::float);
     }
 }

@@ -1,19 +1,18 @@
 //! The curvature kernel on staged shards, against differences of the gradient.
 
-use std::sync::Arc;
-
 use adsl_core::kernel::Simd;
-use adsl_core::train::{ShardRound, ShardTask, Task};
+use adsl_core::train::{ShardTask, Task};
 
 use super::{fit, merged, shards};
 use crate::planning::PlannedFit;
+use crate::staging::StagedRound;
 
 /// The task's sums, for all rows of the parameters end to end.
-fn pass(fit: &PlannedFit, shards: &[Arc<ShardRound>], state: &[Vec<f64>], task: Task, simd: Simd) -> Vec<f64> {
+fn pass(fit: &PlannedFit, shards: &[StagedRound], state: &[Vec<f64>], task: Task, simd: Simd) -> Vec<f64> {
     let mut sums = vec![0.0; state.iter().map(Vec::len).sum()];
     let run =
         |shard: &_, start: &[_]| ShardTask::new(shard, &fit.objective, &fit.plan, task).sum(start, simd).unwrap().rows;
-    merged(shards, state, run).into_iter().for_each(|change| sums[change.row as usize] = change.value);
+    merged(shards, state, run).into_iter().for_each(|change| sums[change.row as usize] = change.sum);
     sums
 }
 

@@ -6,10 +6,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use adsl_core::kernel::Simd;
-use adsl_core::train::{Change, Merge, ShardRound, ShardTask, StagedColumn, Steps, Task};
+use adsl_core::train::{Change, Merge, ShardRound, ShardTask, StagedColumn, Steps, Task, Visit};
+use bytes::Bytes;
 
+use super::StagedRound;
 use crate::dataset::Dataset;
 use crate::job::Job;
+use crate::kept::Spill;
 use crate::memory::MemoryBudget;
 use crate::peers::Peers;
 use crate::planning::PlannedFit;
@@ -49,42 +52,36 @@ fn fit(model: &str) -> PlannedFit {
 }
 
 /// Each has one round.
-fn shards(fit: &PlannedFit) -> Vec<Arc<ShardRound>> {
-    let shards = fit.stage(0..fit.plan.shards, |_| ()).unwrap();
-    shards.iter().map(|shard| shard.rounds[0].as_ref().unwrap().get().unwrap()).collect()
+fn shards(fit: &PlannedFit) -> Vec<StagedRound> {
+    fit.stage(0..fit.plan.shards, Ok).unwrap().into_iter().map(|mut shard| shard.rounds.remove(0).unwrap()).collect()
 }
 
 /// In the order of its batches.
-fn sales(fit: &PlannedFit, shard: &ShardRound) -> Vec<u32> {
-    let members = fit.members(shard.shard, |_, members| members.to_vec()).unwrap().concat();
-    shard.observations.iter().map(|&place| members[place as usize]).collect()
+fn sales(fit: &PlannedFit, shard: &StagedRound) -> Vec<u32> {
+    let members = fit.members(shard.round.shard, |_, members| members.to_vec()).unwrap().concat();
+    shard.order.iter().map(|&place| members[place as usize]).collect()
 }
 
 /// Runs `task` on each shard from `state`, and merges the results. The parameters' rows are numbered end to end.
 fn merged<V: Merge>(
-    shards: &[Arc<ShardRound>],
+    shards: &[StagedRound],
     state: &[Vec<V>],
     task: impl Fn(&ShardRound, &[Vec<V>]) -> Vec<Vec<V>>,
 ) -> Vec<Change<V>> {
-    let changes = |shard: &Arc<ShardRound>| {
-        let start =
-            shard.layouts.iter().zip(state).map(|(layout, all)| layout.rows().map(|row| all[row as usize]).collect());
-        let (mut changes, mut first) = (Vec::new(), 0);
-        for ((layout, values), all) in shard.layouts.iter().zip(task(shard, &Vec::from_iter(start))).zip(state) {
-            let reach = shard.lookups[layout.lookup]
-                .reach
-                .iter()
-                .flat_map(|&reach| layout.offsets.iter().map(move |_| reach as f32));
-            changes.extend(layout.rows().zip(reach).zip(values).map(|((row, reach), value)| Change {
-                row: first + row,
-                reach,
-                value,
-            }));
+    let visit = |StagedRound { round, rows, .. }: &StagedRound| {
+        let start = rows.iter().zip(state).map(|(rows, all)| rows.rows().map(|row| all[row as usize]).collect());
+        let (mut visit, mut first) =
+            (Visit { results: task(round, &Vec::from_iter(start)).concat(), ..Visit::default() }, 0);
+        for (rows, all) in rows.iter().zip(state) {
+            visit.rows.extend(rows.rows().map(|row| first + row));
+            visit.reach.extend(rows.row_reach());
             first += all.len() as u32;
         }
-        changes
+        visit
     };
-    shards.iter().map(changes).reduce(|all, more| V::merge(&all, &more)).unwrap()
+    let mut changes = Vec::new();
+    V::merge_visits(&Vec::from_iter(shards.iter().map(visit)), &state.concat(), &mut changes);
+    changes
 }
 
 #[test]
@@ -94,14 +91,14 @@ fn a_shard_holds_the_upstream_rows_that_it_reaches_and_no_others() {
     let mut shards_of_shop = vec![0; SHOPS as usize];
     for shard in &shards {
         let reached = Vec::from_iter(sales(&fit, shard).into_iter().map(shop_of).collect::<BTreeSet<_>>());
-        assert_eq!(shard.layouts[0].starts, reached);
-        let sizes = shard
-            .columns
-            .iter()
-            .find_map(|(_, column)| if let StagedColumn::Blocks { values, .. } = column { Some(values) } else { None });
+        assert_eq!(shard.rows[0].starts, reached);
+        let sizes =
+            shard.round.columns.iter().find_map(|(_, column)| {
+                if let StagedColumn::Blocks { values, .. } = column { Some(values) } else { None }
+            });
         let spare = 0.0;
         assert_eq!(*sizes.unwrap(), Vec::from_iter(reached.iter().map(|&shop| f64::from(shop)).chain([spare])));
-        assert!(shard.observations.len().abs_diff(SALES as usize / 4) <= 5, "{}", shard.observations.len());
+        assert!(shard.order.len().abs_diff(SALES as usize / 4) <= 5, "{}", shard.order.len());
         reached.iter().for_each(|&shop| shards_of_shop[shop as usize] += 1);
     }
     assert_eq!(shards_of_shop, [vec![4], vec![1; 30], vec![0; 9]].concat(), "only the heavy shop is split");
@@ -142,8 +139,25 @@ fn a_round_of_several_shards_follows_the_contract() {
         });
     }
     assert_eq!(changes.len(), reach.iter().filter(|&&reach| reach > 0.0).count());
-    for Change { row, value: [value, ..], .. } in changes {
+    for change in changes {
+        let (row, [value, ..]) = (change.row, change.apply(start[0][0]));
         let expected = 1.0 + moved[row as usize] / reach[row as usize];
         assert!((value - expected).abs() < 1e-12, "row {row}: {value}, not {expected}");
     }
+}
+
+#[test]
+fn a_round_comes_back_from_disk_as_it_was_wherever_its_bytes_land() {
+    let fit = fit("observe Sales\nparam Shop.level = 1\nminimize (Shop.level * Shop.size - Sales.units)^2");
+    let StagedRound { round, rows, .. } = shards(&fit).remove(0);
+    let sum = |round: &ShardRound| {
+        let task = ShardTask::new(round, &fit.objective, &fit.plan, Task::Gradient { is_trial: false });
+        task.sum(&[vec![0.5; rows[0].starts.len()]], Simd::chosen()).unwrap()
+    };
+    let bytes = round.to_bytes().unwrap();
+    let misaligned = Bytes::from([&[0], &bytes[..]].concat()).slice(1..);
+    for bytes in [bytes.clone(), misaligned] {
+        assert_eq!(sum(&ShardRound::from_bytes(bytes).unwrap()), sum(&round));
+    }
+    assert!(ShardRound::from_bytes(bytes.slice(..3)).is_err());
 }

@@ -3,8 +3,8 @@
 use adsl_core::syntax::Diagnostic;
 use adsl_core::train::{Fault, NotFinite};
 
-use super::PlannedFit;
-use crate::error::Error;
+use crate::error::{Error, Result};
+use crate::planning::PlannedFit;
 
 /// All processes must ask at once, as only one has the observation's key.
 pub fn explain_failure(fit: &PlannedFit, shard: u32, failure: NotFinite) -> Error {
@@ -35,4 +35,20 @@ pub fn explain_failure(fit: &PlannedFit, shard: u32, failure: NotFinite) -> Erro
         }
     };
     Error::Invalid(bound.model.render(&error))
+}
+
+impl PlannedFit {
+    /// The key of the observation that has this place in a shard's batches. Their order is found again, as it is
+    /// needed for nothing else.
+    fn show_observation(&self, shard: u32, place: usize) -> Result<String> {
+        let staged = self.stage(shard..shard + 1, |staged| Ok(staged.order))?;
+        let own = staged.into_iter().flat_map(|shard| shard.rounds).flatten().flatten().nth(place);
+        let place = self.bound.dataset.peers.gather(own)?.into_iter().flatten().sum::<u32>() as usize;
+        let counts = self.members(shard, |_, members| members.len())?;
+        let shown = self.members(shard, |piece, members| {
+            let own = place.checked_sub(counts[..piece.number].iter().sum())?;
+            Some(piece.scan.tables.show_row(self.bound.model.star.observed, *members.get(own)?))
+        })?;
+        Ok(shown.into_iter().flatten().collect())
+    }
 }

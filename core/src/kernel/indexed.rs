@@ -1,0 +1,50 @@
+//! Reads and writes at listed places. A list is checked once, by a vector loop, which is far quicker than each place.
+
+use super::{Lanes, Real};
+
+/// Panics unless every place is below `len`.
+#[inline(always)]
+pub(super) fn check_places(places: &[u32], len: usize) {
+    let (len, mut is_outside) = (len.try_into().unwrap_or(u32::MAX), false);
+    for &place in places {
+        is_outside |= place >= len;
+    }
+    assert!(!is_outside, "a place lies beyond its table");
+}
+
+/// Fills each lane with the number at its place.
+#[inline(always)]
+pub(crate) fn read_at<S: Real, T: Real>(numbers: &[S], places: &[Lanes<u32>], into: &mut [Lanes<T>]) {
+    check_places(places.as_flattened(), numbers.len());
+    for (values, places) in into.iter_mut().zip(places) {
+        for (value, &place) in values.iter_mut().zip(places) {
+            // SAFETY: the places were checked.
+            *value = T::of(unsafe { numbers.get_unchecked(place as usize) }.widen());
+        }
+    }
+}
+
+/// Adds each lane to the sum at its place, in order.
+#[inline(always)]
+pub(crate) fn add_at<T: Real>(sums: &mut [T], places: &[Lanes<u32>], terms: &[Lanes<T>]) {
+    check_places(places.as_flattened(), sums.len());
+    for (terms, places) in terms.iter().zip(places) {
+        for (&term, &place) in terms.iter().zip(places) {
+            // SAFETY: the places were checked.
+            let sum = unsafe { sums.get_unchecked_mut(place as usize) };
+            *sum = *sum + term;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::LANES;
+
+    #[test]
+    #[should_panic(expected = "beyond its table")]
+    fn a_place_past_the_end_is_refused() {
+        add_at(&mut [0.0; LANES - 1], &[std::array::from_fn(|lane| lane as u32)], &[[1.0; LANES]]);
+    }
+}
