@@ -34,6 +34,11 @@ impl<T: Spill + Clone> Bucket<T> {
         self.0.push((tag, block));
     }
 
+    /// Moves the blocks that have one tag to a bucket of their own.
+    pub fn take(&mut self, tag: usize) -> Self {
+        Self(self.0.extract_if(.., |(own, _)| *own == tag).collect())
+    }
+
     /// In no set order.
     pub fn into_blocks(self) -> Vec<(usize, Kept<T>)> {
         self.0

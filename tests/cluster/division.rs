@@ -97,7 +97,7 @@ fn flaws_are_counted_and_shown_alike_wherever_their_rows_land() {
         (broken, "is not finite for the observation line = order line "),
     ] {
         let _workers = site.workers(3);
-        assert_fails_alike(&site, phrase);
+        site.assert_fails_alike(phrase);
     }
 }
 
@@ -156,16 +156,8 @@ fn a_large_dimensions_flaws_are_shown_as_on_one_machine() {
         ),
     ] {
         let (site, _workers) = many_customers(customers);
-        assert_fails_alike(&site, phrase);
+        site.assert_fails_alike(phrase);
     }
-}
-
-/// The site has three workers.
-fn assert_fails_alike(site: &Site, phrase: &str) {
-    let embedded = site.embedded().run();
-    let message = embedded.stderr[embedded.stderr.find("error: ").unwrap()..].to_owned();
-    embedded.fails(2, &[phrase]);
-    site.coordinator(3).run().fails(2, &[&message]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod checkpoints;
+mod children;
 mod crashes;
 mod division;
 mod namespaces;

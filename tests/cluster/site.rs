@@ -127,6 +127,14 @@ impl Site {
         assert_eq!(self.manifest()["fingerprint"], **self.fingerprint);
     }
 
+    /// Embedded, and on the three workers that it has.
+    pub fn assert_fails_alike(&self, phrase: &str) {
+        let embedded = self.embedded().run();
+        let message = embedded.stderr[embedded.stderr.find("error: ").unwrap()..].to_owned();
+        embedded.fails(2, &[phrase]);
+        self.coordinator(3).run().fails(2, &[&message]);
+    }
+
     /// The files in a folder of the store, in order.
     pub fn files(&self, folder: &str) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.path("store").join(folder)).into_iter().flatten();

@@ -62,7 +62,7 @@ impl KeyRuns {
     }
 
     /// What each row has, given what each key has.
-    fn spread(&self, by_key: Vec<u32>) -> Vec<u32> {
+    pub fn spread(&self, by_key: Vec<u32>) -> Vec<u32> {
         let Some(lengths) = self.lengths() else { return by_key };
         let mut by_row = Vec::with_capacity(lengths.iter().sum::<u32>() as usize);
         by_key.into_iter().zip(lengths).for_each(|(item, length)| by_row.resize(by_row.len() + length as usize, item));

@@ -1,6 +1,6 @@
 //! Tells facts, which are divided into partitions, from dimensions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use adsl_core::model::Model;
 use adsl_core::star::{Class, Relation, TableId};
@@ -14,13 +14,15 @@ pub struct Division {
     pub anchor: Option<TableId>,
     /// The anchor, and the tables whose rows each belong to one of its rows.
     pub facts: BTreeSet<TableId>,
+    /// The facts that lack the anchor's key, each with its *parent*: the one table of facts that it refers to.
+    pub(crate) parents: BTreeMap<TableId, TableId>,
     /// The dimensions whose rows are read only through a fact that refers to them, or each by itself. A process may do
     /// without the others.
     pub(crate) separable: BTreeSet<TableId>,
 }
 
 impl Division {
-    /// Fails with a table whose rows cannot be routed by their own columns, or that an observation needs whole.
+    /// Fails with a table whose rows may belong to several partitions, or that an observation needs whole.
     pub(super) fn new(
         job: &Job,
         model: &Model,
@@ -42,11 +44,19 @@ impl Division {
             let (own, other) = (anchor_columns(relation.fine), anchor_columns(relation.coarse));
             own.zip(other).is_some_and(|(own, other)| own.iter().map(Some).eq(other.iter().map(carried)))
         };
+        let parent = |&table: &TableId| {
+            let to_facts = relations.iter().filter(|it| it.fine == table && facts.contains(&it.coarse));
+            let [relation] = Vec::from_iter(to_facts)[..] else { return None };
+            let is_plain = [table, relation.coarse].iter().all(|&table| catalog[table].cross.is_none());
+            (is_plain && anchor_columns(table).is_none()).then_some((table, relation.coarse))
+        };
+        let parents = BTreeMap::from_iter(facts.iter().filter_map(parent));
         let is_routable = |&table: &TableId| {
             let mut outgoing = relations.iter().filter(|relation| relation.fine == table);
             if catalog[table].cross.is_none() {
-                return anchor_columns(table).is_some()
-                    && outgoing.all(|relation| !facts.contains(&relation.coarse) || stays_within(relation));
+                return parents.contains_key(&table)
+                    || anchor_columns(table).is_some()
+                        && outgoing.all(|relation| !facts.contains(&relation.coarse) || stays_within(relation));
             }
             let divided = Vec::from_iter(catalog.leaves(table).into_iter().filter(|leaf| facts.contains(leaf)));
             let has_source = job.tables[&catalog[table].name].has_source();
@@ -63,7 +73,14 @@ impl Division {
             is_plain && star.class(table) == Class::Upstream && referring.all(|it| facts.contains(&it.fine))
         };
         let separable = used.difference(&facts).copied().filter(is_separable).filter(|&table| Some(table) != target);
-        Ok(Self { anchor: Some(anchor), separable: separable.collect(), facts })
+        Ok(Self { anchor: Some(anchor), separable: separable.collect(), facts, parents })
+    }
+
+    /// The tables that have a parent, each after its own.
+    pub(super) fn children(&self) -> Vec<TableId> {
+        let mut children = Vec::from_iter(self.parents.keys().copied());
+        children.sort_by_key(|child| std::iter::successors(Some(child), |table| self.parents.get(table)).count());
+        children
     }
 
     /// Whether, on a cluster, a process may lack some of the so many rows of a dimension.

@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use adsl_core::star::TableId;
 
 use super::Loader;
+use super::blocks::{Blocks, Contents, tag};
 use super::boundaries::{Sample, piece_count};
 use super::chunk::{Chunk, Referring};
 use super::findings::Findings;
 use super::layout::Layout;
 use crate::error::Result;
 use crate::kept::{Keeper, Kept};
-use crate::keys::{KeyCodec, SortKeys};
-use crate::shuffle::{Block, Bucket, Shuffle, by_bucket};
+use crate::keys::KeyCodec;
+use crate::shuffle::{Block, Bucket, Shuffle};
 
 /// Rows that come in no order are routed this many at a time, so that each partition's block is worth its overhead.
 const ROUTED_ROWS: usize = 1 << 19;
@@ -29,8 +30,8 @@ pub(super) struct HeldFacts {
 struct HeldChunk {
     chunk: Kept<Chunk>,
     rows: usize,
-    /// Its least and its greatest key of the anchor.
-    span: [Vec<u8>; 2],
+    /// Its least and its greatest key of the anchor, if it has those.
+    span: Option<[Vec<u8>; 2]>,
     /// Whether all its other keys have been turned into rows.
     is_resolved: bool,
 }
@@ -41,8 +42,8 @@ impl HeldChunk {
     }
 
     /// Those of its least and of its greatest key.
-    fn partitions(&self, edges: &[Vec<u8>]) -> [usize; 2] {
-        self.span.each_ref().map(|key| edges.partition_point(|edge| edge <= key))
+    fn partitions(&self, edges: &[Vec<u8>]) -> Option<[usize; 2]> {
+        Some(self.span.as_ref()?.each_ref().map(|key| edges.partition_point(|edge| edge <= key)))
     }
 }
 
@@ -60,11 +61,6 @@ pub(super) struct Routed {
     pub buckets: Vec<(usize, Bucket<Chunk>)>,
 }
 
-/// A table's chunks, or its own keys alone, which are routed by their hash so that a duplicate meets its like.
-pub(super) fn tag(table: TableId, is_keys: bool) -> usize {
-    2 * table.index() + usize::from(is_keys)
-}
-
 impl HeldFacts {
     pub fn new(loader: &Loader, anchor: TableId) -> Result<Self> {
         let kinds = loader.kinds(loader.origin(anchor), &loader.tables.key_names(anchor))?;
@@ -76,15 +72,21 @@ impl HeldFacts {
         Ok(Self { anchor, codec, sample: Sample::new(), keeper, chunks: Mutex::default() })
     }
 
-    fn route_of(&self, layout: &Layout) -> usize {
-        layout.reference_to(Some(self.anchor)).expect("a table of facts refers to the anchor")
-    }
-
     pub fn hold(&self, loader: &Loader, layout: &Layout, chunk: Chunk) -> Result<()> {
-        let (keys, described) = (chunk.keys(self.route_of(layout)), &loader.catalog()[layout.table]);
         if chunk.rows == 0 {
             return Ok(());
         }
+        let is_resolved = chunk.references.iter().filter_map(Referring::keys).count() == 1;
+        let is_child = loader.division.parents.contains_key(&layout.table);
+        let span = (!is_child).then(|| self.sample(loader, layout, &chunk)).transpose()?;
+        let held = HeldChunk { rows: chunk.rows, span, is_resolved, chunk: self.keeper.keep(chunk.pack())? };
+        self.chunks.lock().unwrap_or_else(PoisonError::into_inner).entry(layout.table).or_default().push(held);
+        Ok(())
+    }
+
+    /// Returns the chunk's least key of the anchor, and its greatest.
+    fn sample(&self, loader: &Loader, layout: &Layout, chunk: &Chunk) -> Result<[Vec<u8>; 2]> {
+        let (keys, described) = (chunk.keys(loader.route_of(layout)), &loader.catalog()[layout.table]);
         let sort_keys = self.codec.encode(&keys.columns)?;
         // A cross weighs by its sides. A `by` table may have a key in any number of chunks.
         if described.cross.is_none() {
@@ -93,31 +95,33 @@ impl HeldFacts {
                 |key: usize| if described.by.is_some() { 0 } else { lengths.as_ref().map_or(1, |all| all[key].into()) };
             self.sample.add(&sort_keys, rows);
         }
-        let is_resolved = chunk.references.iter().filter_map(Referring::keys).count() == 1;
-        let held =
-            HeldChunk { rows: chunk.rows, span: sort_keys.span(), is_resolved, chunk: self.keeper.keep(chunk.pack())? };
-        self.chunks.lock().unwrap_or_else(PoisonError::into_inner).entry(layout.table).or_default().push(held);
-        Ok(())
+        Ok(sort_keys.span())
     }
 
     /// Every dimension must be indexed, here or in its homes.
     pub fn route(mut self, loader: &Loader) -> Result<Routed> {
         let chunks = std::mem::take(self.chunks.get_mut().unwrap_or_else(PoisonError::into_inner));
         let sample = std::mem::replace(&mut self.sample, Sample::new());
-        let edges = sample.boundaries(self.cells_per_key(loader), piece_count, loader.peers)?;
+        let is_unsampled = |table| loader.division.parents.contains_key(&table) && loader.catalog()[table].by.is_none();
+        let unsampled = chunks.iter().filter(|(table, _)| is_unsampled(**table)).flat_map(|(_, chunks)| chunks);
+        let unsampled: usize = loader.peers.gather(unsampled.map(|held| held.rows).sum::<usize>())?.into_iter().sum();
+        let edges =
+            sample.boundaries(self.cells_per_key(loader), |rows| piece_count(rows + unsampled), loader.peers)?;
         let owners = assign(loader, &edges, chunks.values().flatten())?;
         let (mut groups, mut in_place) = (Vec::new(), BTreeMap::<usize, Vec<_>>::new());
-        for (table, mut chunks) in chunks {
+        for (table, chunks) in chunks {
             // Most chunks of files in key order are where they belong, and need not even come back from disk.
-            let may_stay = !loader.routes_own_key(&loader.layout(table));
-            let stays = |held: &mut HeldChunk| {
-                let [first, last] = held.partitions(&edges);
-                may_stay && held.is_resolved && first == last && owners[first] == loader.peers.rank()
-            };
-            for held in chunks.extract_if(.., stays) {
-                in_place.entry(held.partitions(&edges)[0]).or_default().push((tag(table, false), held.chunk));
+            let (may_stay, mut moving) =
+                (!loader.routes_own_key(&loader.layout(table)) && !loader.is_parent(table), Vec::new());
+            for held in chunks {
+                match held.partitions(&edges).filter(|_| may_stay && held.is_resolved) {
+                    Some([first, last]) if first == last && owners[first] == loader.peers.rank() => {
+                        in_place.entry(first).or_default().push((tag(table, Contents::Rows), held.chunk));
+                    }
+                    _ => moving.push(held),
+                }
             }
-            let mut chunks = chunks.into_iter().peekable();
+            let mut chunks = moving.into_iter().peekable();
             while chunks.peek().is_some() {
                 groups.push(Group { table, held: take_rows(&mut chunks), looked_up: Vec::new() });
             }
@@ -137,7 +141,9 @@ impl HeldFacts {
         for (partition, bucket) in &mut buckets {
             in_place.remove(partition).into_iter().flatten().for_each(|(tag, chunk)| bucket.push(tag, chunk));
         }
-        loader.check_together(&findings).map(|()| Routed { owners, buckets })
+        loader.check_together(&findings)?;
+        loader.route_children(&shuffle, &mut buckets)?;
+        Ok(Routed { owners, buckets })
     }
 
     /// What the crosses add to each of the anchor's rows. A cell takes less than a row, unless it is an observation.
@@ -158,66 +164,18 @@ impl HeldFacts {
         edges: &[Vec<u8>],
         findings: &Findings,
     ) -> Result<Vec<Block<Chunk>>> {
-        /// A chunk that spans more partitions than this waits for the others.
-        const FEW: u32 = 4;
         let layout = &loader.layout(table);
-        let (route, mut blocks) = (self.route_of(layout), Vec::new());
-        let mut cut = |chunk: Chunk, reference: usize, partitions: &[u32], is_keys: bool| {
-            let mut add = |bucket, rows| blocks.push(Block { bucket, tag: tag(table, is_keys), rows });
-            if partitions.iter().fold(true, |all, &partition| all & (partition == partitions[0])) {
-                add(partitions[0] as usize, chunk);
-                return Ok(());
-            }
-            let mut buckets = by_bucket(partitions).into_iter();
-            buckets.try_for_each(|(bucket, keys)| chunk.select(reference, &keys).map(|rows| add(bucket, rows)))
-        };
-        let (mut scattered, mut destinations, mut own_keys) = (Vec::new(), Vec::new(), Vec::new());
+        let (route, mut blocks) = (loader.route_of(layout), Blocks::new(loader, layout, edges.len() + 1));
         for chunk in held.into_iter().map(HeldChunk::into_chunk).chain(looked_up.into_iter().map(Ok)) {
             let chunk = loader.resolve(layout, chunk?, findings);
-            if loader.routes_own_key(layout) {
-                own_keys.push(Chunk {
-                    rows: chunk.rows,
-                    references: vec![Referring::Keys(chunk.keys(0).clone())],
-                    values: Vec::new(),
-                });
-            }
-            let partitions = self.codec.encode(&chunk.keys(route).columns)?.ranges(edges);
-            let (low, high) = super::ranges::span(&partitions);
-            if high - low < FEW {
-                cut(chunk, route, &partitions, false)?;
+            if loader.division.parents.contains_key(&table) {
+                blocks.add_children(chunk);
             } else {
-                destinations.extend(partitions);
-                scattered.push(chunk);
+                let partitions = self.codec.encode(&chunk.keys(route).columns)?.ranges(edges);
+                blocks.add(chunk, partitions)?;
             }
         }
-        if !scattered.is_empty() {
-            cut(Chunk::concat(&std::mem::take(&mut scattered))?, route, &destinations, false)?;
-        }
-        if !own_keys.is_empty() {
-            let keys = Chunk::concat(&std::mem::take(&mut own_keys))?;
-            let hashes = loader.own_keys(layout.table, &keys)?.hashes();
-            cut(
-                keys,
-                0,
-                &Vec::from_iter(hashes.iter().map(|hash| (((hash >> 32) * (edges.len() as u64 + 1)) >> 32) as u32)),
-                true,
-            )?;
-        }
-        Ok(blocks)
-    }
-}
-
-impl Loader<'_> {
-    /// Whether two rows of a table of facts can have one key, and yet belong to different partitions.
-    pub(super) fn routes_own_key(&self, layout: &Layout) -> bool {
-        let (described, route) = (&self.catalog()[layout.table], layout.reference_to(self.division.anchor));
-        let is_in_key =
-            |route: usize| layout.references[route].columns.iter().all(|column| described.key.contains(column));
-        self.division.facts.contains(&layout.table) && !described.key.is_empty() && !route.is_none_or(is_in_key)
-    }
-
-    pub(super) fn own_keys(&self, table: TableId, chunk: &Chunk) -> Result<SortKeys> {
-        KeyCodec::of_key(&self.kinds(table, &self.catalog()[table].key)?)?.encode(&chunk.keys(0).columns)
+        blocks.finish()
     }
 }
 
@@ -234,7 +192,7 @@ fn assign<'a>(loader: &Loader, edges: &[Vec<u8>], chunks: impl Iterator<Item = &
     /// How many partitions a process may be ahead of its share.
     const LEAD: usize = 3;
     let (peers, mut rows) = (loader.peers, vec![0; edges.len() + 1]);
-    chunks.for_each(|held| rows[held.partitions(edges)[0]] += held.rows);
+    chunks.for_each(|held| held.partitions(edges).into_iter().for_each(|[first, _]| rows[first] += held.rows));
     let (partitions, rows, mut taken) = (rows.len(), peers.gather(rows)?, vec![0; peers.count()]);
     let assign = |partition: usize| {
         let quota = |rank: usize| peers.share(rank, partitions).len();

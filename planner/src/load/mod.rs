@@ -4,11 +4,13 @@
 //!
 //! 1. The chunks of a dimension go to all processes, or those of a large one to their homes, and are put in key order.
 //! 2. The chunks of the facts wait where they were read, while a sample of their keys settles the partitions.
-//! 3. A shuffle routes their rows to the partitions' owners.
+//! 3. A shuffle routes their rows to the partitions' owners. Those that lack the anchor's key follow their parents.
 //! 4. Those fetch from the homes the rows that they reach, put the facts in key order, and check them.
 
+mod blocks;
 mod boundaries;
 mod build;
+mod children;
 mod chunk;
 mod cross;
 mod division;

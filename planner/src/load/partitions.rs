@@ -6,9 +6,10 @@ use std::sync::Arc;
 use adsl_core::star::TableId;
 use serde::{Deserialize, Serialize};
 
+use super::blocks::{Contents, tag};
 use super::build::Builder;
 use super::chunk::Chunk;
-use super::facts::{Routed, tag};
+use super::facts::Routed;
 use super::findings::{Findings, Flaw};
 use super::layout::Layout;
 use super::{Loader, check_size};
@@ -101,13 +102,13 @@ impl Loader<'_> {
         for block in bucket.drain() {
             block.map(|(tag, chunk)| chunks.entry(tag).or_default().push(chunk.unpack()))?;
         }
-        let mut take = |table, is_keys| chunks.remove(&tag(table, is_keys)).unwrap_or_default();
+        let mut take = |table, contents| chunks.remove(&tag(table, contents)).unwrap_or_default();
         let builder = Builder { loader: self, partition: number, findings };
         let (crosses, plain) = self.crosses_and_others(self.division.facts.iter().copied());
         let (mut tables, mut indexes, mut unlinked) = (self.tables.clone(), self.indexes.clone(), Vec::new());
         for &table in &plain {
-            self.check_own_keys(table, &take(table, true), findings)?;
-            let mut own = take(table, false);
+            self.check_own_keys(table, &take(table, Contents::Keys), findings)?;
+            let mut own = take(table, Contents::Rows);
             own.extend(own.is_empty().then(|| self.empty_chunk(&self.layout(table))).transpose()?);
             let (table_so_far, index) = builder.order(table, own)?;
             indexes.extend(index.map(|index| (table, index)));
@@ -116,7 +117,7 @@ impl Loader<'_> {
         let mut is_sound =
             unlinked.into_iter().fold(true, |all, table| all & builder.link(table, &indexes, &mut tables));
         for cross in crosses {
-            is_sound &= builder.cross(cross, take(cross, false), &indexes, &mut tables)?;
+            is_sound &= builder.cross(cross, take(cross, Contents::Rows), &indexes, &mut tables)?;
         }
         drop(indexes);
         if !is_sound {
@@ -136,9 +137,9 @@ impl Loader<'_> {
     }
 
     fn check_own_keys(&self, table: TableId, chunks: &[Chunk], findings: &Findings) -> Result<()> {
-        if !chunks.is_empty() {
+        if !chunks.is_empty() && self.routes_own_key(&self.layout(table)) {
             let all = Chunk::concat(chunks)?;
-            let (keys, names) = (self.own_keys(table, &all)?, &self.catalog()[table].key);
+            let (keys, names) = (self.sort_keys(table, &all, 0)?, &self.catalog()[table].key);
             let example = |row| Example { order: keys.bytes(row), text: show_cells(names, &all.keys(0).columns, row) };
             findings.note(Flaw::Duplicate(table), Offenders::of(keys.repeated().into_iter().map(example)));
         }

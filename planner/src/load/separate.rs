@@ -14,9 +14,10 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::blocks::{Contents, tag};
 use super::boundaries::{Sample, own_pieces};
 use super::chunk::{Chunk, KeyRuns, Referring};
-use super::facts::{Routed, tag};
+use super::facts::Routed;
 use super::findings::Findings;
 use super::home::{Home, KeyRanges};
 use super::{Loader, check_size};
@@ -143,7 +144,7 @@ impl Loader<'_> {
         for &table in &self.division.facts {
             let Some(place) = self.layout(table).reference_to(Some(dimension)) else { continue };
             self.peers.map(routed.buckets.iter().collect(), self.budget.threads(), |(_, bucket)| {
-                bucket.read(tag(table, false)).try_for_each(|chunk| {
+                bucket.read(tag(table, Contents::Rows)).try_for_each(|chunk| {
                     let referred = chunk?.references[place].rows().map(Numbers::to_rows).unwrap_or_default();
                     let mut rows = rows.lock().unwrap_or_else(PoisonError::into_inner);
                     referred.into_iter().for_each(|row| rows.insert(row as usize));
