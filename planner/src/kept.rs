@@ -155,6 +155,13 @@ impl<T> Kept<T> {
         self.place.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// For a value that will soon be needed.
+    pub fn read_ahead(&self) {
+        if let Place::Disk(extent, file) = &*self.place() {
+            self.keeper.files[*file].read_ahead(extent.clone());
+        }
+    }
+
     pub fn is_in_memory(&self) -> bool {
         matches!(*self.place(), Place::Memory(..))
     }

@@ -52,6 +52,7 @@ impl<T: Spill + Clone> Bucket<T> {
     /// A block's memory is given back as it is read.
     pub fn drain(mut self) -> impl Iterator<Item = Result<(usize, T)>> {
         self.0.sort_by_key(|(tag, _)| *tag);
+        self.0.iter().for_each(|(_, block)| block.read_ahead());
         self.0.into_iter().map(|(tag, block)| Ok((tag, block.into_inner()?)))
     }
 }

@@ -49,6 +49,21 @@ impl SpillFile {
         Ok(bytes)
     }
 
+    /// Has the system begin to read some bytes that will soon be needed, if it no longer has them in memory.
+    pub fn read_ahead(&self, extent: Range<u64>) {
+        #[cfg(target_os = "linux")]
+        if let Some(file) = self.file.get() {
+            /// Linux cuts a longer hint short.
+            const AT_ONCE: u64 = 512 << 10;
+            for start in extent.clone().step_by(AT_ONCE as usize) {
+                let len = std::num::NonZero::new(AT_ONCE.min(extent.end - start));
+                // Without the hint, the read itself waits.
+                let _ = rustix::fs::fadvise(file, start, len, rustix::fs::Advice::WillNeed);
+            }
+        }
+        let _ = extent;
+    }
+
     pub fn read_into(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
         self.with_file(|file| file.read_exact_at(bytes, start))
     }

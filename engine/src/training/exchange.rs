@@ -253,6 +253,15 @@ impl<H: Held> Work<'_, H> {
         let Shards { fit, own: shards, residency, .. } = self.shards;
         let Some(Round { batches, transfers }) = &shards[own].rounds[round] else { return Ok(Vec::new()) };
         fit.bound.dataset.peers.proceed()?;
+        // A round takes a thread's shards in order, and a pass a shard's rounds.
+        let later = match self.task {
+            Task::Round(_) => shards.get(own + 1).map(|shard| &shard.rounds[round]),
+            _ => shards[own].rounds.get(round + 1).or(shards.get(own + 1).map(|shard| &shard.rounds[0])),
+        };
+        if let Some(Some(Round { batches, transfers })) = later {
+            batches.read_ahead();
+            transfers.read_ahead();
+        }
         let (started, first) = (Instant::now(), residency.shard_rows[own].start);
         let (batches, transfers) = (batches.get()?, transfers.get()?);
         let (owned, fared) = &mut *self.owned[own].lock().unwrap_or_else(PoisonError::into_inner);

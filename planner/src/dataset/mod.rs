@@ -12,6 +12,7 @@ use adsl_core::star::{Catalog, TableId};
 pub use self::lineage::{Lineage, columns_read};
 use crate::error::{Context, Error, Result};
 use crate::job::Job;
+use crate::kept::Kept;
 use crate::load::{Division, Loaded, Loader, PartitionEntry, own_pieces};
 use crate::memory::{MemoryBudget, Pinned};
 use crate::peers::Peers;
@@ -142,6 +143,9 @@ impl Dataset {
         work: impl FnOnce(&Tables, &Lists) -> Result<T>,
     ) -> Result<T> {
         let PartitionEntry { extents, kept, .. } = &self.partitions[number];
+        // The threads take them in order.
+        let later = self.partitions[number..].iter().filter_map(|partition| partition.kept.as_ref());
+        later.skip(self.budget.threads()).take(1).for_each(Kept::read_ahead);
         let partition =
             kept.as_ref().ok_or_else(|| Error::Fault(format!("this worker has no partition {number}")))?.get()?;
         let mut tables = Tables { extents: extents.clone(), ..self.whole.clone() };

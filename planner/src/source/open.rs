@@ -71,7 +71,8 @@ impl Sources {
                 }
                 _ => continue,
             };
-            stored.insert(name.clone(), Arc::new(Stored::new(name, spec, fragments.in_table(name)?)));
+            let dealt = stored.values().map(|table: &Arc<Stored>| table.chunks().len()).sum();
+            stored.insert(name.clone(), Arc::new(Stored::new(name, spec, fragments.in_table(name)?, dealt)));
         }
         let tables = TablePlanner::build(job, &context, &stored).await?;
         Ok(Self { job: job.clone(), threads, budget: budget.clone(), context, tables, listings, bytes_read })

@@ -25,6 +25,8 @@ pub(super) struct Stored {
     fragments: Vec<Fragment>,
     /// Every file's columns, in order of first appearance.
     pub columns: Vec<Column>,
+    /// How many chunks the tables before it have. Each is dealt out from there, so that the odd ones spread.
+    dealt: usize,
 }
 
 pub(super) struct Column {
@@ -51,7 +53,7 @@ fn profile(found: &Found) -> Option<&Profile> {
 }
 
 impl Stored {
-    pub fn new(name: &str, spec: &TableSpec, fragments: Vec<Fragment>) -> Self {
+    pub fn new(name: &str, spec: &TableSpec, fragments: Vec<Fragment>, dealt: usize) -> Self {
         let mut names = Vec::new();
         let mut positions: HashMap<&String, Vec<Option<usize>>> = HashMap::new();
         let mut proven = Vec::new();
@@ -75,7 +77,7 @@ impl Stored {
             Column { name: name.clone(), evidence, positions, around: Surroundings { common, proven: proven.clone() } }
         };
         let columns = names.into_iter().map(column).collect();
-        Self { name: name.to_owned(), spec: spec.clone(), fragments, columns }
+        Self { name: name.to_owned(), spec: spec.clone(), fragments, columns, dealt }
     }
 
     fn found<'a>(&'a self, column: &'a str) -> impl Iterator<Item = (&'a Fragment, &'a Found)> {
@@ -140,8 +142,9 @@ impl Stored {
 
     /// The chunks that this process reads, when all read the table together.
     pub fn share(&self, peers: &Peers) -> Vec<(usize, usize)> {
-        let reader =
-            |place: usize, fragment: usize| self.fragments[fragment].rows.holder().unwrap_or_else(|| peers.turn(place));
+        let reader = |place: usize, fragment: usize| {
+            self.fragments[fragment].rows.holder().unwrap_or_else(|| peers.turn(self.dealt + place))
+        };
         let chunks = self.chunks().into_iter().enumerate();
         chunks
             .filter(|&(place, (fragment, _))| reader(place, fragment) == peers.rank())
