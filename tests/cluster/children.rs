@@ -73,3 +73,12 @@ fn their_flaws_are_shown_as_on_one_machine() {
         site.assert_fails_alike(phrase);
     }
 }
+
+#[test]
+fn a_table_with_its_grandparents_key_too_is_not_divided_and_the_coordinator_says_so() {
+    let site = site();
+    site.edit("job.toml", "value % 4 as cost", "value % 4 as cost, value * 13 % 20000 * 7 % 6000 as order_id");
+    let (fingerprint, _workers) = (site.undisturbed(), site.workers(2));
+    site.coordinator(2).run().says(&["table Options cannot be divided", "keep only the nearest"]);
+    assert_eq!(site.manifest()["fingerprint"], fingerprint);
+}

@@ -52,7 +52,12 @@ pub fn plan(fit: &PlannedFit, Staged { shards, owned_rows, shared_rows }: &Stage
 
 fn describe_division(fit: &PlannedFit) -> String {
     let (division, catalog) = (&fit.bound.dataset.division, fit.bound.model.star.catalog());
-    let Some(anchor) = division.anchor else { return "every worker holds all tables".to_owned() };
+    let Some(anchor) = division.anchor else {
+        return format!(
+            "every worker holds all tables, as {} cannot be divided",
+            catalog.names(division.obstacle.as_slice(), "")
+        );
+    };
     let facts = catalog.names(&Vec::from_iter(division.facts.iter().copied()), ", ");
     format!("{facts} in {}, by the key of {}", plural(fit.bound.pieces(&[anchor]), "partition"), catalog[anchor].name)
 }

@@ -12,6 +12,8 @@ use crate::job::Job;
 pub struct Division {
     /// The observed table, or the first side of an observed cross. Without one, every table is whole.
     pub anchor: Option<TableId>,
+    /// Why there is no anchor: a table whose rows may belong to several partitions, or that an observation needs whole.
+    pub obstacle: Option<TableId>,
     /// The anchor, and the tables whose rows each belong to one of its rows.
     pub facts: BTreeSet<TableId>,
     /// The facts that lack the anchor's key, each with its *parent*: the one table of facts that it refers to.
@@ -22,13 +24,7 @@ pub struct Division {
 }
 
 impl Division {
-    /// Fails with a table whose rows may belong to several partitions, or that an observation needs whole.
-    pub(super) fn new(
-        job: &Job,
-        model: &Model,
-        used: &BTreeSet<TableId>,
-        relations: &[&Relation],
-    ) -> Result<Self, TableId> {
+    pub(super) fn new(job: &Job, model: &Model, used: &BTreeSet<TableId>, relations: &[&Relation]) -> Self {
         let (star, target) = (&model.star, model.target.as_ref().map(|target| target.table));
         let (catalog, anchor) = (star.catalog(), star.catalog().leaves(star.observed)[0]);
         let facts: BTreeSet<_> =
@@ -64,7 +60,7 @@ impl Division {
         };
         let is_own = |&table: &TableId| !matches!(star.class(table), Class::Full | Class::Lookup);
         if let Some(&obstacle) = facts.iter().find(|table| !(is_routable(table) && is_own(table))) {
-            return Err(obstacle);
+            return Self { obstacle: Some(obstacle), ..Self::default() };
         }
         let is_separable = |&table: &TableId| {
             let is_side = used.iter().any(|&other| other != table && catalog.leaves(other).contains(&table));
@@ -73,7 +69,7 @@ impl Division {
             is_plain && star.class(table) == Class::Upstream && referring.all(|it| facts.contains(&it.fine))
         };
         let separable = used.difference(&facts).copied().filter(is_separable).filter(|&table| Some(table) != target);
-        Ok(Self { anchor: Some(anchor), separable: separable.collect(), facts, parents })
+        Self { anchor: Some(anchor), obstacle: None, separable: separable.collect(), facts, parents }
     }
 
     /// The tables that have a parent, each after its own.

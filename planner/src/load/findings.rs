@@ -81,7 +81,7 @@ impl Loader<'_> {
             Flaw::TwoWays { start, end, through, columns } => {
                 let [start, end, through] = [start, end, through].map(|&table| self.name(table));
                 format!(
-                    "table {start}: its relation to {end} could be read in two ways, which disagree for {rows}; one goes through ({}) of {through}. Say which is meant with `references` under [tables.{start}], or rename a column with `sql`",
+                    "table {start}: its relation to {end} could be read in two ways, which disagree for {rows}; one goes through ({}) of {through}. Say which is meant: write `references = {{ {end} = […] }}` under the table whose own columns should give the key of {end}. If {start} has such columns and they are not meant, rename them with `sql` instead",
                     columns.join(", ")
                 )
             }

@@ -49,15 +49,7 @@ impl<'a> Loader<'a> {
         let (star, used) = (&model.star, model.used_tables());
         let relations = star.relations.iter().map(|(_, relation)| relation);
         let relations = Vec::from_iter(relations.filter(|it| used.contains(&it.coarse) && used.contains(&it.fine)));
-        let division = Division::new(job, model, &used, &relations).unwrap_or_else(|obstacle| {
-            if peers.count() > 1 {
-                tracing::warn!(
-                    "the rows of {} cannot be routed, so every worker holds all tables",
-                    star.catalog()[obstacle].name
-                );
-            }
-            Division::default()
-        });
+        let division = Division::new(job, model, &used, &relations);
         let tables =
             Tables { relations: Arc::new(star.relations.clone()), tables: BTreeMap::new(), extents: BTreeMap::new() };
         let (indexes, homes) = Default::default();
