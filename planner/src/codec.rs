@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-pub use adsl_core::raw::into_bytes;
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;

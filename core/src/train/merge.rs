@@ -257,13 +257,10 @@ mod tests {
         let row = |value: f64| [value, 0.0, 0.0, 1.0];
         let visits = [
             Visit { rows: vec![0, 1], reach: vec![3.0, 5.0], results: vec![row(2.0), row(0.1)] },
-            Visit { rows: vec![0, 7], reach: vec![1.0, 2.0], results: vec![row(-3.0), row(0.5)] },
+            Visit { rows: vec![0, 7], reach: vec![1.0, 2.0], results: vec![row(-3.0), row(0.3)] },
         ];
-        let found = merged(&visits, &[row(0.1); 8]).into_iter().map(|it| (it.row, it.reach, it.apply(row(0.1))));
-        for (found, expected) in found.zip([(0, 4.0, 0.75), (1, 5.0, 0.1), (7, 2.0, 0.5)]) {
-            assert_eq!((found.0, found.1, found.2[3]), (expected.0, expected.1, 1.0));
-            assert!((found.2[0] - expected.2).abs() < 1e-15, "{found:?}");
-        }
+        let found = merged(&visits, &[row(0.0); 8]).into_iter().map(|it| (it.row, it.reach, it.apply(row(0.0))));
+        assert_eq!(Vec::from_iter(found), [(0, 4.0, row(0.75)), (1, 5.0, row(0.1)), (7, 2.0, row(0.3))]);
     }
 
     #[test]

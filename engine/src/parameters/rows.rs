@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use adsl_core::kernel::Real;
-use adsl_core::raw;
+use adsl_core::raw::{self, into_bytes};
 use adsl_core::settings::Precision;
 use adsl_core::train::{Row, Trained, is_at_full_speed};
-use adsl_planner::codec::into_bytes;
 use arrow::array::{ArrayRef, Float32Array, Float64Array};
 use arrow::buffer::{Buffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;

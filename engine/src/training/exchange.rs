@@ -7,11 +7,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use adsl_core::kernel::Simd;
-use adsl_core::raw;
+use adsl_core::raw::{self, into_bytes};
 use adsl_core::train::{
     Change, Delta, Merge, NotFinite, Row, ShardTask, Start, Steps, Task, Trained, Visit, children, cover,
 };
-use adsl_planner::codec::{decode, encode, into_bytes};
+use adsl_planner::codec::{decode, encode};
 use adsl_planner::error::{Error, Result};
 use adsl_planner::peers::{Message, Peers};
 use adsl_planner::staging::explain_failure;

@@ -7,9 +7,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use adsl_core::raw;
+use adsl_core::raw::{self, into_bytes};
 use adsl_core::train::{ReachedRows, Segment};
-use adsl_planner::codec::into_bytes;
 use adsl_planner::error::Result;
 use adsl_planner::planning::PlannedFit;
 

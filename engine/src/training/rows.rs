@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use adsl_core::raw;
+use adsl_core::raw::{self, into_bytes};
 use adsl_core::train::{Finish, Merge, Outcome, Reduce, Row, Step, Steps, Sums, Task};
-use adsl_planner::codec::{decode, encode, into_bytes};
+use adsl_planner::codec::{decode, encode};
 use adsl_planner::error::{Error, Result};
 use adsl_planner::peers::Peers;
 use bytes::Bytes;

@@ -120,8 +120,7 @@ impl SortKeys {
                 let edge_prefixes = Vec::from_iter(edges.iter().map(|edge| prefix(edge)));
                 let mut ranges = ranges(&prefixes, &edge_prefixes);
                 for (row, (range, own)) in ranges.iter_mut().zip(&prefixes).enumerate() {
-                    // The first range has no edge below it, and so no prefix equals the one above.
-                    if edge_prefixes.get((*range as usize).saturating_sub(1)) == Some(own) {
+                    if edge_prefixes[..*range as usize].last() == Some(own) {
                         *range = edges[..*range as usize].partition_point(|edge| **edge <= *keys.value(row)) as u32;
                     }
                 }

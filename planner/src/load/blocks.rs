@@ -48,8 +48,8 @@ impl<'a> Blocks<'a> {
         /// A chunk that spans more partitions than this waits for the others.
         const FEW: u32 = 4;
         let (loader, route) = (self.loader, self.loader.route_of(self.layout));
-        let is_parent = loader.is_parent(self.layout.table);
-        if is_parent || loader.routes_own_key(self.layout) {
+        if loader.has_key_blocks(self.layout) {
+            let is_parent = loader.is_parent(self.layout.table);
             let partitions =
                 is_parent.then(|| Numbers::narrowest(&chunk.keys(route).spread(partitions.clone())).into());
             let references = vec![Referring::Keys(chunk.keys(0).clone())];
@@ -104,7 +104,12 @@ impl Loader<'_> {
         layout.reference_to(to).expect("a table of facts refers to its parent or to the anchor")
     }
 
-    pub(super) fn is_parent(&self, table: TableId) -> bool {
+    /// Whether a table has blocks of [`Contents::Keys`].
+    pub(super) fn has_key_blocks(&self, layout: &Layout) -> bool {
+        self.is_parent(layout.table) || self.routes_own_key(layout)
+    }
+
+    fn is_parent(&self, table: TableId) -> bool {
         self.division.parents.values().any(|&parent| parent == table)
     }
 

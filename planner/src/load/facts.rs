@@ -111,8 +111,7 @@ impl HeldFacts {
         let (mut groups, mut in_place) = (Vec::new(), BTreeMap::<usize, Vec<_>>::new());
         for (table, chunks) in chunks {
             // Most chunks of files in key order are where they belong, and need not even come back from disk.
-            let (may_stay, mut moving) =
-                (!loader.routes_own_key(&loader.layout(table)) && !loader.is_parent(table), Vec::new());
+            let (may_stay, mut moving) = (!loader.has_key_blocks(&loader.layout(table)), Vec::new());
             for held in chunks {
                 match held.partitions(&edges).filter(|_| may_stay && held.is_resolved) {
                     Some([first, last]) if first == last && owners[first] == loader.peers.rank() => {

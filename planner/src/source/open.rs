@@ -50,6 +50,7 @@ impl Sources {
         crate::derivative::register(&context);
 
         let (mut stored, mut listings, bytes_read, mut turn) = (BTreeMap::new(), Vec::new(), Arc::default(), 0);
+        let mut dealt = 0;
         for (name, spec) in &job.tables {
             let fragments = match (&spec.batches, &spec.path, &spec.postgres, &spec.query) {
                 (Some(batches), ..) => format::batches::open(batches),
@@ -71,8 +72,9 @@ impl Sources {
                 }
                 _ => continue,
             };
-            let dealt = stored.values().map(|table: &Arc<Stored>| table.chunks().len()).sum();
-            stored.insert(name.clone(), Arc::new(Stored::new(name, spec, fragments.in_table(name)?, dealt)));
+            let table = Stored::new(name, spec, fragments.in_table(name)?, dealt);
+            dealt += table.chunks().len();
+            stored.insert(name.clone(), Arc::new(table));
         }
         let tables = TablePlanner::build(job, &context, &stored).await?;
         Ok(Self { job: job.clone(), threads, budget: budget.clone(), context, tables, listings, bytes_read })

@@ -130,7 +130,10 @@ impl<'a> ShardLayout<'a> {
     /// Only where records name the block anyway. Every process has all of an aggregate, such as a penalty's counts.
     fn can_spread(&self, staged: &Staged, owners: &[TableId]) -> bool {
         let BoundModel { model, dataset, .. } = &self.fit.bound;
-        let is_aggregate = |(input, _): &(Input, Node)| matches!(*input, Input::Data(id) if matches!(model.source(id), Source::Group { table, .. } if table.as_slice() == owners));
+        let is_aggregate = |(input, _): &(Input, Node)| {
+            let Input::Data(id) = *input else { return false };
+            matches!(model.source(id), Source::Group { table, .. } if table.as_slice() == owners)
+        };
         model.graph.axis(staged.value) == Axis::SCALAR
             && self.lookups.contains(&Blocks::Upstream(owners.to_vec()))
             && !dataset.division.divides(owners)
