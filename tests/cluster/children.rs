@@ -44,9 +44,7 @@ fn each_row_follows_its_parent_to_one_worker() {
         || fs::read(&site.files(&format!("runs/{}/outputs", site.manifest()["run"].as_str().unwrap()))[0]).unwrap();
 
     let (fingerprint, embedded) = (site.undisturbed(), outputs());
-    let mut query = crate::support::coordinator();
-    let query = query.args(["query", "--format", "csv", "--config"]).arg(site.path("job.toml"));
-    let found = query.arg("select costs::int, fees::int from outputs.orders order by order_id").run().succeeds();
+    let found = query(&site, "select costs::int, fees::int from outputs.orders order by order_id");
     assert!(found.lines().skip(1).eq(sums.iter().map(|[costs, fees]| format!("{costs},{fees}"))), "{found}");
 
     site.embedded().args(["--memory", "0B"]).run().says(&["table Fees does not fit"]);
@@ -74,11 +72,77 @@ fn their_flaws_are_shown_as_on_one_machine() {
     }
 }
 
-#[test]
-fn a_table_with_its_grandparents_key_too_is_not_divided_and_the_coordinator_says_so() {
+/// Options have the key of their order too, as `order` computes it.
+fn with_grandparents_key(order: &str) -> Site {
     let site = site();
-    site.edit("job.toml", "value % 4 as cost", "value % 4 as cost, value * 13 % 20000 * 7 % 6000 as order_id");
-    let (fingerprint, _workers) = (site.undisturbed(), site.workers(2));
-    site.coordinator(2).run().says(&["table Options cannot be divided", "keep only the nearest"]);
+    site.edit("job.toml", "value % 4 as cost", &format!("value % 4 as cost, {order} as order_id"));
+    site
+}
+
+fn assert_divided(site: &Site) {
+    let fingerprint = site.undisturbed();
+    let held = || {
+        Vec::from_iter(
+            site.manifest()["workers"].as_array().unwrap().iter().map(|it| it["rows_held"].as_u64().unwrap()),
+        )
+    };
+    let (all, _workers) = (held()[0], site.workers(3));
+    site.coordinator(3).run().succeeds();
     assert_eq!(site.manifest()["fingerprint"], fingerprint);
+    assert!(held().into_iter().all(|rows| rows < all / 2), "{:?} of {all}", held());
+}
+
+fn query(site: &Site, sql: &str) -> String {
+    let mut query = crate::support::coordinator();
+    query.args(["query", "--format", "csv", "--config"]).arg(site.path("job.toml")).arg(sql).run().succeeds()
+}
+
+#[test]
+fn a_table_may_have_its_grandparents_key_too() {
+    let (plain, both) = (site(), with_grandparents_key("value * 13 % 20000 * 7 % 6000"));
+    plain.undisturbed();
+    assert_divided(&both);
+    let sql = "select * from outputs.orders order by order_id";
+    assert_eq!(query(&both, sql), query(&plain, sql));
+}
+
+#[test]
+fn a_parent_that_is_missing_is_told_from_one_of_another_order() {
+    let missing = with_grandparents_key("value * 13 % 20000 * 7 % 6000");
+    missing.edit("job.toml", "from range(20000)", "from range(19998)");
+    let astray = with_grandparents_key("case when value < 7 then 5999 - value else value * 13 % 20000 * 7 % 6000 end");
+    for (site, phrase) in
+        [(missing, "(line) has no match in Lines for "), (astray, "could be read in two ways, which disagree")]
+    {
+        let _workers = site.workers(3);
+        site.assert_fails_alike(phrase);
+    }
+}
+
+/// Each line has a cell for each of three days, of which the source has some. A cell names a rate, or has rate 0.
+fn with_cross_of_lines(fill: &str) -> Site {
+    let site = site();
+    let tables = format!(
+        r#"Day = {{ sql = "select value as day from range(3)", key = ["day"] }}
+Rate = {{ sql = "select value as rate_id, value + 1 as factor from range(4)", key = ["rate_id"] }}
+Cell = {{ cross = ["Lines", "Day"], key = ["line", "day"], fill = {{ hours = 1{fill} }}, sql = "select 'L' || value as line, value % 3 as day, value % 4 as rate_id, 2 as hours from range(20000)" }}
+Fees ="#
+    );
+    site.edit("job.toml", "Fees =", &tables);
+    site.edit("model.adsl", "minimize", "output Orders.work = sum(Cell.hours * Rate.factor)\nminimize");
+    site
+}
+
+#[test]
+fn a_cross_follows_its_lower_side_and_may_refer_to_a_dimension() {
+    let site = with_cross_of_lines(", rate_id = 0");
+    assert_divided(&site);
+    let mut work = vec![0; ORDERS as usize];
+    (0..LINES).for_each(|line| work[(line * 7 % ORDERS) as usize] += 2 * (line % 4 + 1) + 2);
+    let found = query(&site, "select work::int from outputs.orders order by order_id");
+    assert!(found.lines().skip(1).eq(work.iter().map(u64::to_string)), "{found}");
+
+    let unfilled = with_cross_of_lines("");
+    let _workers = unfilled.workers(3);
+    unfilled.assert_fails_alike("table Cell: (rate_id) has no match in Rate for 40000 rows (rate_id = null)");
 }

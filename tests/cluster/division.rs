@@ -160,6 +160,44 @@ fn a_large_dimensions_flaws_are_shown_as_on_one_machine() {
     }
 }
 
+/// As [`many_customers`], each in one of 80,000 households, of which some are left out. Both name a region.
+fn households(region: &str, filter: &str) -> (Site, Vec<Background>) {
+    let (site, workers) =
+        many_customers("select *, 'household ' || (substr(customer, 3)::int + 13) as household from ALL");
+    let households = format!(
+        "Household = {{ sql = \"select 'household ' || value as household, value % 4 as size, {region} as region from range(80000) {filter}\", key = ['household'] }}\nRegion ="
+    );
+    site.edit("job.toml", "Region =", &households);
+    site.edit("model.adsl", "param Region.lift = 0", "param Region.lift = 0\nparam Household.taste = 0");
+    site.edit("model.adsl", "exp(Region.lift", "exp(0.01 * Household.size * Household.taste + Region.lift");
+    site.edit("model.adsl", "Customer.income * exp(", "Customer.income * exp(Household.size + ");
+    (site, workers)
+}
+
+#[test]
+fn a_large_dimension_is_divided_behind_another() {
+    let (site, _workers) = households("value % 13", "");
+    site.embedded().run().succeeds();
+    let embedded = tables(&site);
+    site.coordinator(3).run().succeeds();
+    assert!(tables(&site) == embedded);
+    let held = usage(&site, "rows_held");
+    // Its own pieces of the households come beside those of its customers.
+    assert!(held.iter().all(|&rows| rows < (LINES as u64 + 220_000) * 2 / 5 + 2 * 8497), "{held:?}");
+
+    for (region, filter, phrase) in [
+        ("value % 13", "where value % 20000 <> 20", "has no match in Household for 4 rows (household = household 20; "),
+        (
+            "case when value % 20000 = 20 then (value + 1) % 13 else value % 13 end",
+            "",
+            "which disagree for 4 rows (customer = C-20007; ",
+        ),
+    ] {
+        let (site, _workers) = households(region, filter);
+        site.assert_fails_alike(phrase);
+    }
+}
+
 #[test]
 fn a_jobs_sql_is_divided_with_its_files() {
     for sql in [

@@ -80,7 +80,7 @@ pub fn summarize_data(fit: &PlannedFit) -> Result<DataSummary> {
     let mut warnings = [dataset.lineage.leaks.clone(), idle_parameters(fit)].concat();
     if let Some(table) = dataset.division.obstacle.filter(|_| dataset.peers.count() > 1) {
         warnings.push(format!(
-            "table {} cannot be divided, so every worker holds all tables; if it has the keys of several tables above it, keep only the nearest with `sql`, and otherwise see \"What is not divided\" in the manual",
+            "table {} cannot be divided, so every worker holds all tables; see \"What is not divided\" in the manual",
             bound.table_name(table)
         ));
     }

@@ -1,18 +1,19 @@
 //! Puts a table's chunks in key order, and checks them. It is the same for a dimension and for a partition's facts.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use adsl_core::model::{Derived, Source};
 use adsl_core::numbers::{NumberType, Numbers};
 use adsl_core::star::{Origin, Route, TableId};
 use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::compute::{concat, take_arrays};
+use arrow::compute::{concat, take, take_arrays};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 
-use super::chunk::{Chunk, Referring};
+use super::chunk::{Chunk, KeyRuns, Referring};
 use super::findings::{Findings, Flaw};
 use super::grid::Grid;
 use super::layout::Layout;
@@ -33,6 +34,11 @@ pub(super) struct Unlinked {
 impl Unlinked {
     pub fn table(&self) -> TableId {
         self.layout.table
+    }
+
+    pub fn chunks(&mut self) -> impl Iterator<Item = (TableId, &mut Chunk)> {
+        let table = self.layout.table;
+        self.chunks.iter_mut().map(move |(chunk, _)| (table, chunk))
     }
 }
 
@@ -74,7 +80,11 @@ impl Builder<'_> {
     pub fn link(&self, unlinked: Unlinked, indexes: &Indexes, tables: &mut Tables) -> bool {
         let (Unlinked { layout, mut table, chunks, repeated }, mut is_sound) = (unlinked, true);
         for (place, reference) in layout.references.iter().enumerate().skip(1) {
-            let targets = indexes.get(&reference.to).map_or_else(|| tables.rows(reference.to), |index| index.len());
+            let targets = match (indexes.get(&reference.to), self.loader.homes.get(&reference.to)) {
+                (Some(index), _) => index.len(),
+                (_, Some(home)) => home.rows_in_all(),
+                _ => tables.rows(reference.to),
+            };
             let mut link = zero_link(targets, table.rows);
             for (chunk, own) in &chunks {
                 let (rows, all_match) = layout.rows(chunk, place, indexes, self.findings);
@@ -95,6 +105,8 @@ impl Builder<'_> {
         let rows = tables.combinations(&leaves);
         check_size(self.loader.name(cross), rows)?;
         let (mut grid, mut is_sound) = (Grid::new(rows, layout.values.len()), true);
+        let relations = Vec::from_iter(layout.references.iter().enumerate().skip(leaves.len()));
+        let mut links = Vec::from_iter(relations.iter().map(|(_, it)| zero_link(indexes[&it.to].len(), rows)));
         for chunk in chunks {
             let mut pairs = vec![0_u32; chunk.rows];
             for (place, leaf) in leaves.iter().enumerate() {
@@ -104,21 +116,32 @@ impl Builder<'_> {
                 is_sound &= all_match;
             }
             if is_sound {
-                grid.put(&RowSet::new(pairs), &chunk.values);
+                let pairs = RowSet::new(pairs);
+                grid.put(&pairs, &chunk.values);
+                for (&(place, _), link) in relations.iter().zip(&mut links) {
+                    let (found, _) = layout.rows(&chunk, place, indexes, self.findings);
+                    link.write(&pairs, &Numbers::narrowest(&found).into());
+                }
             }
+        }
+        for (&(place, reference), link) in relations.iter().zip(&mut links).filter(|_| is_sound) {
+            let absent = Vec::from_iter(grid.absent_rows());
+            let keys = KeyRuns::new(self.loader.absent_cells(cross, &reference.columns, &absent, tables)?);
+            let (found, _) = layout.find(&keys, place, &indexes[&reference.to], self.findings);
+            link.write(&RowSet::new(absent), &Numbers::narrowest(&found).into());
         }
         if !layout.values.is_empty() {
             grid.fill(&self.loader.absent_values(&layout)?);
         }
         let repeated = Offenders::of(grid.repeated.ones().map(|row| row as u32));
         let columns = self.loader.named(&layout, grid.columns.into_iter().map(Column::in_memory));
-        tables.tables.insert(cross, Arc::new(Table { rows, columns, ..Table::default() }));
+        let links = relations.iter().zip(links).map(|((_, reference), link)| (reference.to, link.numbers)).collect();
+        tables.tables.insert(cross, Arc::new(Table { rows, columns, links, ..Table::default() }));
         Ok(is_sound && self.note(Flaw::Duplicate(cross), cross, &repeated, tables))
     }
 
-    /// Checks a table whose relations are all followed, and adds what follows from its keys.
+    /// Checks a table's cells, and adds what follows from its keys.
     pub fn complete(&self, table: TableId, tables: &mut Tables) -> Result<()> {
-        self.check_paths(table, tables);
         for (name, column) in &tables.tables[&table].columns {
             let flaw = |is_finite| Flaw::Cell { table, column: name.clone(), is_finite };
             if self.loader.is_target(table, name) || self.note(flaw(true), table, &column.nulls, tables) {
@@ -143,8 +166,8 @@ impl Builder<'_> {
         self.findings.note(flaw, tables.examples(self.partition, table, rows))
     }
 
-    /// Checks each relation that offers a second way from a table to another.
-    fn check_paths(&self, start: TableId, tables: &Tables) {
+    /// Checks each relation that offers a second way from some rows of a table to another table.
+    pub fn check_paths(&self, start: TableId, rows: Range<u32>, tables: &Tables) {
         let (relations, routes) = (&tables.relations, tables.relations.routes_from(start));
         for other in self.loader.relations.iter().filter(|other| routes.reaches(other.fine)) {
             let is_settled = match routes.get(other.coarse) {
@@ -157,11 +180,11 @@ impl Builder<'_> {
             if is_settled {
                 continue;
             }
-            let all: Vec<u32> = (0..tables.rows(start) as u32).collect();
-            let given = tables.split(&relations.catalog.leaves(start), &all);
+            let given = tables.split(&relations.catalog.leaves(start), &Vec::from_iter(rows.clone()));
             let first = tables.follow(&routes, &given, other.coarse);
             let second = tables.referred(other.coarse, other.fine, tables.follow(&routes, &given, other.fine));
-            let rows = Offenders::of(all.into_iter().filter(|&row| first[row as usize] != second[row as usize]));
+            let ends = rows.clone().zip(first.into_iter().zip(second));
+            let rows = Offenders::of(ends.filter(|(_, (first, second))| first != second).map(|(row, _)| row));
             let flaw = Flaw::TwoWays { start, end: other.coarse, through: other.fine, columns: other.columns.clone() };
             self.note(flaw, start, &rows, tables);
         }
@@ -178,6 +201,20 @@ impl Loader<'_> {
             (name.clone(), column)
         };
         layout.values.iter().zip(columns).map(name).collect()
+    }
+
+    /// Some columns of `pairs` of a cross that its source lacks: the keys of its sides, and else what is filled in.
+    fn absent_cells(&self, cross: TableId, names: &[String], pairs: &[u32], tables: &Tables) -> Result<Vec<ArrayRef>> {
+        let (key, leaves) = (self.catalog().key(cross), tables.split(&self.catalog().leaves(cross), pairs));
+        let keys = Vec::from_iter(leaves.iter().flat_map(|(leaf, rows)| tables.key_columns(*leaf, rows)));
+        let column = |name: &String| match key.iter().position(|key| key == name) {
+            Some(place) => Ok(keys[place].clone()),
+            None => {
+                let cell = self.absent(cross, std::slice::from_ref(name))?.remove(0);
+                take(&cell, &UInt32Array::from(vec![0; pairs.len()]), None).or_fault("cannot repeat a fill")
+            }
+        };
+        names.iter().map(column).collect()
     }
 
     /// What a pair of a cross holds if the source lacks it.

@@ -16,9 +16,11 @@ pub struct Division {
     pub obstacle: Option<TableId>,
     /// The anchor, and the tables whose rows each belong to one of its rows.
     pub facts: BTreeSet<TableId>,
-    /// The facts that lack the anchor's key, each with its *parent*: the one table of facts that it refers to.
+    /// The facts that lack the anchor's key, each with its *parent*: the next table on its way to the anchor.
     pub(crate) parents: BTreeMap<TableId, TableId>,
-    /// The dimensions whose rows are read only through a fact that refers to them, or each by itself. A process may do
+    /// The relations `(fine, coarse)` between facts that only the data can keep within a partition.
+    pub(crate) unproven: BTreeSet<(TableId, TableId)>,
+    /// The dimensions whose rows are read only through a row that refers to them, or each by itself. A process may do
     /// without the others.
     pub(crate) separable: BTreeSet<TableId>,
 }
@@ -40,36 +42,46 @@ impl Division {
             let (own, other) = (anchor_columns(relation.fine), anchor_columns(relation.coarse));
             own.zip(other).is_some_and(|(own, other)| own.iter().map(Some).eq(other.iter().map(carried)))
         };
+        let is_plain = |table: TableId| catalog[table].cross.is_none();
+        let has_source = |table: TableId| job.tables[&catalog[table].name].has_source();
+        let divided_leaves =
+            |table| Vec::from_iter(catalog.leaves(table).into_iter().filter(|leaf| facts.contains(leaf)));
         let parent = |&table: &TableId| {
-            let to_facts = relations.iter().filter(|it| it.fine == table && facts.contains(&it.coarse));
-            let [relation] = Vec::from_iter(to_facts)[..] else { return None };
-            let is_plain = [table, relation.coarse].iter().all(|&table| catalog[table].cross.is_none());
-            (is_plain && anchor_columns(table).is_none()).then_some((table, relation.coarse))
+            let parent = match is_plain(table) {
+                true if anchor_columns(table).is_some() => return None,
+                true => *star.relations.path(&star.relations.routes_from(table), anchor).iter().nth_back(1)?,
+                false => *divided_leaves(table).first().filter(|&&leaf| leaf != anchor && has_source(table))?,
+            };
+            let is_direct = !is_plain(table) || relations.iter().any(|it| (it.fine, it.coarse) == (table, parent));
+            (is_direct && is_plain(parent)).then_some((table, parent))
         };
         let parents = BTreeMap::from_iter(facts.iter().filter_map(parent));
-        let is_routable = |&table: &TableId| {
-            let mut outgoing = relations.iter().filter(|relation| relation.fine == table);
-            if catalog[table].cross.is_none() {
-                return parents.contains_key(&table)
-                    || anchor_columns(table).is_some()
-                        && outgoing.all(|relation| !facts.contains(&relation.coarse) || stays_within(relation));
-            }
-            let divided = Vec::from_iter(catalog.leaves(table).into_iter().filter(|leaf| facts.contains(leaf)));
-            let has_source = job.tables[&catalog[table].name].has_source();
-            outgoing.next().is_none() && (divided == [anchor] || divided.len() == 1 && !has_source)
+        let between_facts = || relations.iter().filter(|it| facts.contains(&it.fine) && facts.contains(&it.coarse));
+        let is_routable = |&table: &TableId| match is_plain(table) {
+            true => parents.contains_key(&table) || anchor_columns(table).is_some(),
+            false => divided_leaves(table).len() == 1 && between_facts().all(|relation| relation.fine != table),
         };
         let is_own = |&table: &TableId| !matches!(star.class(table), Class::Full | Class::Lookup);
         if let Some(&obstacle) = facts.iter().find(|table| !(is_routable(table) && is_own(table))) {
-            return Self { obstacle: Some(obstacle), ..Self::default() };
+            return Self::prevented_by(obstacle);
         }
+        let unproven = between_facts().filter(|it| parents.get(&it.fine) != Some(&it.coarse) && !stays_within(it));
+        let unproven = unproven.map(|relation| (relation.fine, relation.coarse)).collect();
         let is_separable = |&table: &TableId| {
             let is_side = used.iter().any(|&other| other != table && catalog.leaves(other).contains(&table));
             let mut referring = relations.iter().filter(|relation| relation.coarse == table);
-            let is_plain = catalog[table].cross.is_none() && !catalog[table].key.is_empty() && !is_side;
-            is_plain && star.class(table) == Class::Upstream && referring.all(|it| facts.contains(&it.fine))
+            let routes = star.relations.routes_from(table);
+            let has_own_key = is_plain(table) && !catalog[table].key.is_empty() && !is_side;
+            has_own_key
+                && star.class(table) == Class::Upstream
+                && referring.all(|it| is_plain(it.fine) && !routes.reaches(it.fine))
         };
         let separable = used.difference(&facts).copied().filter(is_separable).filter(|&table| Some(table) != target);
-        Self { anchor: Some(anchor), obstacle: None, separable: separable.collect(), facts, parents }
+        Self { anchor: Some(anchor), obstacle: None, separable: separable.collect(), facts, parents, unproven }
+    }
+
+    pub(super) fn prevented_by(obstacle: TableId) -> Self {
+        Self { obstacle: Some(obstacle), ..Self::default() }
     }
 
     /// The tables that have a parent, each after its own.

@@ -133,7 +133,8 @@ impl HeldFacts {
             for group in groups.iter_mut().filter(|_| !loader.homes.is_empty()) {
                 group.looked_up = group.held.drain(..).map(HeldChunk::into_chunk).collect::<Result<_>>()?;
             }
-            loader.look_up(groups.iter_mut().map(|group| (group.table, &mut group.looked_up[..])), &findings)
+            let chunks = groups.iter_mut().flat_map(|group| std::iter::repeat(group.table).zip(&mut group.looked_up));
+            loader.look_up(chunks, &findings)
         };
         let mut buckets =
             shuffle.run_prepared(groups, look_up, |group| self.split(loader, group, &edges, &findings))?;

@@ -48,10 +48,32 @@ impl Loader<'_> {
 
     /// Fails in all processes with what each found in its own rows.
     pub(super) fn check_together(&self, findings: &Findings) -> Result<()> {
+        self.share(findings)?;
+        self.check(findings)
+    }
+
+    /// Adds what the other processes found.
+    pub(super) fn share(&self, findings: &Findings) -> Result<()> {
         for (flaw, offenders) in self.peers.gather(findings.take())?.into_iter().flatten() {
             findings.note(flaw, offenders);
         }
-        self.check(findings)
+        Ok(())
+    }
+
+    /// A table of facts with a row whose match is not in its partition, and may be in another.
+    pub(super) fn straying_table(&self, findings: &Findings) -> Option<TableId> {
+        let found = findings.0.lock().unwrap_or_else(PoisonError::into_inner);
+        found.iter().find_map(|(flaw, offenders)| match *flaw {
+            Flaw::Unmatched { fine, coarse, .. } if self.division.unproven.contains(&(fine, coarse)) => {
+                let [name, coarse, anchor] = [fine, coarse, self.division.anchor?].map(|table| self.name(table));
+                tracing::warn!(
+                    "table {name}: no row of {coarse} that belongs to the same row of {anchor} matches {}; loading the tables undivided",
+                    offenders.describe("row")?
+                );
+                Some(fine)
+            }
+            _ => None,
+        })
     }
 
     fn explain(&self, flaw: &Flaw, offenders: &Offenders<Example>) -> Error {

@@ -109,6 +109,10 @@ impl Grid {
         self.seen.is_full()
     }
 
+    pub fn absent_rows(&self) -> impl Iterator<Item = u32> {
+        self.seen.zeroes().map(|row| row as u32)
+    }
+
     /// Gives every row that never came the one value that `absent` has for each column.
     pub fn fill(&mut self, absent: &[Values]) {
         const AT_ONCE: usize = 1 << 16;

@@ -21,6 +21,12 @@ pub(super) struct Home {
     pub firsts: Vec<u32>,
 }
 
+impl Home {
+    pub fn rows_in_all(&self) -> usize {
+        self.firsts[self.firsts.len() - 1] as usize
+    }
+}
+
 impl KeyRanges {
     /// The places of the keys of each home that has any.
     pub fn route(&self, keys: &KeyRuns) -> Result<Vec<(usize, Vec<u32>)>> {

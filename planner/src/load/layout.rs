@@ -17,7 +17,7 @@ use crate::tables::Values;
 /// What a [`Chunk`] of a table holds.
 pub(super) struct Layout {
     pub table: TableId,
-    /// For a cross, one to each of its leaves. Otherwise its own key, and then its relations.
+    /// Its own key, or for a cross one to each leaf. Then its relations, unless it is a cross among the dimensions.
     pub references: Vec<Reference>,
     /// The columns whose values the model reads.
     pub values: Vec<String>,
@@ -60,8 +60,8 @@ impl Loader<'_> {
     pub(super) fn layout(&self, table: TableId) -> Layout {
         let reference = |to: TableId| Reference { to, columns: self.tables.key_names(to) };
         let mut references = Vec::from_iter(self.catalog().leaves(table).into_iter().map(reference));
-        let relations =
-            self.relations.iter().filter(|relation| relation.fine == table && self.catalog()[table].cross.is_none());
+        let is_chunked = self.catalog()[table].cross.is_none() || self.division.facts.contains(&table);
+        let relations = self.relations.iter().filter(|relation| relation.fine == table && is_chunked);
         references
             .extend(relations.map(|relation| Reference { to: relation.coarse, columns: relation.columns.clone() }));
         let name = |source: &Source| match source {

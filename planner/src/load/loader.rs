@@ -56,6 +56,12 @@ impl<'a> Loader<'a> {
         Self { job, sources, model, budget, peers, runtime, used, relations, division, tables, indexes, homes }
     }
 
+    /// One that starts anew, and holds every table whole.
+    pub(super) fn undivided(self, obstacle: TableId) -> Self {
+        let Self { job, sources, model, budget, peers, runtime, .. } = { self };
+        Self { division: Division::prevented_by(obstacle), ..Self::new(job, sources, model, budget, peers, runtime) }
+    }
+
     /// A cross comes after its sides.
     pub(super) fn crosses_and_others(&self, tables: impl Iterator<Item = TableId>) -> (Vec<TableId>, Vec<TableId>) {
         let (mut crosses, others): (Vec<_>, _) = tables.partition(|&table| self.catalog()[table].cross.is_some());

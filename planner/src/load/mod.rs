@@ -42,6 +42,7 @@ use self::findings::Findings;
 pub(crate) use self::loader::Loader;
 use self::loader::{Indexes, check_size};
 pub(crate) use self::partitions::PartitionEntry;
+use self::partitions::Partitioned;
 use crate::error::Result;
 use crate::keys::KeyIndex;
 use crate::memory::Pinned;
@@ -76,14 +77,19 @@ impl Loader<'_> {
             }
         }
         self.tables = self.finish_dimensions(unlinked)?;
+        let routed = held.map(|held| held.route(&self)).transpose()?;
+        routed.iter().try_for_each(|routed| self.fetch_reached_rows(routed))?;
+        self.check_dimension_paths()?;
 
-        let (partitions, lists) = match held {
-            Some(held) => {
-                let routed = held.route(&self)?;
-                self.fetch_reached_rows(&routed)?;
-                let (partitions, listed) = self.build_partitions(routed)?;
+        let (partitions, lists) = match routed.map(|routed| self.build_partitions(routed)).transpose()? {
+            Some(Partitioned::Built(partitions, listed)) => {
                 self.check_parameter_tables()?;
                 (partitions, Lists::divided(&listed, self.tables.rows(self.model.star.observed)))
+            }
+            // Only the whole tables can tell a row with no match from one whose references disagree.
+            Some(Partitioned::Straying(table)) => {
+                drop(index_memory);
+                return self.undivided(table).load();
             }
             None => (Vec::new(), Lists::new(&self.model.star, &self.tables)),
         };
@@ -123,13 +129,14 @@ impl Loader<'_> {
         Ok(own.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn finish_dimensions(&self, unlinked: Vec<Unlinked>) -> Result<Tables> {
+    fn finish_dimensions(&self, mut unlinked: Vec<Unlinked>) -> Result<Tables> {
         let ([findings, copies], mut tables) = (<[Findings; 2]>::default(), self.tables.clone());
         // What all processes find in a whole table counts once.
         let builder = |table| match (self.homes.contains_key(&table), self.peers.rank()) {
             (false, 1..) => Builder { loader: self, partition: 0, findings: &copies },
             (_, rank) => Builder { loader: self, partition: rank, findings: &findings },
         };
+        self.look_up(unlinked.iter_mut().flat_map(Unlinked::chunks), &findings)?;
         for dimension in unlinked {
             builder(dimension.table()).link(dimension, &self.indexes, &mut tables);
         }
@@ -140,5 +147,17 @@ impl Loader<'_> {
         }
         dimensions.into_iter().try_for_each(|table| builder(table).complete(table, &mut tables))?;
         self.check_together(&findings).map(|()| tables)
+    }
+
+    /// A path may lead through a large dimension, so its rows must have been fetched.
+    fn check_dimension_paths(&self) -> Result<()> {
+        let findings = Findings::default();
+        let builder = Builder { loader: self, partition: 0, findings: &findings };
+        for &table in self.used.difference(&self.division.facts) {
+            for (_, rows) in own_pieces(self.tables.rows(table), self.peers) {
+                builder.check_paths(table, rows, &self.tables);
+            }
+        }
+        self.check_together(&findings)
     }
 }

@@ -53,12 +53,16 @@ struct Summary {
     listed: BTreeMap<TableId, usize>,
 }
 
+pub(super) enum Partitioned {
+    /// All partitions, and how many rows the lists of each table have.
+    Built(Vec<PartitionEntry>, BTreeMap<TableId, usize>),
+    /// Rows of this table refer to facts that their partitions lack.
+    Straying(TableId),
+}
+
 impl Loader<'_> {
-    /// Also adds to the whole tables one that stands for each of the facts, and gives how many rows their lists have.
-    pub(super) fn build_partitions(
-        &mut self,
-        routed: Routed,
-    ) -> Result<(Vec<PartitionEntry>, BTreeMap<TableId, usize>)> {
+    /// Also adds to the whole tables one that stands for each of the facts.
+    pub(super) fn build_partitions(&mut self, routed: Routed) -> Result<Partitioned> {
         let (keeper, findings) = (Keeper::new(self.budget, "tables"), Findings::default());
         let build = |(number, bucket)| {
             let Some(partition) = self.build_partition(number, bucket, &findings)? else { return Ok(None) };
@@ -70,7 +74,11 @@ impl Loader<'_> {
             Ok(Some(((number, summary), (number, keeper.keep(partition)?))))
         };
         let built = self.peers.map(routed.buckets, self.budget.threads(), build)?;
-        self.check_together(&findings)?;
+        self.share(&findings)?;
+        if let Some(table) = self.straying_table(&findings) {
+            return Ok(Partitioned::Straying(table));
+        }
+        self.check(&findings)?;
         let (summaries, mut kept): (Vec<_>, BTreeMap<_, _>) = built.into_iter().flatten().unzip();
         if !kept.values().all(Kept::is_in_memory) {
             self.division.facts.iter().for_each(|&table| self.log_spill(table));
@@ -93,7 +101,7 @@ impl Loader<'_> {
             let columns = columns.into_iter().map(|(name, traits)| (name, Column::divided(traits))).collect();
             self.tables.tables.insert(id, Arc::new(Table { rows, columns, ..Table::default() }));
         }
-        Ok((entries, whole.listed))
+        Ok(Partitioned::Built(entries, whole.listed))
     }
 
     /// `None` if it has a flaw that leaves it unusable.
@@ -123,7 +131,10 @@ impl Loader<'_> {
         if !is_sound {
             return Ok(None);
         }
-        self.division.facts.iter().try_for_each(|&table| builder.complete(table, &mut tables))?;
+        for &table in &self.division.facts {
+            builder.check_paths(table, 0..tables.rows(table) as u32, &tables);
+            builder.complete(table, &mut tables)?;
+        }
         let lists = Lists::new(&self.model.star, &tables);
         tables.tables.retain(|table, _| self.division.facts.contains(table));
         Ok(Some(Partition { tables: tables.tables, lists }))

@@ -30,7 +30,7 @@ use crate::tables::Table;
 const BROADCAST_BYTES: usize = 8 << 20;
 const BROADCAST_ONE_IN: usize = 64;
 
-/// Some keys in one reference of a table of facts.
+/// Some keys in one reference of a table.
 type Question = (TableId, usize, KeyRuns);
 
 impl Loader<'_> {
@@ -68,16 +68,16 @@ impl Loader<'_> {
     /// Turns keys into rows, for the dimensions that have homes. All processes ask at once.
     pub(super) fn look_up<'c>(
         &self,
-        chunks: impl Iterator<Item = (TableId, &'c mut [Chunk])>,
+        chunks: impl Iterator<Item = (TableId, &'c mut Chunk)>,
         findings: &Findings,
     ) -> Result<()> {
         if self.homes.is_empty() {
             return Ok(());
         }
         let (mut questions, mut open) = (vec![Vec::new(); self.peers.count()], Vec::new());
-        for (table, chunks) in chunks {
+        for (table, chunk) in chunks {
             let references = self.layout(table).references;
-            let referring = chunks.iter_mut().flat_map(|chunk| chunk.references.iter_mut().enumerate());
+            let referring = chunk.references.iter_mut().enumerate().filter(|(_, it)| it.keys().is_some());
             let homes =
                 referring.filter_map(|(place, it)| Some((table, place, self.homes.get(&references[place].to)?, it)));
             open.extend(homes);
@@ -93,14 +93,20 @@ impl Loader<'_> {
             asked.into_iter().for_each(|(rank, keys)| questions[rank].push((table, place, keys)));
         }
 
-        let answer = |(table, place, keys): Question| {
+        let repeated = Findings::default();
+        let answer = |asker: usize, (table, place, keys): Question| {
             let layout = self.layout(table);
             let Home { index, firsts, .. } = &self.homes[&layout.references[place].to];
-            let (rows, _) = layout.find(&keys, place, index, findings);
+            // All processes ask about a table that they have whole. Its flaws count once.
+            let is_new = asker == 0 || self.division.facts.contains(&table) || self.homes.contains_key(&table);
+            let (rows, _) = layout.find(&keys, place, index, if is_new { findings } else { &repeated });
             Numbers::narrowest(&Vec::from_iter(rows.into_iter().map(|row| firsts[self.peers.rank()] + row)))
         };
-        let answer_all = |questions: Vec<_>| questions.into_par_iter().map(answer).collect::<Vec<_>>();
-        let answers = self.peers.scatter(self.peers.scatter(questions)?.into_par_iter().map(answer_all).collect())?;
+        let answer_all = |(asker, questions): (usize, Vec<_>)| {
+            questions.into_par_iter().map(|question| answer(asker, question)).collect::<Vec<_>>()
+        };
+        let questions = self.peers.scatter(questions)?.into_par_iter().enumerate();
+        let answers = self.peers.scatter(questions.map(answer_all).collect())?;
         let mut answers = Vec::from_iter(answers.into_iter().map(Vec::into_iter));
         for ((.., referring), routes) in open.into_iter().zip(routes) {
             let mut rows = vec![0; routes.iter().map(|(_, places)| places.len()).sum()];
@@ -113,10 +119,16 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// Replaces each home by the rows that this process's facts refer to, and those of its own pieces.
+    /// Replaces each home by the rows that this process's other rows refer to, and those of its own pieces.
     pub(super) fn fetch_reached_rows(&mut self, routed: &Routed) -> Result<()> {
-        for (table, Home { firsts, .. }) in std::mem::take(&mut self.homes) {
-            let (rows, home) = (firsts[firsts.len() - 1] as usize, &self.tables.tables[&table]);
+        let mut homes = Vec::from_iter(std::mem::take(&mut self.homes));
+        // A table comes after those that refer to it, which reach more.
+        homes.sort_by_key(|&(table, _)| {
+            let routes = self.tables.relations.routes_from(table);
+            self.used.iter().filter(|&&other| !routes.reaches(other)).count()
+        });
+        for (table, home) in homes {
+            let (rows, firsts, home) = (home.rows_in_all(), home.firsts, &self.tables.tables[&table]);
             let mut keyed = FixedBitSet::with_capacity(rows);
             match self.division.may_separate(table, rows) {
                 true => own_pieces(rows, self.peers)
@@ -137,9 +149,12 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// Adds to some `rows` of a dimension those that this process's facts refer to, and the one that padding reads.
+    /// Adds to some `rows` of a dimension those that this process's rows refer to, and the one that padding reads.
     fn reached(&self, dimension: TableId, mut rows: FixedBitSet, routed: &Routed) -> Result<FixedBitSet> {
         rows.insert(0);
+        for link in self.tables.tables.values().filter_map(|table| table.links.get(&dimension)) {
+            link.to_rows().into_iter().for_each(|row| rows.insert(row as usize));
+        }
         let rows = Mutex::new(rows);
         for &table in &self.division.facts {
             let Some(place) = self.layout(table).reference_to(Some(dimension)) else { continue };
