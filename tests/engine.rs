@@ -96,7 +96,8 @@ fn a_warm_start_begins_where_a_fit_ended() {
     let engine = shops().build().unwrap();
     let cold = engine.fit().unwrap();
     let warm = engine.fit_from(&cold.parameters).unwrap();
-    assert!(warm.loss.is_empty() && !cold.loss.is_empty());
+    let one_pass = shops().set("train.epochs=0").set("train.finish=1").build().unwrap();
+    assert_eq!(one_pass.fit_from(&cold.parameters).unwrap().objective, cold.objective);
     assert_eq!(rounded(warm.parameters.table("shop").unwrap(), "level"), [5.0, 10.0]);
 
     let unmoved = shops().set("train.epochs=0").build().unwrap().fit_from(&levels(&[("b", 7.0), ("z", 3.0)]).unwrap());
@@ -144,15 +145,17 @@ fn saved_parameters_match_as_a_data_frame_gives_them_back_or_are_refused() {
 }
 
 #[test]
-fn progress_comes_for_each_round_and_pass() {
+fn progress_comes_for_each_round_and_iteration() {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let notes = seen.clone();
-    let builder = shops().set("train.epochs=3").set("train.finish=2");
+    let builder = shops().set("train.epochs=3").set("train.finish=50");
     builder.on_progress(move |progress| notes.lock().unwrap().push(*progress)).build().unwrap().fit().unwrap();
     let seen = Vec::from_iter(seen.lock().unwrap().iter().map(|p| (p.phase, p.done, p.total, p.has_ended)));
     let epochs = [1, 2, 3].map(|done| (Phase::Epochs, done, 3, false));
-    let finish = [(1, false), (2, false), (2, true)].map(|(done, has_ended)| (Phase::Finish, done, 2, has_ended));
-    assert_eq!(seen, [epochs, finish].concat());
+    let [first, iterations @ .., ended] = &seen[3..] else { panic!("{seen:?}") };
+    assert_eq!((&seen[..3], first), (&epochs[..], &(Phase::Finish, 1, 50, false)));
+    assert!(iterations.is_sorted_by(|a, b| a.1 < b.1) && iterations.iter().all(|iteration| !iteration.3));
+    assert_eq!(*ended, (Phase::Finish, iterations[iterations.len() - 1].1, 50, true));
 }
 
 #[test]

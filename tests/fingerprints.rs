@@ -16,7 +16,7 @@ fn the_conformance_cases_keep_their_bits() {
     let pins = [
         ("adam-per-row", "79baefad85c2a135f88f8ecede54baccb1946e32aedb1ab452f0d550edb36bee"),
         ("choice-downstream", "0af856e32e45cf1fae140d63e58835631b77f9b262dbf0f31dde98b8dc3a55b1"),
-        ("finish", "bb736a2d8d346f5cb3519d7145b292ab7dc3b8aee5461494ee22d8d7faf89e9c"),
+        ("finish", "0754110a09c6d38328875beab8b2ec707135c6bd6255504029db4bfcedd60382"),
         ("gce-one-step", "fb9ff936fef3788b1f018ac609bfb13b3dd045b0fcdc4f1ee4bc79e78b6f281d"),
         ("guarded-branches", "05c00c8f894a7ab864c09e01cff53f3536bda545e35ce82176b89e905c0ab2ea"),
         ("network-full", "3f210ee59a64d9678c9460ec9d375abc36947745229959de8d46b9d4a396fa8f"),
@@ -34,11 +34,11 @@ fn the_conformance_cases_keep_their_bits() {
 #[test]
 fn the_thesis_examples_keep_their_bits() {
     let pins = [
-        ("bayesian", "c92e9642f96cb565e97d6f8a40f97a3003eec1f7160f479175f19514f2ba83e0"),
-        ("cumulative", "49ab55796c193f18f82bc2c20a3576ede84eb8a674777dd4d7b1c635b8919c41"),
-        ("exponential", "012ab4c05db60a23fc35e4a75b5cf0ec166f138c4d1010a29d850454e1c17752"),
-        ("linear", "f56769f96aeea04efc6c7e70752a6e1e9508cc8efca83186bbf382fe92be2695"),
-        ("retail", "93373646df3abcaa9c5856a51dfb57800c20320e3065e60787229035ef448e31"),
+        ("bayesian", "a38b18ca4009e2a8e5effe701344b7b9f39c24f541438f8b4d694e166d741a5c"),
+        ("cumulative", "577d3afd6f084409040493a70e1d1cad2611b2ca59a921b7bef1716b48c7f9f3"),
+        ("exponential", "29552ce029653dcf6b45db2d9147b14edda1098c42e3e6bcb049362888579013"),
+        ("linear", "321f059c54c8a588128cb013e1a2ea20ffd3bcc6e258d4d98b5f491eaa030258"),
+        ("retail", "e7dd477a95d414e0ec8a588d4431adc218627d7aeda1670205e9cd8ccb7e78ac"),
     ];
     for (example, fingerprint) in pins {
         let job = fs::read_to_string(repository(&format!("configs/thesis/{example}.toml"))).unwrap();
@@ -49,14 +49,14 @@ fn the_thesis_examples_keep_their_bits() {
 #[test]
 fn the_flights_example_keeps_its_bits_on_several_shards() {
     let trial = Trial::copy_of("configs/flights");
-    let trained = assert_pinned(&trial, "1f917cd57b0fe8dfa41981f596078f4de521e8e43a8238097b485a4231a99cf7");
-    assert_eq!([trained.number("/settings/shards"), trained.number("/metrics/wape")], [2.0, 0.04917191670460238]);
+    let trained = assert_pinned(&trial, "5c4fafee05efc58d0e7490482e4f1186936efe5982be7cbf516a659e01e66827");
+    assert_eq!([trained.number("/settings/shards"), trained.number("/metrics/wape")], [2.0, 0.049171913168149534]);
 }
 
 #[test]
 fn the_retail_example_keeps_its_bits_and_those_of_its_backtest() {
     let trial = Trial::copy_of("configs/retail");
-    let trained = assert_pinned(&trial, "abc76f24c27b9ece55c1a10d004e5698129556e4f321cf5d40392268a75db267");
+    let trained = assert_pinned(&trial, "276dde488d151f66afd07dd27d3eda9003ac1f1a4881c8922c9b5541dc2a4c62");
     assert_eq!(trained.manifest["metrics"]["folds"].as_array().unwrap().len(), 3);
-    assert_eq!(trained.number("/metrics/wape"), 0.40183616236734987);
+    assert_eq!(trained.number("/metrics/wape"), 0.40183615257656025);
 }

@@ -8,6 +8,7 @@ mod differentiation;
 mod engine;
 mod errors;
 mod fingerprints;
+mod fits;
 mod init;
 mod inspect;
 mod language;

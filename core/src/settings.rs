@@ -1,4 +1,4 @@
-//! The `[train]` section of a job, as the user wrote it.
+//! The `[train]` and `[infer]` sections of a job, as the user wrote them.
 
 use std::num::NonZeroU32;
 
@@ -20,7 +20,8 @@ pub struct Train {
     pub seed: u64,
     /// With `false`, observations are visited in key order.
     pub shuffle: bool,
-    pub precision: Precision,
+    /// By default `f64`, but `f32` if the job asks for `epochs`.
+    pub precision: Option<Precision>,
     /// The time between checkpoints; 0 writes one after every round.
     pub checkpoint_seconds: f64,
     /// Passes of stochastic gradient descent over the observations.
@@ -31,7 +32,7 @@ pub struct Train {
     pub shards: Option<NonZeroU32>,
     /// Merges of the shards per epoch.
     pub rounds: Option<NonZeroU32>,
-    /// The most quasi-Newton passes to take after the epochs.
+    /// The most passes of Newton's method to take after the epochs.
     pub finish: Option<u32>,
 }
 
@@ -46,7 +47,7 @@ impl Default for Train {
             schedule: Schedule::Linear,
             seed: 0,
             shuffle: true,
-            precision: Precision::F32,
+            precision: None,
             checkpoint_seconds: 30.0,
             epochs: None,
             batch: None,
@@ -100,4 +101,25 @@ pub enum Paths {
     Rad,
     /// The strongest of a few random paths, kept for `path_steps` steps.
     Spad,
+}
+
+/// Which standard errors to give the parameters.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Infer {
+    pub errors: Errors,
+    /// For `clustered`: the column that names an observation's cluster, such as `Sales.store`.
+    pub cluster: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Errors {
+    /// From the inverse of the objective's Hessian. The loss must be a negative log-likelihood.
+    #[default]
+    Model,
+    /// The sandwich, over observations.
+    Robust,
+    /// The sandwich, over clusters of observations.
+    Clustered,
 }

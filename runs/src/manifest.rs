@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use adsl_core::train::Plan;
+use adsl_core::settings::Infer;
+use adsl_core::train::{Plan, Trained};
 use adsl_engine::evaluate::{Feed, Metrics, Time};
-use adsl_engine::fit::{Seconds, WarmStart};
+use adsl_engine::fit::{Fitting, Seconds, WarmStart};
 use adsl_engine::parameters::KeyChanges;
 use adsl_engine::protocol::Usage;
 use adsl_planner::error::{Error, Result};
@@ -30,7 +31,9 @@ pub struct Manifest {
     pub objective: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub converged: Option<bool>,
-    /// The best objective after each pass of the finish.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub infer: Option<Inference>,
+    /// The objective after each pass of the finish.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub objectives: Vec<f64>,
     /// Epochs, and passes of the finish.
@@ -58,6 +61,23 @@ pub struct FeedRecord {
     /// The last `evaluate.time` with a known target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_time: Option<Time>,
+}
+
+/// How the standard errors came about.
+#[derive(Debug, Serialize)]
+pub struct Inference {
+    #[serde(flatten)]
+    pub asked: Infer,
+    /// For each parameter whose errors are estimates: how far off they typically are, as a share.
+    pub estimated: BTreeMap<String, f64>,
+}
+
+impl Inference {
+    pub(crate) fn new(asked: Infer, fit: &Fitting) -> Self {
+        let noise =
+            |trained: &Trained| Some((fit.name_of(trained.id), fit.findings.parameters[trained.id.index()].noise?));
+        Self { asked, estimated: fit.summary.trained.iter().filter_map(noise).collect() }
+    }
 }
 
 impl Manifest {

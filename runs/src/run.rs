@@ -14,7 +14,7 @@ use serde_json::Value;
 use tracing::info;
 
 use crate::gates::Candidate;
-use crate::manifest::{Manifest, model_hash};
+use crate::manifest::{Inference, Manifest, model_hash};
 use crate::report::{self, Report};
 use crate::store::{Draft, FORMAT, Kind, LockedStore, Store, TableWriter};
 
@@ -90,7 +90,8 @@ impl Run<'_> {
             fingerprint: fit.fingerprint()?,
             model: model_hash(self.dispatcher.model_text()),
             refused: candidate.objections(&job.publish, latest_manifest),
-            warnings: data_summary.warnings.clone(),
+            warnings: [data_summary.warnings.clone(), fit.warnings()].concat(),
+            infer: job.infer.clone().map(|asked| Inference::new(asked, fit)),
             feed: candidate.record,
             observations: fit.summary.observations,
             objective: fit.descent.objective(),

@@ -126,7 +126,7 @@ fn a_worker_that_joins_late_takes_its_share() {
 /// Without checkpoints the coordinator has the owned rows only as they began, so each loss sends the fit far back.
 #[test]
 fn owned_rows_survive_kills_in_the_shuffles_a_round_the_finish_and_the_outputs() {
-    let phases = ["routing the facts", "routing the observations", "round 2", "pass of the finish", "outputs"];
+    let phases = ["routing the facts", "routing the observations", "round 2", "iteration of the finish", "outputs"];
     for (phase, checkpoint_seconds) in phases.map(|phase| (phase, 3600)).into_iter().chain([("round 2", 0)]) {
         let site = Site::warehouse();
         site.edit("job.toml", "checkpoint_seconds = 0", &format!("checkpoint_seconds = {checkpoint_seconds}"));
@@ -144,10 +144,10 @@ fn owned_rows_survive_kills_in_the_shuffles_a_round_the_finish_and_the_outputs()
 fn owned_rows_and_their_part_of_the_finish_survive_a_kill_in_a_checkpoint() {
     let mut cluster = Supervised::at(Site::warehouse());
     cluster.kill_while_writing(Victim::Worker, |path| path.is_file());
-    let has_finish = |file: &PathBuf| file.file_stem().is_some_and(|number| number >= std::ffi::OsStr::new("00000006"));
+    let has_finish = |file: &PathBuf| file.file_stem().is_some_and(|number| number >= std::ffi::OsStr::new("00000005"));
     cluster.coordinator.wait_until(|| cluster.site.files("checkpoints").iter().any(has_finish));
     cluster.kill(Victim::Coordinator);
-    assert!(cluster.finish().manifest()["resumed_from_round"].as_u64().unwrap() >= 7);
+    assert!(cluster.finish().manifest()["resumed_from_round"].as_u64().unwrap() >= 6);
 }
 
 /// `KILLS=100 SEED=7` makes it longer, or different.

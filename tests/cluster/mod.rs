@@ -5,6 +5,7 @@ mod checkpoints;
 mod children;
 mod crashes;
 mod division;
+mod inference;
 mod namespaces;
 mod same_bits;
 mod site;

@@ -29,7 +29,7 @@ epochs = 2
 batch = 256
 shards = 11
 rounds = 2
-finish = 4
+finish = 40
 checkpoint_seconds = 0
 "#;
 

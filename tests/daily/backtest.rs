@@ -83,7 +83,7 @@ fn a_feature_made_from_the_target_is_warned_of() {
     shop.write("job.toml", &JOB.replace("by = \"Sales\"", items));
     let warnings = |feature: &str| {
         shop.write("model.adsl", &MODEL.replace("= Items.level", &format!("= Items.level * {feature}")));
-        shop.train(&["train.epochs=1"])["warnings"].clone()
+        shop.train(&[])["warnings"].clone()
     };
     assert_eq!(warnings("Items.letters"), json!([]));
     assert!(warnings("Items.usual")[0].as_str().unwrap().contains("`Items.usual` from the target `Sales.units`"));

@@ -32,7 +32,7 @@ fn the_report_stands_alone_in_a_browser_and_keys_stay_text() {
             "item = a, week = 7 Parameter Start Fitted Effect At the start values 1 Items.level 1 5 +4 Forecast 5"
                 .to_owned(),
         ),
-        ("training", "Loss per observation".to_owned()),
+        ("training", "Objective above its last value".to_owned()),
         ("parameters", format!("New keys: 1 {SCRIPT} Missing keys: 1 {IMAGE} On a bound of level: 1 big")),
         ("parameters", "a 5 (-0.4)".to_owned()),
     ];

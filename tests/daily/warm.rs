@@ -57,5 +57,6 @@ fn a_warm_start_goes_straight_to_the_finish_and_its_folds_start_cold() {
     assert_eq!(shop.levels(), "a,5.0 b,9.0");
     let cold = shop.train(&ROLLING);
     assert_eq!((&warm["settings"]["epochs"], &warm["metrics"]), (&json!(0), &cold["metrics"]));
-    assert!(3 * warm["passes"].as_u64().unwrap() <= cold["passes"].as_u64().unwrap());
+    let first_objective = |run: &serde_json::Value| run["objectives"][0].as_f64().unwrap();
+    assert!(3.0 * first_objective(&warm) <= first_objective(&cold));
 }

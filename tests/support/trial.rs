@@ -149,7 +149,7 @@ impl Trained {
     }
 
     /// In key order, which is not the file's order where a table's rows are written observation by observation.
-    fn column(&self, table: &str, name: &str) -> Vec<Option<f64>> {
+    pub fn column(&self, table: &str, name: &str) -> Vec<Option<f64>> {
         let table = self.table(table);
         let by: Vec<_> = table.columns().iter().map(|all| SortColumn { values: all.clone(), options: None }).collect();
         let sorted = take(&table[name], &lexsort_to_indices(&by, None).unwrap(), None).unwrap();

@@ -1,22 +1,22 @@
-//! The built-in functions. To add one, give it a line in [`FUNCTIONS`] and spell it in primitives, which bring their
-//! own derivatives.
+//! The built-in functions. To add one, give it a line in [`FUNCTIONS`] and spell it in primitives, in
+//! [`spellings`], which bring their own derivatives.
 
 use Builtin::{Derivative, Extremum, Formula, Literal, OfRows, Primitive, Quantile, Reduction};
 
 use super::aggregate::Aggregate;
 use super::call::Argument;
+use super::spellings;
 use super::value::Value;
 use super::{Checked, Checker};
-use crate::ir::Binary::{self, Add, Div, Max, Min, Mul, Scale, Sub};
-use crate::ir::Unary::{self, Lgamma, Log};
-use crate::ir::{Domain, Graph, Node, Op, Ternary};
+use crate::ir::Binary::{self, Max, Min};
+use crate::ir::{Domain, Graph, Node, Unary};
 use crate::suggest;
 use crate::syntax::ast::Call;
 use crate::syntax::{Diagnostic, Span};
 
 const X: Argument = ("x", None);
-const MEAN: Argument = ("mean", None);
-const SD: Argument = ("sd", Some(Domain::Positive));
+pub(super) const MEAN: Argument = ("mean", None);
+pub(super) const SD: Argument = ("sd", Some(Domain::Positive));
 const MEAN_COUNT: Argument = ("mean", Some(Domain::NotNegative));
 const DISPERSION: Argument = ("dispersion", Some(Domain::AboveOne));
 const ANY_DISPERSION: Argument = ("dispersion", Some(Domain::AtLeastOne));
@@ -27,7 +27,7 @@ const OUTCOME: Argument = ("y", Some(Domain::Probability));
 /// Checks the arguments of a call against a signature, and gives `$spell` their nodes.
 macro_rules! formula {
     ($spell:ident($($argument:expr),*)) => {
-        |checker, call, span| checker.apply(call, span, [$($argument),*], $spell)
+        |checker, call, span| checker.apply(call, span, [$($argument),*], spellings::$spell)
     };
 }
 
@@ -39,6 +39,10 @@ const FUNCTIONS: &[(&str, Builtin)] = &[
     ("sqrt", Primitive(Unary::Sqrt)),
     ("sin", Primitive(Unary::Sin)),
     ("cos", Primitive(Unary::Cos)),
+    ("tan", Formula(formula!(tangent(X)))),
+    ("atan", Primitive(Unary::Atan)),
+    ("atan2", Formula(formula!(angle(("y", None), X)))),
+    ("erf", Primitive(Unary::Erf)),
     ("tanh", Primitive(Unary::Tanh)),
     ("sigmoid", Primitive(Unary::Sigmoid)),
     ("softplus", Primitive(Unary::Softplus)),
@@ -56,8 +60,14 @@ const FUNCTIONS: &[(&str, Builtin)] = &[
     ("derivative", Derivative),
     ("at", OfRows(|checker, call, span| checker.at(call, span))),
     ("svd", OfRows(|checker, call, span| checker.svd(call, span))),
-    ("random.normal", OfRows(|checker, call, span| checker.draw(call, span, ["mean", "sd"], normal_quantile))),
-    ("random.uniform", OfRows(|checker, call, span| checker.draw(call, span, ["low", "high"], uniform_quantile))),
+    (
+        "random.normal",
+        OfRows(|checker, call, span| checker.draw(call, span, ["mean", "sd"], spellings::normal_quantile)),
+    ),
+    (
+        "random.uniform",
+        OfRows(|checker, call, span| checker.draw(call, span, ["low", "high"], spellings::uniform_quantile)),
+    ),
     ("relu", Formula(formula!(relu(X)))),
     ("cumsum", OfRows(|checker, call, span| checker.cumsum(call, span))),
     ("date", Literal(|checker, call, span| checker.date(call, span))),
@@ -66,7 +76,7 @@ const FUNCTIONS: &[(&str, Builtin)] = &[
     ("loglik.poisson", Formula(formula!(poisson(MEAN_COUNT, COUNT)))),
     ("loglik.negbin", Formula(formula!(negative_binomial(MEAN_COUNT, DISPERSION, COUNT)))),
     ("loglik.bernoulli", Formula(formula!(bernoulli(("logit", None), OUTCOME)))),
-    ("quantile.normal", Quantile(formula!(normal_quantile(MEAN, SD, LEVEL)))),
+    ("quantile.normal", Quantile(formula!(checked_normal_quantile(MEAN, SD, LEVEL)))),
     ("quantile.poisson", Quantile(formula!(poisson_quantile(MEAN_COUNT, LEVEL)))),
     ("quantile.negbin", Quantile(formula!(count_quantile(MEAN_COUNT, ANY_DISPERSION, LEVEL)))),
 ];
@@ -145,6 +155,9 @@ impl<'a> Checker<'a> {
     ) -> Checked<Value> {
         let arguments = self.arguments(call, signature, span)?;
         let (arguments, result) = self.align(arguments, span)?;
+        if call.function.text.to_lowercase().starts_with("loglik.") {
+            self.note_density(&signature, &arguments);
+        }
         let node = spell(self.graph(), arguments.clone().map(|argument| argument.node));
         if is_quantile(call) && self.model.is_learned(node) && arguments.iter().all(|argument| argument.node != node) {
             self.quantiles.push(node);
@@ -161,88 +174,4 @@ impl<'a> Checker<'a> {
         };
         Diagnostic::new(call.function.span, format!("there is no function `{name}`")).help(help)
     }
-}
-
-fn relu(graph: &mut Graph, [x]: [Node; 1]) -> Node {
-    let zero = graph.constant(0.0, graph.axis(x));
-    graph.binary(Max, zero, x)
-}
-
-/// max(q d, (q − 1) d), with d = actual − forecast
-fn pinball(graph: &mut Graph, [level, forecast, actual]: [Node; 3]) -> Node {
-    let shortfall = graph.binary(Sub, actual, forecast);
-    let complement = graph.binary_with(Sub, level, 1.0);
-    let [under, over] = [level, complement].map(|weight| graph.binary(Mul, weight, shortfall));
-    graph.binary(Max, under, over)
-}
-
-/// −((x − mean) / sd)² / 2 − log sd − log √(2π)
-fn normal(graph: &mut Graph, [mean, sd, x]: [Node; 3]) -> Node {
-    let residual = graph.binary(Sub, x, mean);
-    let standard = graph.binary(Div, residual, sd);
-    let square = graph.binary(Mul, standard, standard);
-    let exponent = graph.binary_with(Mul, square, -0.5);
-    let log_sd = graph.unary(Log, sd);
-    let normalizer = graph.binary_with(Add, log_sd, 0.5 * libm::log(std::f64::consts::TAU));
-    graph.binary(Sub, exponent, normalizer)
-}
-
-/// k log mean − mean − log k!
-fn poisson(graph: &mut Graph, [mean, k]: [Node; 2]) -> Node {
-    let log_mean = graph.unary(Log, mean);
-    let gain = graph.binary(Scale, k, log_mean);
-    let kernel = graph.binary(Sub, gain, mean);
-    minus_log_factorial(graph, kernel, k)
-}
-
-/// log Γ(k + r) − log Γ(r) − r log d + k log(1 − 1/d) − log k!, with r = mean / (d − 1)
-fn negative_binomial(graph: &mut Graph, [mean, dispersion, k]: [Node; 3]) -> Node {
-    let excess = graph.binary_with(Sub, dispersion, 1.0);
-    let size = graph.binary(Div, mean, excess);
-    let trials = graph.binary(Add, k, size);
-    let [above, below] = [trials, size].map(|x| graph.unary(Lgamma, x));
-    let ratio = graph.binary(Sub, above, below);
-    // At k = 0 the ratio is 1, also for a mean of zero.
-    let ways = graph.mask(k, ratio, 0.0);
-    let [log_excess, log_dispersion] = [excess, dispersion].map(|x| graph.unary(Log, x));
-    let log_failure = graph.binary(Sub, log_excess, log_dispersion);
-    let (failures, successes) = (graph.binary(Mul, k, log_failure), graph.binary(Mul, size, log_dispersion));
-    let chance = graph.binary(Sub, failures, successes);
-    let kernel = graph.binary(Add, ways, chance);
-    minus_log_factorial(graph, kernel, k)
-}
-
-fn minus_log_factorial(graph: &mut Graph, from: Node, k: Node) -> Node {
-    let successor = graph.binary_with(Add, k, 1.0);
-    let log_factorial = graph.unary(Lgamma, successor);
-    graph.binary(Sub, from, log_factorial)
-}
-
-/// y logit − log(1 + exp logit)
-fn bernoulli(graph: &mut Graph, [logit, y]: [Node; 2]) -> Node {
-    let (gain, normalizer) = (graph.binary(Mul, y, logit), graph.unary(Unary::Softplus, logit));
-    graph.binary(Sub, gain, normalizer)
-}
-
-/// mean + sd Φ⁻¹(level)
-fn normal_quantile(graph: &mut Graph, [mean, sd, level]: [Node; 3]) -> Node {
-    let standard = graph.unary(Unary::Probit, level);
-    let offset = graph.binary(Mul, sd, standard);
-    graph.binary(Add, mean, offset)
-}
-
-/// low + (high − low) level
-fn uniform_quantile(graph: &mut Graph, [low, high, level]: [Node; 3]) -> Node {
-    let width = graph.binary(Sub, high, low);
-    let offset = graph.binary(Mul, width, level);
-    graph.binary(Add, low, offset)
-}
-
-fn poisson_quantile(graph: &mut Graph, [mean, level]: [Node; 2]) -> Node {
-    let dispersion = graph.constant(1.0, graph.axis(mean));
-    count_quantile(graph, [mean, dispersion, level])
-}
-
-fn count_quantile(graph: &mut Graph, [mean, dispersion, level]: [Node; 3]) -> Node {
-    graph.add(Op::Ternary(Ternary::CountQuantile, mean, dispersion, level), graph.axis(mean))
 }

@@ -105,9 +105,21 @@ impl<'a> Checker<'a> {
     ) -> Self {
         let mut graph = Graph::default();
         let [loss, trains] = [0.0, 1.0].map(|value| graph.constant(value, Axis::SCALAR));
-        let (sources, parameters, outputs, outline) = Default::default();
+        let (sources, parameters, outputs, statistics, outline) = Default::default();
         Self {
-            model: Model { text, star, graph, sources, parameters, target: None, outputs, loss, trains, outline },
+            model: Model {
+                text,
+                star,
+                graph,
+                sources,
+                parameters,
+                target: None,
+                outputs,
+                loss,
+                trains,
+                statistics,
+                outline,
+            },
             statements,
             variables: HashSet::default(),
             holdout,

@@ -4,6 +4,7 @@ use super::aggregate::Grouping;
 use super::value::Value;
 use super::{Checked, Checker, Context};
 use crate::ir::{Aggregator, Axis, Binary, Node, Unary};
+use crate::model::Penalty;
 use crate::star::{Class, TableId};
 use crate::syntax::ast::{Expr, ExprKind, Operator, StatementKind};
 use crate::syntax::{Diagnostic, Span};
@@ -31,19 +32,24 @@ impl<'a> Checker<'a> {
         self.add_to_loss(&value, expr.span)
     }
 
-    /// Each of the n training observations that load a row carries 1/n of its penalty.
     pub(super) fn penalize(&mut self, expr: &'a Expr) -> Checked<()> {
         self.check_target()?;
         let value = self.within(Context::Penalty, |checker| checker.number(expr))?;
         self.within(Context::Penalty, |checker| checker.check_terms_agree(expr))?;
-        let table = self.table_of(&value, expr.span)?;
-        let value = if table.is_some() { self.assign_to(table, value, expr.span)? } else { value };
+        self.add_penalty(value, expr.span)
+    }
+
+    /// Each of the n training observations that load a row carries 1/n of its penalty.
+    pub(super) fn add_penalty(&mut self, value: Value, span: Span) -> Checked<()> {
+        let table = self.table_of(&value, span)?;
+        let value = if table.is_some() { self.assign_to(table, value, span)? } else { value };
+        self.model.statistics.penalties.push(Penalty { table, value: value.node });
         let trains = self.broadcast(Value::number(self.model.trains, None), self.axis(&value));
         let present = self.counted(&trains);
         let loaders = self.reduce(Aggregator::Sum, trains.node, present, Grouping::Across(table));
         let share = self.graph().unary(Unary::Recip, loaders);
         let node = self.graph().binary(Binary::Mul, value.node, share);
-        self.add_to_loss(&Value { node, ..value }, expr.span)
+        self.add_to_loss(&Value { node, ..value }, span)
     }
 
     fn add_to_loss(&mut self, value: &Value, span: Span) -> Checked<()> {
@@ -107,7 +113,10 @@ impl<'a> Checker<'a> {
         fn adds_loss(kind: &StatementKind) -> bool {
             match kind {
                 StatementKind::Scan { body, .. } => body.iter().any(|statement| adds_loss(&statement.kind)),
-                _ => matches!(kind, StatementKind::Minimize(_) | StatementKind::Penalize(_)),
+                _ => matches!(
+                    kind,
+                    StatementKind::Minimize(_) | StatementKind::Penalize(_) | StatementKind::Prior { .. }
+                ),
             }
         }
         if self.statements.iter().any(|statement| adds_loss(&statement.kind)) {

@@ -100,6 +100,7 @@ pub(super) fn variables(statement: &Statement) -> Vec<String> {
         | StatementKind::Assign { value: expr, .. }
         | StatementKind::Minimize(expr)
         | StatementKind::Penalize(expr)
+        | StatementKind::Prior { distribution: expr, .. }
         | StatementKind::Keep { start: expr, .. } => variables_in(expr),
     }
 }

@@ -20,6 +20,7 @@ impl<'a> Checker<'a> {
             StatementKind::Assign { role, path, value } => self.assignment(*role, path, value),
             StatementKind::Minimize(expr) => self.minimize(expr),
             StatementKind::Penalize(expr) => self.penalize(expr),
+            StatementKind::Prior { parameter, distribution } => self.prior(parameter, distribution),
             StatementKind::Scan { table, is_descending, body } => self.scan(table, *is_descending, body),
             StatementKind::Keep { .. } => {
                 Err(Diagnostic::new(statement.span, "`keep` can stand only inside a scan").into())

@@ -26,7 +26,7 @@ impl Graph {
         self.transpose(tangent, cotangent, &seeds)
     }
 
-    fn parameter_nodes(&self, results: &[Node]) -> Vec<(ParameterId, Node)> {
+    pub(crate) fn parameter_nodes(&self, results: &[Node]) -> Vec<(ParameterId, Node)> {
         let parameter = |(input, node)| if let Input::Parameter(id) = input { Some((id, node)) } else { None };
         let mut parameters: Vec<_> = self.inputs(results).into_iter().filter_map(parameter).collect();
         parameters.sort_unstable();

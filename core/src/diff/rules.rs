@@ -81,6 +81,13 @@ impl Graph {
                 let sum = self.binary(Add, square, one);
                 self.unary(Recip, sum)
             }
+            // 2 exp(−x²) / √π
+            Unary::Erf => {
+                let square = self.binary(Mul, x, x);
+                let exponent = self.unary(Neg, square);
+                let bell = self.unary(Exp, exponent);
+                self.binary_with(Mul, bell, std::f64::consts::FRAC_2_SQRT_PI)
+            }
             // 1 − y²
             Unary::Tanh => {
                 let square = self.binary(Mul, y, y);

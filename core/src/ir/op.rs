@@ -32,7 +32,8 @@ pub enum Input {
     Tangent(ParameterId),
     /// 1, 2, … while an epoch trains, and 0 at any other time.
     Epoch,
-    /// The weight of one branch of a tupling, when the adjoint follows only some paths.
+    /// A number that a task sets for all observations: the weight of one branch of a tupling, when the adjoint follows
+    /// only some paths, or in the finish the width of a kink.
     Gate(u32),
 }
 
@@ -114,6 +115,7 @@ pub enum Unary {
     Sin,
     Cos,
     Atan,
+    Erf,
     Tanh,
     Sigmoid,
     Softplus,
@@ -159,6 +161,7 @@ impl Unary {
             Self::Sin => libm::sin(x),
             Self::Cos => libm::cos(x),
             Self::Atan => libm::atan(x),
+            Self::Erf => libm::erf(x),
             Self::Tanh => libm::tanh(x),
             Self::Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
             Self::Softplus => x.max(0.0) + libm::log1p(libm::exp(-x.abs())),

@@ -105,14 +105,22 @@ impl Writer<'_> {
 impl Program {
     /// The program as a graph, with the nodes of its results.
     pub fn graph(&self) -> (Graph, Vec<Node>) {
-        let mut reader = Reader { program: self, graph: Graph::default(), nodes: HashMap::default() };
+        self.rewritten(&mut |graph, _, op, axis| graph.add(op, axis))
+    }
+
+    /// As [`Self::graph`], where `add` gives the node for each variable's operation.
+    pub(crate) fn rewritten(&self, add: Rewrite) -> (Graph, Vec<Node>) {
+        let mut reader = Reader { program: self, add, graph: Graph::default(), nodes: HashMap::default() };
         reader.block(&self.statements, None);
         (reader.graph, self.results.iter().map(|result| reader.nodes[result]).collect())
     }
 }
 
+type Rewrite<'a> = &'a mut dyn FnMut(&mut Graph, Var, Op<Node>, Axis) -> Node;
+
 struct Reader<'a> {
     program: &'a Program,
+    add: Rewrite<'a>,
     graph: Graph,
     nodes: HashMap<Var, Node>,
 }
@@ -126,7 +134,7 @@ impl Reader<'_> {
                 Statement::Assign(var, op) => {
                     self.graph.current_span = self.program.variables[var.index()].span;
                     let axis = scan_axis.unwrap_or(self.program.axis(*var));
-                    let node = self.graph.add(op.map(|operand| self.nodes[&operand]), axis);
+                    let node = (self.add)(&mut self.graph, *var, op.map(|operand| self.nodes[&operand]), axis);
                     self.bind(*var, node);
                 }
                 Statement::Tuple { copies, source } => copies.iter().for_each(|&x| self.bind(x, self.nodes[source])),

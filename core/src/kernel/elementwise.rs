@@ -107,7 +107,7 @@ pub(super) fn wrapped<T: Real, const N: usize, W: Wrapper<T, N>>(function: Funct
         Function::ProductMinus(Product::Scale) => each!(|a, b, c| scale(a, b) - c),
         Function::MinusProduct(Product::Mul) => each!(|a, b, c| c - a * b),
         Function::MinusProduct(Product::Scale) => each!(|a, b, c| c - scale(a, b)),
-        Function::Unary(Unary::Sin | Unary::Cos | Unary::Atan | Unary::Polygamma(_) | Unary::Probit)
+        Function::Unary(Unary::Sin | Unary::Cos | Unary::Atan | Unary::Erf | Unary::Polygamma(_) | Unary::Probit)
         | Function::Binary(Binary::Pow)
         | Function::Ternary(Ternary::CountQuantile | Ternary::Hash | Ternary::OneSidedSlope) => {
             vectors!(|operands| patch(function, operands[0], &operands, |_| false))

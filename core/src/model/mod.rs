@@ -4,7 +4,9 @@ mod derived;
 mod domains;
 mod home;
 mod outline;
+mod roles;
 mod split;
+mod statistics;
 
 use std::collections::BTreeSet;
 
@@ -12,6 +14,7 @@ pub use derived::{Derived, Matrix};
 pub use domains::DomainCheck;
 pub(crate) use outline::NamedCall;
 pub use split::{Home, Staged, StagedLoss};
+pub use statistics::{Penalty, Place, Prior, Statistics};
 
 use crate::ir::{Aggregator, Axis, DataId, Graph, Input, Names, Node, Op, Unary};
 use crate::star::{PolyStar, TableId};
@@ -32,6 +35,7 @@ pub struct Model {
     pub loss: Node,
     /// 1 for an observation that is trained on.
     pub trains: Node,
+    pub statistics: Statistics,
     pub(crate) outline: outline::Outline,
 }
 
@@ -149,13 +153,23 @@ impl Model {
 
     /// Whether the gradient is the loss's true slope, as a line search needs. Draws and rounding spoil that.
     pub fn has_true_gradient(&self) -> bool {
-        !self.rounds_parameters() && self.graph.inputs(&[self.loss]).iter().all(|(input, _)| *input != Input::Epoch)
+        self.false_gradient().is_none()
+    }
+
+    /// Where the loss draws, or rounds a learned value.
+    pub(crate) fn false_gradient(&self) -> Option<Node> {
+        let draw = self.graph.inputs(&[self.loss]).into_iter().find(|(input, _)| *input == Input::Epoch);
+        self.rounding().or(draw.map(|(_, node)| node))
     }
 
     pub fn rounds_parameters(&self) -> bool {
+        self.rounding().is_some()
+    }
+
+    fn rounding(&self) -> Option<Node> {
         let rounds =
-            |node| matches!(self.graph.op(node), Some(Op::Unary(Unary::Floor | Unary::Ceil | Unary::Round, _)));
-        self.graph.dependents(&[self.loss], |node| self.is_parameter(node)).into_iter().any(rounds)
+            |node: &Node| matches!(self.graph.op(*node), Some(Op::Unary(Unary::Floor | Unary::Ceil | Unary::Round, _)));
+        self.graph.dependents(&[self.loss], |node| self.is_parameter(node)).into_iter().filter(rounds).min()
     }
 
     /// The tables to load: those that are read or that values lie on, and those on the way between them.

@@ -10,6 +10,8 @@ pub struct StagedLoss {
     /// An observation's loss, from parameters and the staged columns alone.
     pub program: Program,
     pub columns: Vec<Staged>,
+    /// The inputs or constants that name an observation's cluster.
+    pub cluster: Option<[Op<Node>; 2]>,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +35,7 @@ impl Model {
         let varies = |node| self.is_parameter(node) || self.graph.op(node) == Some(Op::Input(Input::Epoch));
         let learned = self.graph.dependents(&[self.loss], varies);
         let mut frontier: Vec<Node> = (learned.iter().flat_map(|&node| self.graph.operands(node)).chain([self.loss]))
+            .chain(self.statistics.cluster.into_iter().flatten())
             .filter(|node| !learned.contains(node) && self.graph.as_constant(*node).is_none())
             // A broadcast is cheaper to repeat than to store.
             .map(|node| if let Some(Op::Broadcast(source)) = self.graph.op(node) { source } else { node })
@@ -50,7 +53,9 @@ impl Model {
             replacements.insert(value, input);
         }
         let loss = self.graph.substitute(&[self.loss], &replacements);
-        StagedLoss { program: self.graph.program(&loss), columns }
+        let staged = |half| self.graph.op(*replacements.get(&half).unwrap_or(&half)).expect("an input or a constant");
+        let cluster = self.statistics.cluster.map(|halves| halves.map(staged));
+        StagedLoss { program: self.graph.program(&loss), columns, cluster }
     }
 
     fn home(&self, value: Node) -> Home {

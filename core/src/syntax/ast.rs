@@ -31,6 +31,7 @@ pub enum StatementKind {
     Assign { role: Role, path: Path, value: Expr },
     Minimize(Expr),
     Penalize(Expr),
+    Prior { parameter: Path, distribution: Expr },
     Scan { table: Name, is_descending: bool, body: Vec<Statement> },
     Keep { name: Name, start: Expr },
 }
@@ -154,7 +155,8 @@ impl Statement {
             StatementKind::Observe(table) => (Some(table), None),
             StatementKind::Target { column, condition } => (column.table.as_ref(), condition.as_ref()),
             StatementKind::Param(parameter) => (parameter.path.table.as_ref(), Some(&parameter.start)),
-            StatementKind::Assign { path, value, .. } => (path.table.as_ref(), Some(value)),
+            StatementKind::Assign { path, value, .. }
+            | StatementKind::Prior { parameter: path, distribution: value } => (path.table.as_ref(), Some(value)),
             StatementKind::Def(Function { body: value, .. })
             | StatementKind::Minimize(value)
             | StatementKind::Penalize(value)

@@ -59,7 +59,19 @@ impl<'a> Tracer<'a> {
             let arrays = batch.tile(tile);
             let observations = arrays.observations;
             slots.begin_tile(batch, &arrays);
-            let tile = ShardTile { simd, shard, batch, arrays, slots, trained, local, first, epoch, gates: &[] };
+            let tile = ShardTile {
+                simd,
+                shard,
+                batch,
+                arrays,
+                slots,
+                trained,
+                local,
+                directions: &[],
+                first,
+                epoch,
+                gates: &[],
+            };
             frame.run(&tile);
             first += observations;
             (0..observations).find_map(|place| {

@@ -12,31 +12,61 @@ pub struct Descent {
     pub losses: Vec<f64>,
     /// The sum so far in the current epoch.
     epoch_loss: f64,
-    /// The best objective after each pass of the finish.
+    /// Whether the epochs were given up, as they diverged.
+    has_diverged: bool,
+    /// The objective after each pass of the finish.
     pub objectives: Vec<f64>,
-    has_converged: bool,
+    /// How the finish ended.
+    pub verdict: Option<Verdict>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
     /// Counted over all epochs.
     Round(u64),
-    /// Whichever pass the finish needs next.
-    Pass,
+    /// The finish's next iteration, of any number of passes.
+    Iteration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
-    Round { loss: f64 },
-    Pass { objective: f64, has_converged: bool },
+    Round {
+        loss: f64,
+    },
+    /// A round that was not finite, in epochs that the job did not ask for.
+    Diverged,
+    Iteration {
+        passes: u32,
+        objective: f64,
+        verdict: Option<Verdict>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    Converged,
+    OutOfPasses,
+    /// No step helps, and yet the point fails the test.
+    Stalled,
+    /// What was found of some rows rules out one best point.
+    NoOptimum,
+    /// The objective has fallen beyond all reason.
+    Unbounded,
+}
+
+impl Outcome {
+    /// What it adds to [`Descent::steps`].
+    pub fn steps(self) -> u64 {
+        if let Self::Iteration { passes, .. } = self { passes.into() } else { 1 }
+    }
 }
 
 impl Descent {
     pub fn next_step(&self, plan: &Plan) -> Option<Step> {
-        if self.losses.len() < plan.epochs as usize {
+        if self.losses.len() < plan.epochs as usize && !self.has_diverged {
             return Some(Step::Round(self.rounds_done));
         }
-        (!self.has_converged && self.objectives.len() < plan.finish as usize).then_some(Step::Pass)
+        (self.verdict.is_none() && plan.finish > 0).then_some(Step::Iteration)
     }
 
     pub fn absorb(&mut self, outcome: Outcome, plan: &Plan, observations: usize) {
@@ -48,9 +78,11 @@ impl Descent {
                     self.losses.push(std::mem::take(&mut self.epoch_loss) / observations as f64);
                 }
             }
-            Outcome::Pass { objective, has_converged } => {
-                self.objectives.push(objective);
-                self.has_converged = has_converged;
+            Outcome::Diverged => (self.rounds_done, self.has_diverged) = (self.rounds_done + 1, true),
+            Outcome::Iteration { passes, objective, verdict } => {
+                let before = self.objective().unwrap_or(objective);
+                self.objectives.extend((1..=passes).map(|pass| if pass < passes { before } else { objective }));
+                self.verdict = verdict;
             }
         }
     }
@@ -65,13 +97,13 @@ impl Descent {
         self.losses.len() + self.objectives.len()
     }
 
-    /// The finish's best, if it has begun.
+    /// The finish's latest, if it has begun.
     pub fn objective(&self) -> Option<f64> {
         self.objectives.last().copied()
     }
 
     /// `None` without a finish.
     pub fn converged(&self) -> Option<bool> {
-        self.objective().map(|_| self.has_converged)
+        self.objective().map(|_| self.verdict == Some(Verdict::Converged))
     }
 }

@@ -50,10 +50,10 @@ impl<T: Real> LocalParameters<T> {
     }
 
     /// For a pass of the finish, which takes no step.
-    pub fn of_values(values: &[T], width: usize) -> Self {
+    pub fn of_values(values: impl ExactSizeIterator<Item = T>, width: usize) -> Self {
         let mut local = Self::empty(values.len() / width, width);
         local.fields[0] = vec![T::ZERO; local.gradient.len()];
-        local.places().zip(values).for_each(|(place, &value)| local.fields[0][place] = value);
+        local.places().zip(values).for_each(|(place, value)| local.fields[0][place] = value);
         local
     }
 

@@ -60,7 +60,7 @@ macro_rules! merge {
     )*};
 }
 
-merge!(Row<f32>, Row<f64>, f64);
+merge!(Row<f32>, Row<f64>, [f64; 2]);
 
 trait Summand: Pod {
     /// What a task adds to a row's sum.
@@ -81,7 +81,7 @@ impl<T: Real> Summand for Row<T> {
     }
 }
 
-impl Summand for f64 {
+impl Summand for [f64; 2] {
     #[inline(always)]
     fn term(_: Self, result: Self, _: f32) -> Self {
         result
@@ -89,7 +89,7 @@ impl Summand for f64 {
 
     #[inline(always)]
     fn plus(self, other: Self) -> Self {
-        self + other
+        [self[0] + other[0], self[1] + other[1]]
     }
 }
 
@@ -274,10 +274,11 @@ mod tests {
     #[test]
     fn a_sum_that_is_not_finite_stays_in_its_row() {
         let visits = [
-            Visit { rows: vec![1, 2], reach: vec![1.0, 1.0], results: vec![f64::INFINITY, 0.5] },
-            Visit { rows: vec![0, 2], reach: vec![1.0, 2.0], results: vec![3.0, 0.25] },
+            Visit { rows: vec![1, 2], reach: vec![1.0, 1.0], results: vec![[f64::INFINITY; 2], [0.5; 2]] },
+            Visit { rows: vec![0, 2], reach: vec![1.0, 2.0], results: vec![[3.0; 2], [0.25; 2]] },
         ];
-        let found = Vec::from_iter(merged(&visits, &[9.0; 3]).into_iter().map(|it| (it.row, it.reach, it.sum)));
+        let found =
+            Vec::from_iter(merged(&visits, &[[9.0; 2]; 3]).into_iter().map(|it| (it.row, it.reach, { it.sum }[1])));
         assert_eq!(found, [(0, 1.0, 3.0), (1, 1.0, f64::INFINITY), (2, 3.0, 0.75)]);
     }
 

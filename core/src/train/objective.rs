@@ -1,96 +1,74 @@
 //! The compiled forms of a model's loss.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Walker};
 
-use super::Trained;
+use super::kinks::Kinks;
 use super::paths::Gated;
-use crate::ir::{Axis, Binary, Input, ParameterId, Program};
+use super::speculation::Speculation;
+use super::{Pass, Shape, Trained};
+use crate::ir::{Axis, Node, Op, ParameterId, Program};
 use crate::kernel::Kernel;
 use crate::model::{Model, Staged, StagedLoss};
-use crate::settings::{Paths, Train};
+use crate::settings::{Paths, Precision, Train};
 
 pub struct Objective {
     /// An observation's loss.
     pub loss: Program,
     /// The loss, then its gradient in each of `trained`.
     pub adjoint: Program,
-    pub kernel: Kernel,
     /// The parameters that the loss depends on.
     pub trained: Vec<Trained>,
     /// The data that the programs read.
     pub staged: Vec<Staged>,
-    /// What steps run in place of `kernel`, if they follow only some paths.
+    pub precision: Precision,
+    pub shape: Shape,
+    kinks: Kinks,
+    pub(super) cluster: Option<[Op<Node>; 2]>,
+    pub(super) gradient: Speculation,
+    /// What steps run in place of `gradient`, if they follow only some paths.
     pub(super) gated: Option<Gated>,
-    /// `kernel` with weak zeros, and whether that has given NaN where `kernel` does not.
-    speculative: Kernel,
-    needs_strong_zeros: AtomicBool,
-    curvature: OnceLock<Kernel>,
+    /// By [`Pass`], of the loss as it is and with its kinks smoothed.
+    passes: [[OnceLock<Speculation>; 2]; Pass::KINDS],
 }
 
 impl Objective {
     pub fn new(model: &mut Model, train: &Train) -> Self {
-        let StagedLoss { program: loss, columns: staged } = model.stage_loss();
-        let (adjoint, parameters) = loss.adjoint();
-        let trained = |id: ParameterId| {
+        let StagedLoss { program: loss, columns: staged, cluster } = model.stage_loss();
+        let ((adjoint, parameters), precision, kinks) = (loss.adjoint(), model.precision(train), Kinks::of(&loss));
+        let shape = Shape::new(model, &loss, &parameters, kinks.len());
+        let trained = |(id, role): (ParameterId, &super::Role)| {
             let parameter = &model.parameters[id.index()];
-            let [low, high] = train.precision.narrow(parameter.bounds);
-            Trained { id, rate: parameter.rate.unwrap_or(train.rate), low, high }
+            let [low, high] = precision.narrow(parameter.bounds);
+            Trained { id, rate: if role.is_held { 0.0 } else { parameter.rate.unwrap_or(train.rate) }, low, high }
         };
-        let trained = parameters.into_iter().map(trained).collect();
-        let gated = (train.paths != Paths::All).then(|| Gated::new(&loss));
-        let (graph, results) = adjoint.graph();
-        let kernel = Kernel::of_nodes(&graph, &results);
-        let speculative = Kernel::of_nodes(&graph.with_weak_zeros(&results), &results);
-        let (needs_strong_zeros, curvature) = Default::default();
-        Self { loss, adjoint, kernel, trained, staged, gated, speculative, needs_strong_zeros, curvature }
+        let trained = parameters.into_iter().zip(&shape.roles).map(trained).collect();
+        let (gated, gradient) =
+            ((train.paths != Paths::All).then(|| Gated::new(&loss)), Speculation::new(adjoint.graph()));
+        let passes = Default::default();
+        Self { loss, adjoint, trained, staged, precision, shape, kinks, cluster, gradient, gated, passes }
+    }
+
+    /// Runs `adjoint`.
+    pub fn kernel(&self) -> &Kernel {
+        &self.gradient.exact
+    }
+
+    pub(super) fn kernels_of(&self, pass: Pass, is_smoothed: bool) -> &Speculation {
+        self.passes[pass as usize][usize::from(is_smoothed)].get_or_init(|| {
+            // As a program and back, the graph has only what is needed, in order.
+            let (graph, results) = pass.derive(&self.loss, &self.kinks, self.cluster, is_smoothed);
+            Speculation::new(graph.program(&results).graph())
+        })
     }
 
     /// The `(coarse, fine)` maps that any of the kernels may ask for. Where `kernel` goes through an axis in between,
     /// another may have nothing to do there, and take both steps at once.
     pub fn maps(&self) -> Vec<(Axis, Axis)> {
-        let steps = DiGraphMap::<Axis, ()>::from_edges(self.kernel.maps());
+        let steps = DiGraphMap::<Axis, ()>::from_edges(self.kernel().maps());
         let from = |coarse| Dfs::new(&steps, coarse).iter(&steps).skip(1).map(move |fine| (coarse, fine));
         steps.nodes().flat_map(from).collect()
-    }
-
-    /// Gives what `run` makes of `kernel`, but tries a quicker one first, which can err only by giving NaN.
-    /// `run` also says whether all of its result is finite.
-    pub(super) fn speculate<T>(&self, run: impl Fn(&Kernel) -> (T, bool)) -> (T, bool) {
-        if self.needs_strong_zeros.load(Ordering::Relaxed) {
-            return run(&self.kernel);
-        }
-        Some(run(&self.speculative)).filter(|(_, is_finite)| *is_finite).unwrap_or_else(|| {
-            let (result, is_finite) = run(&self.kernel);
-            self.needs_strong_zeros.fetch_or(is_finite, Ordering::Relaxed);
-            (result, is_finite)
-        })
-    }
-
-    /// Like `kernel`, with the Hessian's diagonal in place of the gradient.
-    ///
-    /// For a parameter of which an observation loads one row, that is exact. For a vector it is Hutchinson's
-    /// estimate z ⊙ Hz, whose random signs z differ by observation, so that the errors cancel.
-    pub(super) fn curvature(&self) -> &Kernel {
-        self.curvature.get_or_init(|| {
-            let (mut graph, mut results) = self.adjoint.graph();
-            let inputs = graph.inputs(&results);
-            for (trained, result) in self.trained.iter().zip(&mut results[1..]) {
-                let axis = graph.axis(*result);
-                let signs = if axis == Axis::SCALAR {
-                    graph.constant(1.0, axis)
-                } else {
-                    graph.input(Input::Tangent(trained.id), axis)
-                };
-                let parameter = inputs.iter().filter(|(input, _)| *input == Input::Parameter(trained.id));
-                let product =
-                    graph.tangents(&[*result], &parameter.map(|&(_, node)| (node, signs)).collect::<Vec<_>>())[0];
-                *result = graph.binary(Binary::Scale, signs, product);
-            }
-            Kernel::new(&graph.program(&results))
-        })
     }
 }

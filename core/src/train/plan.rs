@@ -33,11 +33,17 @@ pub struct Workload {
     /// The mean length of an observation's longest axis.
     pub terms_per_observation: usize,
     pub has_true_gradient: bool,
+    /// Whether the job has `[infer]`, or the model a prior to learn.
+    pub needs_optimum: bool,
+    /// Whether Newton's method does as well without epochs before it.
+    pub suits_newton: bool,
+    pub precision: Precision,
 }
 
 impl Plan {
     pub fn new(train: &Train, workload: Workload) -> Self {
-        let Workload { observations, terms_per_observation, has_true_gradient } = workload;
+        let Workload { observations, terms_per_observation, has_true_gradient, needs_optimum, suits_newton, precision } =
+            workload;
         let terms = observations * terms_per_observation;
         let or = |given: Option<NonZeroU32>, chosen: usize| given.map_or(chosen as u32, NonZeroU32::get);
         let power_of_two = |most: usize| 1_usize << most.max(1).ilog2();
@@ -46,19 +52,24 @@ impl Plan {
         let batch =
             or(train.batch, power_of_two((observations / 256).min(16_384 / terms_per_observation)).clamp(16, 1024));
         let steps = observations.div_ceil(batch as usize);
-        let finish = train.finish.unwrap_or(if train.epochs.is_none() && has_true_gradient { 2000 } else { 0 });
+        let wants_finish = needs_optimum || train.epochs.is_none() && has_true_gradient;
+        let finish =
+            train.finish.unwrap_or(if wants_finish { (400_000_000 / terms).clamp(2000, 20_000) as u32 } else { 0 });
         // A row with one observation moves by about `rate` in an epoch, so small jobs, which can afford it, get many.
-        let affordable =
-            if finish > 0 { (20_000_000 / terms).clamp(10, 200) } else { (500_000_000 / terms).clamp(30, 1000) };
+        let affordable = match finish {
+            0 => (500_000_000 / terms).clamp(30, 1000),
+            _ if suits_newton && train.finish.is_none() => 0,
+            _ => (20_000_000 / terms).clamp(10, 200),
+        };
         let epochs = train.epochs.unwrap_or(affordable as u32);
         // A merge averages the shards' steps, so past a few shards each must still have hundreds in an epoch.
         let useful = (steps / 256).max((steps / 32).min(4)).min(terms / 16_384);
         let shards = or(train.shards, power_of_two(useful).min(1024)).min(observations.try_into().unwrap_or(u32::MAX));
         // Shards drift apart between merges, which matters less the more epochs there are.
-        let merges = if shards == 1 { 1 } else { 40_usize.div_ceil(epochs.max(1) as usize).min(8) };
+        let merges = if shards == 1 || epochs == 0 { 1 } else { 40_usize.div_ceil(epochs.max(1) as usize).min(8) };
         let rounds = or(train.rounds, merges).min(steps.div_ceil(shards as usize) as u32);
 
-        let Train { optimizer, estimator, paths, path_steps, rate, schedule, seed, shuffle, precision, .. } = *train;
+        let Train { optimizer, estimator, paths, path_steps, rate, schedule, seed, shuffle, .. } = *train;
         Self {
             optimizer,
             estimator,
@@ -116,7 +127,14 @@ mod tests {
     #[test]
     fn the_finish_is_left_out_for_given_epochs_and_for_rounding() {
         let finish = |epochs, has_true_gradient| {
-            let workload = Workload { observations: 100, terms_per_observation: 1, has_true_gradient };
+            let workload = Workload {
+                observations: 100,
+                terms_per_observation: 1,
+                has_true_gradient,
+                needs_optimum: false,
+                suits_newton: false,
+                precision: Precision::F64,
+            };
             Plan::new(&Train { epochs, ..Train::default() }, workload).finish
         };
         assert_eq!([finish(Some(3), true), finish(None, false)], [0, 0]);

@@ -7,7 +7,7 @@ use super::paths::Gated;
 use super::slots::Slots;
 use super::tile::ShardTile;
 use super::transfer::scatter_uniform;
-use super::{Batch, BlockLayout, Delta, Objective, Plan, Row, ShardRound};
+use super::{Batch, BlockLayout, Delta, Objective, Pass, Plan, Row, ShardRound};
 use crate::kernel::{Backend, Kernel, Real, Simd, prefetch};
 use crate::settings::{Estimator, Paths, Schedule};
 
@@ -15,10 +15,18 @@ use crate::settings::{Estimator, Paths, Schedule};
 pub enum Task {
     /// Steps through the shard's batches of a round. Rounds are counted over all epochs.
     Round(u64),
-    /// Sums the gradient over all observations, in `f64`. At a trial point of a line search it need not be finite.
-    Gradient { is_trial: bool },
-    /// Sums the diagonal of the Hessian likewise.
-    Curvature,
+    /// Sums over all observations, in `f64`.
+    Pass,
+}
+
+/// What a pass is to sum.
+#[derive(Clone, Copy)]
+pub struct PassOrder<'a> {
+    pub pass: Pass,
+    pub is_smoothed: bool,
+    pub gates: &'a [f64],
+    /// For a clustered sandwich, takes each observation's term and the two halves of its cluster's name.
+    pub take_scores: &'a (dyn Fn(Vec<[f64; 3]>) + Sync),
 }
 
 /// Why a round ended with a number that is NaN or infinite.
@@ -73,9 +81,42 @@ impl<'a> ShardTask<'a> {
         Self { shard, objective, plan, kind, batches, steps_taken }
     }
 
-    /// Runs a pass of the finish, at the values of each trained parameter's [`super::ReachedRows::rows`].
-    pub fn sum(&self, values: &[Vec<f64>], simd: Simd) -> Result<Delta<f64>, NotFinite> {
+    /// The loss and the gradient, at the values of each trained parameter's [`super::ReachedRows::rows`].
+    pub fn gradient(&self, values: &[Vec<f64>], simd: Simd) -> Result<Delta<f64>, NotFinite> {
         self.run(|| self.load_values(values), LocalParameters::into_gradient, simd)
+    }
+
+    /// Runs a pass of the finish. Each row comes with its value and its direction, and leaves with its two sums.
+    pub fn pass(&self, order: PassOrder, rows: &[Vec<[f64; 2]>], simd: Simd) -> Result<Delta<[f64; 2]>, NotFinite> {
+        let field = |field: usize| {
+            let layouts = self.shard.layouts.iter().zip(rows);
+            layouts
+                .map(move |(layout, rows)| LocalParameters::of_values(rows.iter().map(|row| row[field]), layout.width))
+        };
+        let has_scores = order.pass == Pass::Sandwich && self.objective.cluster.is_some();
+        let run = |kernel: &Kernel| {
+            let has_second = order.pass.has_direction() || kernel.result_count() > 1 + rows.len();
+            let local = field(0).chain(field(1).take(if has_second { rows.len() } else { 0 })).collect();
+            let mut stepper = Stepper::new(self, kernel, local, simd);
+            (stepper.gates, stepper.has_directions) = (order.gates.to_vec(), order.pass.has_direction());
+            stepper.scores = has_scores.then(Vec::new);
+            (0..self.batches.len()).for_each(|place| stepper.take(place));
+            stepper.scores.into_iter().for_each(order.take_scores);
+            let mut first = Vec::from_iter(stepper.local.into_iter().map(LocalParameters::into_gradient));
+            let is_finite = stepper.loss.is_finite() && first.iter().all(|sums| are_finite(sums));
+            let mut second = first.split_off(rows.len()).into_iter();
+            let pair = |first: Vec<f64>| match second.next() {
+                Some(second) => first.into_iter().zip(second).map(<[f64; 2]>::from).collect(),
+                None => first.into_iter().map(|sum| [sum, 0.0]).collect(),
+            };
+            (Delta { loss: stepper.loss, rows: first.into_iter().map(pair).collect() }, is_finite)
+        };
+        let (delta, is_finite) = match order.pass {
+            Pass::Checked => self.objective.gradient.run(run),
+            _ if has_scores => run(&self.objective.kernels_of(order.pass, false).exact),
+            pass => self.objective.kernels_of(pass, order.is_smoothed).run(run),
+        };
+        if is_finite || order.pass != Pass::Checked { Ok(delta) } else { Err(self.blame(field(0).collect(), simd)) }
     }
 
     /// The sum of the losses, from the kernel of the loss alone or of its adjoint. No parameter moves.
@@ -97,7 +138,7 @@ impl<'a> ShardTask<'a> {
 
     fn load_values(&self, values: &[Vec<f64>]) -> Vec<LocalParameters<f64>> {
         let layouts = self.shard.layouts.iter().zip(values);
-        layouts.map(|(layout, values)| LocalParameters::of_values(values, layout.width)).collect()
+        layouts.map(|(layout, values)| LocalParameters::of_values(values.iter().copied(), layout.width)).collect()
     }
 
     /// Of a batch, as a place among the shard's.
@@ -128,18 +169,16 @@ impl<'a> ShardTask<'a> {
                 stepper.loss.is_finite() && rows.iter().all(|rows| are_finite::<T>(bytemuck::cast_slice(rows)));
             (Delta { loss: stepper.loss, rows }, is_finite)
         };
-        let (delta, is_finite) = match (self.kind, self.gated()) {
-            (Task::Curvature, _) => run(self.objective.curvature()),
-            (_, Some(gated)) => run(&gated.kernel),
-            (_, None) => self.objective.speculate(run),
+        let (delta, is_finite) = match self.gated() {
+            Some(gated) => run(&gated.kernel),
+            None => self.objective.gradient.run(run),
         };
-        let may_be_infinite = matches!(self.kind, Task::Curvature | Task::Gradient { is_trial: true });
-        if may_be_infinite || is_finite { Ok(delta) } else { Err(self.blame(load(), simd)) }
+        if is_finite { Ok(delta) } else { Err(self.blame(load(), simd)) }
     }
 
     /// Runs a task that went wrong again, with a search for the culprit before each batch.
     fn blame<T: Real>(&self, start: Vec<LocalParameters<T>>, simd: Simd) -> NotFinite {
-        let kernel = self.gated().map_or(&self.objective.kernel, |gated| &gated.kernel);
+        let kernel = self.gated().map_or(self.objective.kernel(), |gated| &gated.kernel);
         let (mut careful, tracer) = (Stepper::new(self, kernel, start, simd), Tracer::new(self.objective));
         for (place, &batch) in self.batches.iter().enumerate() {
             let first = self.first_observation(batch);
@@ -164,7 +203,11 @@ struct Stepper<'a, T> {
     task: &'a ShardTask<'a>,
     simd: Simd,
     backend: Backend<'a, T>,
+    /// One for each trained parameter. A pass may have as many again, for the directions and for the second sums.
     local: Vec<LocalParameters<T>>,
+    has_directions: bool,
+    /// Where the results are kept for each observation, and not summed.
+    scores: Option<Vec<[f64; 3]>>,
     slots: Slots<'a>,
     /// What is yet to be prefetched of the next batch.
     upcoming: &'a [u64],
@@ -179,7 +222,8 @@ impl<'a, T: Real> Stepper<'a, T> {
         let slots = Slots::new(task.shard, matches!(task.kind, Task::Round(_)));
         let (gates, gradients) = (Vec::new(), kernel.result_count() - 1);
         let backend = Backend::new(kernel, simd, task.shard.tile_maps.is_empty());
-        Self { task, simd, backend, local, slots, upcoming: &[], gates, gradients, loss: 0.0 }
+        let (has_directions, scores) = (false, None);
+        Self { task, simd, backend, local, has_directions, scores, slots, upcoming: &[], gates, gradients, loss: 0.0 }
     }
 
     /// Takes in the task's batch at `place`.
@@ -275,7 +319,7 @@ impl<'a, T: Real> Stepper<'a, T> {
                     let arrays = batch.tile(tile);
                     let observations = arrays.observations;
                     self.slots.begin_tile(batch, &arrays);
-                    let (trained, local) = (&objective.trained, &self.local);
+                    let (trained, (local, second)) = (&objective.trained, self.local.split_at(shard.layouts.len()));
                     self.backend.run(&ShardTile {
                         simd,
                         shard,
@@ -284,17 +328,25 @@ impl<'a, T: Real> Stepper<'a, T> {
                         slots: &self.slots,
                         trained,
                         local,
+                        directions: if self.has_directions { second } else { &[] },
                         first,
                         epoch: self.task.epoch(),
                         gates: &self.gates,
                     });
                     first += observations;
+                    if let Some(scores) = &mut self.scores {
+                        let results = [0, 1, 2].map(|index| self.backend.result(index).as_flattened());
+                        scores.extend((0..observations).map(|lane| results.map(|result| result[lane].widen())));
+                        continue;
+                    }
 
                     let mut loss = [T::ZERO];
                     scatter_uniform(&mut loss, observations, self.backend.result(0));
                     self.loss += loss[0].widen();
-                    for (index, (local, layout)) in
-                        self.local[..self.gradients].iter_mut().zip(&shard.layouts).enumerate()
+                    for (index, (local, layout)) in self.local[..self.gradients]
+                        .iter_mut()
+                        .zip(shard.layouts.iter().chain(&shard.layouts))
+                        .enumerate()
                     {
                         let (lookup, gradient) = (layout.lookup, self.backend.result(1 + index));
                         if shard.lookups[lookup].is_uniform {

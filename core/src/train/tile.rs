@@ -19,6 +19,8 @@ pub(super) struct ShardTile<'a, T> {
     pub slots: &'a Slots<'a>,
     pub trained: &'a [Trained],
     pub local: &'a [LocalParameters<T>],
+    /// Empty if tangents are random signs.
+    pub directions: &'a [LocalParameters<T>],
     /// The tile's first observation, as a place among the shard's.
     pub first: usize,
     pub epoch: u64,
@@ -45,13 +47,16 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
         self.simd.run(
             #[inline(always)]
             || match input {
-                Input::Parameter(id) => {
+                Input::Tangent(id) if self.directions.is_empty() => {
+                    let observation = u64::from(self.shard.shard) << 32 | self.first as u64;
+                    let draw =
+                        self.gates.first().map_or(0, |gate| SplitMix64::seed_from_u64(gate.to_bits()).next_u64());
+                    random_signs(observation.rotate_left(16) ^ id.index() as u64 ^ draw, into)
+                }
+                Input::Parameter(id) | Input::Tangent(id) => {
                     let place = self.trained.partition_point(|trained| trained.id < id);
-                    self.local[place].gather(
-                        self.simd,
-                        self.slots.of_parameters(self.shard.layouts[place].lookup),
-                        into,
-                    );
+                    let local = if input == Input::Parameter(id) { self.local } else { self.directions };
+                    local[place].gather(self.simd, self.slots.of_parameters(self.shard.layouts[place].lookup), into);
                 }
                 Input::Data(id) => match find(&self.shard.columns, id) {
                     StagedColumn::Tile(column) => {
@@ -63,10 +68,6 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
                 },
                 Input::Epoch => into.fill([T::of(self.epoch as f64); LANES]),
                 Input::Gate(gate) => into.fill([T::of(self.gates[gate as usize]); LANES]),
-                Input::Tangent(id) => {
-                    let observation = u64::from(self.shard.shard) << 32 | self.first as u64;
-                    random_signs(observation.rotate_left(16) ^ id.index() as u64, into)
-                }
             },
         );
     }

@@ -26,7 +26,7 @@ pub struct Fit {
     pub loss: Vec<f64>,
     /// The sum of all losses and penalties after the finish, if there was one.
     pub objective: Option<f64>,
-    /// Whether the finish converged, if there was one.
+    /// Whether the finish ended at a point that passed its test of optimality, if there was one.
     pub converged: Option<bool>,
     /// The backtest's scores, if the job has `[evaluate]`.
     pub metrics: Option<Metrics>,
@@ -39,7 +39,7 @@ impl Fit {
     pub(super) fn new(fitted: Fitted, threads: usize) -> Result<Self> {
         let parameters = fitted.parameters()?;
         let Fitted { data_summary, backtest, fit, previous, .. } = fitted;
-        let mut warnings = [data_summary.warnings, fit.convergence_warnings()].concat();
+        let mut warnings = [data_summary.warnings, fit.warnings()].concat();
         if let Some(previous) = previous {
             let cold = |name| format!("{} has no values for `{name}`, so it takes its start values", previous.source);
             warnings.extend(previous.kept_and_new().1.into_iter().map(cold).chain(previous.new_keys()?));

@@ -60,6 +60,12 @@ pub struct Scores {
     pub rmse: f64,
     /// The mean absolute error.
     pub mae: f64,
+    /// For a target of zeros and ones whose predictions are chances: minus the mean log of the chance of what happened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_loss: Option<f64>,
+    /// For a target of zeros and ones: the chance that a one has a higher prediction than a zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auc: Option<f64>,
     /// By quantile output, the share of targets at or below it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub coverage: BTreeMap<String, f64>,
@@ -80,6 +86,8 @@ impl Scores {
             bias: errors.error / errors.absolute_target,
             rmse: (errors.squared_error / errors.rows as f64).sqrt(),
             mae: errors.absolute_error / errors.rows as f64,
+            log_loss: errors.binary.log_loss(errors.rows),
+            auc: errors.binary.auc(),
             coverage: mean(|sums| sums.covered as f64),
             pinball: mean(|sums| sums.pinball),
         }
@@ -92,6 +100,8 @@ impl fmt::Display for Scores {
         write!(out, "{rows} rows, WAPE {wape:.4}")?;
         naive_wape.iter().try_for_each(|naive| write!(out, " (naive {naive:.4})"))?;
         write!(out, ", bias {bias:+.4}, RMSE {rmse:.4}, MAE {mae:.4}")?;
+        self.log_loss.iter().try_for_each(|loss| write!(out, ", log loss {loss:.4}"))?;
+        self.auc.iter().try_for_each(|auc| write!(out, ", AUC {auc:.4}"))?;
         coverage.iter().try_for_each(|(name, share)| write!(out, ", {name} covers {:.1}%", 100.0 * share))
     }
 }

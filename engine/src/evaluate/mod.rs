@@ -1,6 +1,7 @@
 //! What is computed from a model and its parameters other than a gradient: tables, scores and a report's data.
 
 mod backtest;
+mod binary;
 mod data_summary;
 mod forecasts;
 mod metrics;
@@ -10,6 +11,7 @@ mod score;
 mod series;
 mod tables;
 mod time;
+mod untrained;
 
 pub use self::backtest::Backtest;
 pub(crate) use self::data_summary::summarize_data;
@@ -24,3 +26,4 @@ pub(crate) use self::score::score;
 pub use self::tables::ParameterTable;
 pub(crate) use self::tables::{join_keys, key_pieces, parameter_tables};
 pub use self::time::Time;
+pub(crate) use self::untrained::{RowsOf, penalty_minima, read_by_outputs};

@@ -103,8 +103,13 @@ fn check_finite(bound: &BoundModel, root: &[TableId], output: &Output, state: &S
     };
     bound.gather_pieces(root, find)?.into_iter().for_each(|found| all.merge(found));
     let Some(rows) = bound.show_rows(table, &all) else { return Ok(()) };
+    let cause = if output.quantile.is_some() {
+        "a quantile has no value where its `sd`, or a count's mean, is below zero\n"
+    } else {
+        ""
+    };
     let error = Diagnostic::new(output.span, format!("the output `{}` is NaN or infinite{rows}", output.name))
-        .help("guard it with `if`, or keep its parameters in range with bounds");
+        .help(format!("{cause}guard it with `if`, or keep its parameters in range with bounds"));
     Err(Error::Invalid(bound.model.render(&error)))
 }
 

@@ -13,6 +13,7 @@ use adsl_planner::star_scan::State;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::binary::BinaryErrors;
 use super::data_summary::Fold;
 use super::forecasts::{self, Forecast, Forecasts};
 use super::series::Series;
@@ -50,6 +51,7 @@ pub struct Errors {
     pub squared_error: f64,
     pub naive_absolute_error: Option<f64>,
     pub quantiles: Vec<QuantileErrors>,
+    pub binary: BinaryErrors,
 }
 
 /// Sums over the held-out rows at which a quantile is known.
@@ -71,6 +73,7 @@ impl<'a> std::iter::Sum<&'a Errors> for Errors {
             all.absolute_error += part.absolute_error;
             all.squared_error += part.squared_error;
             all.naive_absolute_error = part.naive_absolute_error.map(|e| e + all.naive_absolute_error.unwrap_or(0.0));
+            all.binary.merge(&part.binary);
             all.quantiles.resize(part.quantiles.len(), QuantileErrors::default());
             for (all, part) in all.quantiles.iter_mut().zip(&part.quantiles) {
                 all.rows += part.rows;
@@ -91,6 +94,7 @@ impl Errors {
         self.error += error;
         self.absolute_error += error.abs();
         self.squared_error += error * error;
+        self.binary.add(forecast.prediction, target);
         for ((sums, (_, level)), quantile) in self.quantiles.iter_mut().zip(levels).zip(forecast.quantiles()) {
             let Some(excess) = quantile.map(|quantile| target - quantile) else { continue };
             sums.rows += 1;

@@ -7,7 +7,10 @@ use adsl_planner::source::different_data;
 use serde::Serialize;
 
 use super::LoadedJob;
-use crate::evaluate::{key_pieces, output_tables, outputs, parameter_tables, report_data, score, summarize_data};
+use crate::evaluate::{
+    key_pieces, output_tables, outputs, parameter_tables, penalty_minima, read_by_outputs, report_data, score,
+    summarize_data,
+};
 use crate::parameters::{bytes_of, fetch_values};
 use crate::parquet_file;
 use crate::protocol::{
@@ -48,8 +51,9 @@ pub(super) fn execute(job: &mut LoadedJob, request: &Request, attachments: &dyn 
             };
             job.drop_shards();
             job.result_memory = Some(training.memory());
-            let mut reply = leader.answer(&Progressed::Done(None))?;
-            reply.parts.extend((1..).zip(training.conclude().into_iter().map(Part::Bytes)));
+            let (notes, parts) = training.conclude()?;
+            let mut reply = leader.answer(&Progressed::Concluded(notes))?;
+            reply.parts.extend((1..).zip(parts.into_iter().map(Part::Bytes)));
             Ok(reply)
         }
         Operation::Evaluate { values, what } => evaluate(job, origin, *values, what, attachments, leader),
@@ -80,6 +84,8 @@ fn summarize_fit(fit: &PlannedFit) -> FitSummary {
         plan: fit.plan,
         observations: fit.observations,
         trained: fit.objective.trained.clone(),
+        roles: fit.objective.shape.roles.clone(),
+        are_penalized: fit.objective.trained.iter().map(|trained| fit.bound.model.is_penalized(trained.id)).collect(),
         parameter_rows: fit.start.iter().map(|values| values.len()).sum(),
         parameter_tables: parameter_tables(&fit.bound),
         output_tables: output_tables(&fit.bound),
@@ -144,5 +150,7 @@ fn evaluate(
         }
         Evaluation::Score(fold) => leader.answer(&score(bound, fold, state)?),
         Evaluation::ReportData(series) => leader.answer(&report_data(&fit, series, state)?),
+        Evaluation::PenaltyMinima(rows) => leader.answer(&penalty_minima(bound, rows, state)?),
+        Evaluation::ReadByOutputs(rows) => leader.answer(&read_by_outputs(bound, rows, state)?),
     }
 }

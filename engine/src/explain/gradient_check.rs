@@ -96,20 +96,17 @@ impl<'a> Probe<'a> {
 
     fn run(&self, point: &[Vec<f64>]) -> Result<Delta<f64>> {
         let PlannedFit { objective, plan, .. } = self.fit;
-        let task = ShardTask::new(self.shard, objective, plan, Task::Gradient { is_trial: false });
-        task.sum(point, Simd::chosen()).map_err(|failure| explain_failure(self.fit, self.shard.shard, failure))
+        let task = ShardTask::new(self.shard, objective, plan, Task::Pass);
+        task.gradient(point, Simd::chosen()).map_err(|failure| explain_failure(self.fit, self.shard.shard, failure))
     }
 
     /// The time of a pass with the gradient over that of one without, at their best.
     fn cost(&self) -> f64 {
         let PlannedFit { objective, plan, .. } = self.fit;
-        let (task, loss) = (
-            ShardTask::new(self.shard, objective, plan, Task::Gradient { is_trial: false }),
-            Kernel::new(&objective.loss),
-        );
+        let (task, loss) = (ShardTask::new(self.shard, objective, plan, Task::Pass), Kernel::new(&objective.loss));
         let mut best = [f64::INFINITY; 2];
         for _ in 0..7 {
-            for (kernel, best) in [&objective.kernel, &loss].into_iter().zip(&mut best) {
+            for (kernel, best) in [objective.kernel(), &loss].into_iter().zip(&mut best) {
                 let started = Instant::now();
                 std::hint::black_box(task.loss(kernel, &self.point));
                 *best = best.min(started.elapsed().as_secs_f64());

@@ -80,7 +80,8 @@ impl<'a> Checkpoints<'a> {
     pub fn new(store: &'a dyn CheckpointStore, dispatcher: &'a Dispatcher, fresh: bool) -> Result<Self> {
         let job = dispatcher.job();
         // Tables count through their rows, and what is done with the result does not count at all.
-        let settings = (Train { checkpoint_seconds: 0.0, ..job.train.clone() }, &job.evaluate, &job.retrain);
+        let settings =
+            (Train { checkpoint_seconds: 0.0, ..job.train.clone() }, &job.infer, &job.evaluate, &job.retrain);
         Ok(Self {
             store,
             dispatcher,

@@ -3,21 +3,26 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use adsl_core::settings::Optimizer;
-use adsl_core::train::{Descent, Row, Trained};
+use adsl_core::train::{Descent, Row, Status};
+use adsl_planner::codec::{decode, encode};
 use adsl_planner::error::{Context, Result};
+use adsl_planner::job::Job;
 use adsl_planner::memory::Pinned;
 use adsl_planner::staging::ShardSize;
 use arrow::array::{ArrayRef, Float64Array, RecordBatch};
 use bytes::Bytes;
-use tracing::{info, warn};
+use fixedbitset::FixedBitSet;
+use tracing::info;
 
 use super::checkpoints::{Checkpoints, FitKey, SavedFit};
+use super::findings::{Findings, ParameterFindings};
 use super::progress::Progress;
 use super::rounds::Rounds;
 use crate::dispatch::Dispatcher;
 use crate::evaluate::{Fold, OutputTable, ReportData, Score, join_keys};
-use crate::parameters::{ParameterRows, Parameters, PreviousRun, attach_values, fingerprint, floats_of, state_table};
+use crate::parameters::{
+    ERROR_SUFFIX, ParameterRows, Parameters, PreviousRun, attach_values, fingerprint, floats_of, state_table,
+};
 use crate::protocol::{Evaluation, FitSummary, Operation, Part, Saved, Staged};
 use crate::training::bytes_per_row;
 
@@ -33,8 +38,9 @@ pub struct Fitting {
     pub descent: Descent,
     /// Each parameter as the fit begins, and after its end as it ended. In between, the executors have the rows.
     pub state: Vec<ParameterRows>,
-    /// Whether the fit begins elsewhere than at the model's start values.
-    pub(super) is_warm: bool,
+    pub findings: Findings,
+    /// After a warm start, for each trained parameter: the rows that an earlier fit has trained.
+    pub(super) inherited: Option<Vec<FixedBitSet>>,
     /// Names the fitted values to the executors.
     name: u128,
     memory: Vec<Pinned>,
@@ -59,9 +65,22 @@ impl Fitting {
             .map(fresh)
             .collect::<Result<_>>()?;
         let Staged { shards, owned_rows, shared_rows } = dispatcher.ask(origin, Operation::Stage, &nothing).await?;
-        let (keys, descent, is_warm) = Default::default();
+        let (keys, descent, findings, inherited) = Default::default();
         let (name, reached_rows) = (uuid::Uuid::new_v4().as_u128(), owned_rows + shared_rows);
-        Ok(Self { dispatcher, origin, summary, keys, shards, reached_rows, descent, state, is_warm, name, memory })
+        Ok(Self {
+            dispatcher,
+            origin,
+            summary,
+            keys,
+            shards,
+            reached_rows,
+            descent,
+            state,
+            findings,
+            inherited,
+            name,
+            memory,
+        })
     }
 
     pub(super) async fn fetch_keys(&mut self) -> Result<()> {
@@ -96,7 +115,8 @@ impl Fitting {
             None => None,
         };
         match earlier {
-            Some(SavedFit { descent, has_ended: true, parts }) => {
+            Some(SavedFit { descent, has_ended: true, mut parts }) => {
+                self.findings = decode(&parts.pop().unwrap_or_default())?;
                 self.state = parts
                     .as_chunks()
                     .0
@@ -105,14 +125,16 @@ impl Fitting {
                     .collect();
                 self.descent = descent;
             }
-            earlier => self.descend(earlier, checkpoints.as_deref_mut(), on_progress).await?,
+            earlier => {
+                self.descend(earlier, checkpoints.as_deref_mut(), on_progress).await?;
+                self.settle_untrained_rows().await?;
+            }
         }
         if let Some(checkpoints) = checkpoints {
-            let parts = self.state.iter().flat_map(ParameterRows::to_parts).collect();
+            let parts = self.state.iter().flat_map(ParameterRows::to_parts).chain([encode(&self.findings)?]).collect();
             checkpoints.note(SavedFit { descent: self.descent.clone(), has_ended: true, parts });
         }
         on_progress(&Progress { has_ended: true, ..Progress::new(&plan, &self.descent) });
-        self.convergence_warnings().iter().for_each(|warning| warn!("{warning}"));
         Ok(())
     }
 
@@ -125,7 +147,7 @@ impl Fitting {
         let trained = &self.summary.trained;
         let saved = match earlier {
             Some(SavedFit { descent, parts, .. }) => (Saved::Snapshot(descent.steps()), parts, descent),
-            None if self.is_warm => (
+            None if self.inherited.is_some() => (
                 Saved::WarmStart,
                 trained.iter().map(|trained| self.state[trained.id.index()].to_rows()).collect(),
                 Descent::default(),
@@ -134,37 +156,60 @@ impl Fitting {
         };
         let mut rounds =
             Rounds::new(&self.dispatcher, self.origin, &self.summary, saved, self.reached_rows * size_of::<Row<f32>>());
-        let mut parts = vec![Vec::new(); 2 * trained.len()];
-        for (number, part) in rounds.run(checkpoints, on_progress).await? {
+        let ((notes, given), mut parts) =
+            (rounds.run(checkpoints, on_progress).await?, vec![Vec::new(); 3 * trained.len()]);
+        for (number, part) in given {
             parts[number - 1].push(part.into_bytes()?);
         }
         self.descent = { rounds }.descent;
-        for (trained, [numbers, rows]) in trained.iter().zip(parts.as_chunks_mut().0) {
-            self.state[trained.id.index()]
-                .overwrite(numbers.drain(..).zip(rows.drain(..)).map(<[Bytes; 2]>::from).collect());
+        let unknown = |rows: &ParameterRows| notes.as_ref().map(|_| vec![f64::NAN; rows.value.len()]);
+        let found = self.state.iter().map(|rows| ParameterFindings { errors: unknown(rows), ..Default::default() });
+        self.findings =
+            Findings { parameters: found.collect(), is_on_kink: notes.as_ref().is_some_and(|notes| notes.1) };
+        for (place, (trained, [numbers, rows, found])) in trained.iter().zip(parts.as_chunks_mut().0).enumerate() {
+            let (state, findings) =
+                (&mut self.state[trained.id.index()], &mut self.findings.parameters[trained.id.index()]);
+            findings.take_in(state.value.len(), numbers, found)?;
+            findings.noise = notes.as_ref().and_then(|(noise, _)| noise[place]);
+            state.overwrite(numbers.drain(..).zip(rows.drain(..)).map(<[Bytes; 2]>::from).collect());
         }
         Ok(())
     }
 
-    /// Signs that the fit ended too soon.
-    pub(crate) fn convergence_warnings(&self) -> Vec<String> {
-        let FitSummary { plan, trained, parameter_tables, .. } = &self.summary;
-        let still_moving = |trained: &Trained| {
-            let (moving, stepped) =
-                self.state[trained.id.index()].still_moving(trained, |moving, stepped| moving * 10 > stepped)?;
-            let name = parameter_tables.iter().find_map(|table| table.qualified(trained.id)).unwrap_or_default();
-            Some(format!(
-                "`{name}` was still moving at full speed in {moving} of its {stepped} rows; raise `epochs` or its `rate`, or set `finish`"
-            ))
-        };
-        match self.descent.converged() {
-            Some(false) => {
-                let passes = self.descent.objectives.len();
-                vec![format!("the objective was still falling after {passes} passes of the finish; raise `finish`")]
+    /// Moves each to the minimum of its penalty, or else finds out whether an output reads it. A job that chooses its
+    /// epochs gets only what those give.
+    async fn settle_untrained_rows(&mut self) -> Result<()> {
+        let (mut penalized, mut unpenalized, is_ours) = (Vec::new(), Vec::new(), self.job().train.epochs.is_none());
+        for (place, trained) in self.summary.trained.iter().enumerate() {
+            let rows = self.findings.parameters[trained.id.index()].rows.entry(Status::Untrained).or_default();
+            let (is_penalized, inherited) =
+                (self.summary.are_penalized[place], self.inherited.as_ref().map(|all| &all[place]));
+            // What an earlier fit has learned still stands, unless a penalty takes its place.
+            rows.retain(|&row| is_penalized && is_ours || inherited.is_none_or(|rows| !rows[row as usize]));
+            if !rows.is_empty() && trained.rate > 0.0 && is_ours {
+                if is_penalized { &mut penalized } else { &mut unpenalized }.push((trained.id, rows.clone()));
             }
-            None if plan.optimizer == Optimizer::Adam => trained.iter().filter_map(still_moving).collect(),
-            _ => Vec::new(),
         }
+        if !penalized.is_empty() {
+            let minima: Vec<Vec<f64>> = self.ask(Evaluation::PenaltyMinima(penalized.clone())).await?;
+            penalized
+                .iter()
+                .zip(minima)
+                .for_each(|((id, rows), values)| self.state[id.index()].set_values(rows, &values));
+            self.name = uuid::Uuid::new_v4().as_u128();
+        }
+        if !unpenalized.is_empty() {
+            let read: Vec<Vec<u32>> = self.ask(Evaluation::ReadByOutputs(unpenalized.clone())).await?;
+            unpenalized
+                .iter()
+                .zip(read)
+                .for_each(|((id, _), rows)| self.findings.parameters[id.index()].read_untrained = rows);
+        }
+        Ok(())
+    }
+
+    pub(super) fn job(&self) -> &Job {
+        self.dispatcher.job()
     }
 
     /// The parameters as they stand, with what a warm start needs. `warm` is what this fit started from.
@@ -172,20 +217,30 @@ impl Fitting {
         let (state, mut parameters) = (&self.state, Parameters::default());
         for (place, (table, keys)) in self.summary.parameter_tables.iter().zip(&self.keys).enumerate() {
             let names = keys.schema_ref().fields().iter().map(|field| field.name().clone());
-            let values = table.parameters.iter().map(|(id, name)| {
-                (name.clone(), Arc::new(Float64Array::new(state[id.index()].value.clone(), None)) as ArrayRef)
+            let values = table.parameters.iter().flat_map(|(id, name)| {
+                let own =
+                    (name.clone(), Arc::new(Float64Array::new(state[id.index()].value.clone(), None)) as ArrayRef);
+                let errors = self.findings.parameters[id.index()].errors.as_ref().map(|errors| {
+                    let errors =
+                        Float64Array::from_iter(errors.iter().map(|error| error.is_finite().then_some(*error)));
+                    (format!("{name}{ERROR_SUFFIX}"), Arc::new(errors) as ArrayRef)
+                });
+                [own].into_iter().chain(errors)
             });
             let columns = names.zip(keys.columns().iter().cloned()).chain(values);
             let values = RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true)));
             parameters.values.insert(table.name.clone(), values.or_fault("cannot assemble a table")?);
-            let state = state_table(table, keys, state, &self.summary.plan, warm.map(|warm| &warm.tables[place]));
+            let untrained = Vec::from_iter(self.findings.parameters.iter().map(ParameterFindings::untrained));
+            let state =
+                state_table(table, keys, state, &untrained, &self.summary.plan, warm.map(|warm| &warm.tables[place]));
             parameters.state.insert(table.name.clone(), state.or_fault("cannot assemble the optimiser's state")?);
         }
         Ok(parameters)
     }
 
     pub fn fingerprint(&self) -> Result<String> {
-        fingerprint(&self.summary.parameter_tables, &self.keys, &self.state)
+        let errors = self.findings.parameters.iter().flat_map(|found| found.errors.as_deref());
+        fingerprint(&self.summary.parameter_tables, &self.keys, &self.state, errors)
     }
 
     /// The runs of a table's pieces that the executors can compute at once.
@@ -205,12 +260,16 @@ impl Fitting {
     }
 
     pub(super) async fn score(&self, fold: &Fold) -> Result<Score> {
-        self.dispatcher.ask(self.origin, self.operation(Evaluation::Score(fold.clone())), &self.values()).await
+        self.ask(Evaluation::Score(fold.clone())).await
     }
 
     /// `series` are those that the report draws.
     pub async fn report_data(&self, series: Vec<Vec<u8>>) -> Result<ReportData> {
-        self.dispatcher.ask(self.origin, self.operation(Evaluation::ReportData(series)), &self.values()).await
+        self.ask(Evaluation::ReportData(series)).await
+    }
+
+    async fn ask<T: serde::de::DeserializeOwned>(&self, what: Evaluation) -> Result<T> {
+        self.dispatcher.ask(self.origin, self.operation(what), &self.values()).await
     }
 
     async fn evaluate(&self, what: Evaluation) -> Result<impl Iterator<Item = Part> + use<>> {

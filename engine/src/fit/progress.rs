@@ -11,11 +11,11 @@ use adsl_core::train::{Descent, Plan};
 pub enum Phase {
     /// Stochastic gradient descent, in rounds.
     Epochs,
-    /// The quasi-Newton passes that take a fit to its optimum.
+    /// The passes of Newton's method that take a fit to its optimum.
     Finish,
 }
 
-/// Reported after each round and each pass of the finish, and once more when a fit ends. It displays as one line.
+/// Reported after each round and each iteration of the finish, and once more when a fit ends. It displays as one line.
 ///
 /// A job with a backtest has several fits, and each counts from the beginning.
 #[derive(Clone, Copy, Debug)]

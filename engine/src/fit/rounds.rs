@@ -11,7 +11,7 @@ use tracing::info;
 use super::checkpoints::{Checkpoints, SavedFit};
 use super::progress::Progress;
 use crate::dispatch::Dispatcher;
-use crate::protocol::{FitSummary, Operation, Part, Position, Progressed, Saved};
+use crate::protocol::{ErrorNotes, FitSummary, Operation, Part, Position, Progressed, Saved};
 
 /// After a request to stop, how long the round under way may take, and then the snapshot.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -51,18 +51,19 @@ impl<'a> Rounds<'a> {
         &mut self,
         mut checkpoints: Option<&mut Checkpoints<'_>>,
         on_progress: &(dyn Fn(&Progress) + Sync),
-    ) -> Result<Vec<(usize, Part)>> {
+    ) -> Result<(ErrorNotes, Vec<(usize, Part)>)> {
         let (FitSummary { plan, observations, .. }, transport) = (self.summary, &self.dispatcher.transport);
         loop {
             let Some(step) = self.descent.next_step(plan) else {
                 let patience = self.patience(checkpoints.is_some());
                 match self.send(Operation::Conclude(self.position()), patience).await? {
-                    Some((_, rows)) => return Ok(rows),
-                    None => continue,
+                    (Progressed::Concluded(notes), rows) => return Ok((notes, rows)),
+                    _ => continue,
                 }
             };
             let (started, is_due) =
                 (Instant::now(), checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.is_due()));
+            let passes_before = self.descent.objectives.len();
             let regroups = transport.has_newcomers();
             let snapshot = is_due || regroups || transport.is_cluster() && self.is_worth_a_snapshot();
             if !self.advance(Some(step), snapshot, checkpoints.as_deref_mut()).await? {
@@ -79,7 +80,10 @@ impl<'a> Rounds<'a> {
                 info!("dividing the work anew, for the workers that have joined");
                 transport.regroup();
             }
-            let visited = observations / if step == Step::Pass { 1 } else { plan.rounds as usize };
+            let visited = match step {
+                Step::Round(_) => observations / plan.rounds as usize,
+                Step::Iteration => observations * (self.descent.objectives.len() - passes_before),
+            };
             on_progress(&Progress { visited, elapsed: started.elapsed(), ..Progress::new(plan, &self.descent) });
             if self.dispatcher.cancellation.is_cancelled() {
                 if checkpoints.is_some() && !self.position().is_saved() {
@@ -112,9 +116,13 @@ impl<'a> Rounds<'a> {
         checkpoints: Option<&mut Checkpoints<'_>>,
     ) -> Result<bool> {
         let operation = Operation::Train { from: self.position(), step, snapshot };
-        let Some((outcome, parts)) = self.send(operation, self.patience(checkpoints.is_some())).await? else {
+        let (Progressed::Done(outcome), parts) = self.send(operation, self.patience(checkpoints.is_some())).await?
+        else {
             return Ok(false);
         };
+        if outcome == Some(Outcome::Diverged) {
+            info!("the epochs diverged, so the finish begins at the start values");
+        }
         outcome
             .into_iter()
             .for_each(|outcome| self.descent.absorb(outcome, &self.summary.plan, self.summary.observations));
@@ -132,16 +140,14 @@ impl<'a> Rounds<'a> {
         Ok(true)
     }
 
-    /// The outcome and the further parts. `None` if the executors have lost the fit, which then goes back.
-    async fn send(&mut self, operation: Operation, patience: Duration) -> Result<Option<Answer>> {
+    /// The answer and the further parts. If the executors have lost the fit, it goes back.
+    async fn send(&mut self, operation: Operation, patience: Duration) -> Result<(Progressed, Vec<(usize, Part)>)> {
         let mut parts = self.dispatcher.run_patiently(self.origin, operation, &self.saved.1, patience).await?;
-        if let Progressed::Done(outcome) = parts.remove(0).1.into_answer()? {
-            return Ok(Some((outcome, parts)));
+        let answer = parts.remove(0).1.into_answer()?;
+        if let Progressed::Lost = answer {
+            self.descent = self.saved.2.clone();
+            info!("going back to round {}, whose parameters the coordinator has", self.descent.steps());
         }
-        self.descent = self.saved.2.clone();
-        info!("going back to round {}, whose parameters the coordinator has", self.descent.steps());
-        Ok(None)
+        Ok((answer, parts))
     }
 }
-
-type Answer = (Option<Outcome>, Vec<(usize, Part)>);

@@ -87,6 +87,7 @@ impl<'a> Trainer<'a> {
             }
             self.train(&mut fit).await?;
         }
+        fit.warnings().iter().for_each(|warning| warn!("{warning}"));
         let data_summary = self.data_summary().await?.clone();
         Ok(Fitted { data_summary, backtest, fit, previous, key_changes, warm_start })
     }
@@ -100,6 +101,8 @@ impl<'a> Trainer<'a> {
             drop(last.take());
             let fit = last.insert(self.prepare(Some(fold.origin())).await?);
             self.train(fit).await?;
+            let is_final = !self.dispatcher.job().refits() && data.folds.last() == Some(fold);
+            fit.warnings().iter().filter(|_| !is_final).for_each(|warning| warn!("with targets held out, {warning}"));
             backtest.add(fold, timed(&mut self.seconds.predict, fit.score(fold)).await?)?;
         }
         if let Some(metrics) = backtest.metrics().filter(|metrics| metrics.folds.len() > 1) {

@@ -22,14 +22,20 @@ pub struct WarmStart {
 
 pub(super) fn start(fitting: &mut Fitting, previous: &PreviousRun, train: &Train) -> WarmStart {
     let (plan, state) = (&mut fitting.summary.plan, &mut fitting.state);
+    let mut inherited = Vec::new();
     for trained in &fitting.summary.trained {
         let rows = &mut state[trained.id.index()];
-        // The bounds and the precision may have changed since.
         let mut fields = previous.fields(trained.id, &rows.value, plan.optimizer);
+        let mut trained_rows = previous.trained_rows(trained.id);
+        trained_rows.grow(rows.value.len());
+        // Yesterday's start value is no better than today's.
+        trained_rows.zeroes().for_each(|row| fields[0][row] = rows.value[row]);
+        inherited.push(trained_rows);
+        // The bounds and the precision may have changed since.
         fields[0].iter_mut().for_each(|value| *value = value.clamp(trained.low, trained.high));
         *rows = ParameterRows::of_fields(fields, plan.precision);
     }
-    fitting.is_warm = true;
+    fitting.inherited = Some(inherited);
 
     let (kept, new) = previous.kept_and_new();
     let values: usize = state.iter().map(|rows| rows.value.len()).sum();

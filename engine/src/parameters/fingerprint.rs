@@ -1,4 +1,4 @@
-//! A hash of every key and parameter bit.
+//! A hash of every key and parameter bit, and of the standard errors.
 
 use adsl_planner::error::{Context, Result};
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
@@ -10,7 +10,12 @@ use crate::evaluate::ParameterTable;
 
 /// `keys` has the key columns of each of `tables`. They count as they print, so that the width of a file's integers
 /// makes no difference.
-pub fn fingerprint(tables: &[ParameterTable], keys: &[RecordBatch], state: &[ParameterRows]) -> Result<String> {
+pub fn fingerprint<'a>(
+    tables: &[ParameterTable],
+    keys: &[RecordBatch],
+    state: &[ParameterRows],
+    errors: impl Iterator<Item = &'a [f64]>,
+) -> Result<String> {
     const AT_ONCE: usize = 1 << 12;
     let mut hasher = blake3::Hasher::new();
     for (table, keys) in tables.iter().zip(keys) {
@@ -32,5 +37,7 @@ pub fn fingerprint(tables: &[ParameterTable], keys: &[RecordBatch], state: &[Par
             hasher.update(&(bytes.len() as u64).to_le_bytes()).update(bytes);
         }
     }
+    // A NaN's bits differ by machine.
+    errors.flatten().for_each(|error| _ = hasher.update(&if error.is_finite() { *error } else { -1.0 }.to_le_bytes()));
     Ok(hasher.finalize().to_hex().to_string())
 }

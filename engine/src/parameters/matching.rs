@@ -45,6 +45,10 @@ impl Matched {
         self.rows.is_valid(row)
     }
 
+    pub fn has_column(&self, name: &str) -> bool {
+        self.stored.column_by_name(name).is_some()
+    }
+
     /// A stored column in today's order, with nulls for new keys.
     pub fn column(&self, name: &str) -> Option<Float64Array> {
         let column = take(self.stored.column_by_name(name)?, &self.rows, None).ok()?;

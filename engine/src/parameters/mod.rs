@@ -14,4 +14,5 @@ pub(crate) use self::optimizer_state::state_table;
 pub use self::previous::{KeyChanges, PreviousRun, PreviousTable};
 pub use self::rows::ParameterRows;
 pub(crate) use self::rows::{bytes_of, floats_of};
+pub(crate) use self::tables::ERROR_SUFFIX;
 pub use self::tables::Parameters;

@@ -1,20 +1,23 @@
 //! What the next warm start needs: the optimiser's state, and the rows of keys that are absent today.
 
+use std::sync::Arc;
+
 use adsl_core::train::Plan;
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, Float32Array, RecordBatch, new_null_array};
 use arrow::compute::{cast, concat};
 use arrow::error::ArrowError;
 
 use super::ParameterRows;
 use super::matching::comparable;
-use super::previous::{PreviousTable, optimizer_columns};
+use super::previous::{PreviousTable, optimizer_columns, untrained_column};
 use crate::evaluate::ParameterTable;
 
-/// `warm` is what the fit started from.
+/// `untrained` has the rows of each parameter that no fit has trained. `warm` is what the fit started from.
 pub fn state_table(
     table: &ParameterTable,
     keys: &RecordBatch,
     state: &[ParameterRows],
+    untrained: &[&[u32]],
     plan: &Plan,
     warm: Option<&PreviousTable>,
 ) -> Result<RecordBatch, ArrowError> {
@@ -22,6 +25,13 @@ pub fn state_table(
     for (id, name) in &table.parameters {
         let columns = [(0, name.clone())].into_iter().chain(optimizer_columns(name, plan.optimizer));
         values.extend(columns.map(|(field, name)| (name, state[id.index()].column(field))));
+        let (marker, rows) = (untrained_column(name), untrained[id.index()]);
+        if !rows.is_empty() || warm.and_then(|warm| warm.state.as_ref()).is_some_and(|state| state.has_column(&marker))
+        {
+            let mut marks = vec![0.0; keys.num_rows()];
+            rows.iter().for_each(|&row| marks[row as usize] = 1.0);
+            values.push((marker, Arc::new(Float32Array::from(marks))));
+        }
     }
     with_absent_keys(keys, values, warm)
 }

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use adsl_core::ir::ParameterId;
 use adsl_core::settings::Optimizer;
 use adsl_planner::error::{Context, Error, Result};
-use arrow::array::{Float64Array, RecordBatch};
+use arrow::array::{Array, Float64Array, RecordBatch};
+use fixedbitset::FixedBitSet;
 use serde::Serialize;
 
 use super::matching::Matched;
-use super::tables::Parameters;
+use super::tables::{Parameters, is_error_column};
 use crate::evaluate::ParameterTable;
 
 pub struct PreviousRun {
@@ -54,6 +55,11 @@ pub(super) fn optimizer_columns(parameter: &str, optimizer: Optimizer) -> impl I
     used.map(move |place| (all[place].0, format!("{parameter}.{optimizer}.{}", all[place].1)))
 }
 
+/// The column of a state table that is 1 where no fit has trained a parameter's row. Without it, all are trained.
+pub(super) fn untrained_column(parameter: &str) -> String {
+    format!("{parameter}.untrained")
+}
+
 impl PreviousRun {
     /// `keys` has today's key columns of each of `tables`.
     pub(crate) fn new(previous: &Parameters, tables: &[ParameterTable], keys: &[RecordBatch]) -> Result<Self> {
@@ -76,6 +82,7 @@ impl PreviousRun {
             let today = tables.iter().find(|today| today.table.name == name && today.parameters.is_some());
             let is_kept = |column: &str| today.is_some_and(|today| today.has_column(column));
             let values = rows.schema_ref().fields().iter().filter(|field| field.data_type().is_floating());
+            let values = values.filter(|field| !is_error_column(rows, field.name()));
             let prefix = if name == ParameterTable::SCALAR { String::new() } else { format!("{name}.") };
             dropped
                 .extend(values.filter(|field| !is_kept(field.name())).map(|field| format!("{prefix}{}", field.name())));
@@ -114,6 +121,22 @@ impl PreviousRun {
                 .then(|| format!("keys of `{table}` that are new since {}, and take start values: {new}", self.source))
         };
         Ok(self.key_changes()?.into_iter().filter_map(message).collect())
+    }
+
+    /// Those of a parameter's rows that have a value from training, and not a start value.
+    pub(crate) fn trained_rows(&self, id: ParameterId) -> FixedBitSet {
+        let mut trained = FixedBitSet::new();
+        for matched in &self.tables {
+            for (_, name) in matched.table.parameters.iter().filter(|(own, _)| *own == id) {
+                let remembered = |column: &str| matched.state.as_ref()?.column(column);
+                let (stored, marks) = ([remembered(name), matched.values(name)], remembered(&untrained_column(name)));
+                let is_marked =
+                    |row| marks.as_ref().is_some_and(|marks| marks.is_valid(row) && marks.value(row) != 0.0);
+                let is_trained = |&row: &usize| stored.iter().flatten().any(|it| it.is_valid(row)) && !is_marked(row);
+                trained.extend((0..matched.keys.num_rows()).filter(is_trained));
+            }
+        }
+        trained
     }
 
     /// The fields of a parameter's rows as the earlier fit left them. A row that it lacks is fresh from `start`.

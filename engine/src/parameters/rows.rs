@@ -92,6 +92,12 @@ impl ParameterRows {
         (self.value, self.moments) = (value.into(), moments.map(into_bytes));
     }
 
+    pub(crate) fn set_values(&mut self, rows: &[u32], values: &[f64]) {
+        let mut all = self.value.to_vec();
+        rows.iter().zip(values).for_each(|(&row, &value)| all[row as usize] = self.precision.round(value));
+        self.value = all.into();
+    }
+
     /// One field of every [`Row`], in the fit's precision.
     pub(crate) fn column(&self, field: usize) -> ArrayRef {
         let moment = field.checked_sub(1).map(|moment| match &self.moments[moment] {

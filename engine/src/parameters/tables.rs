@@ -11,6 +11,7 @@ use arrow::datatypes::{DataType, FieldRef, Float64Type};
 /// The values of a model's parameters: for each table that has any, its key columns and a column for each parameter.
 ///
 /// Tables are named in lower case. Parameters that belong to no table are the one row of the table `scalar`.
+/// Under `[infer]`, each parameter `x` is followed by its standard error `x_se`.
 #[derive(Clone, Debug, Default)]
 pub struct Parameters {
     /// The stored run that they were read from.
@@ -66,11 +67,18 @@ impl Parameters {
     }
 }
 
+/// What a parameter's name takes on, as that of its standard error.
+pub(crate) const ERROR_SUFFIX: &str = "_se";
+
+pub(super) fn is_error_column(rows: &RecordBatch, name: &str) -> bool {
+    name.strip_suffix(ERROR_SUFFIX).is_some_and(|parameter| rows.column_by_name(parameter).is_some())
+}
+
 /// Checks a table that was saved and loaded by other means, and spells its names and its dates as a fit does.
 fn normalize(table: &str, rows: &RecordBatch) -> Result<RecordBatch> {
     let column = |(field, column): (&FieldRef, &ArrayRef)| {
         let name = fold(field.name());
-        if let Some(row) = first_unusable(column)? {
+        if let Some(row) = first_unusable(column)?.filter(|_| !is_error_column(rows, field.name())) {
             return Err(Error::Invalid(format!(
                 "in the parameters of `{table}`, `{name}` is null, NaN or infinite in row {}; leave that row out",
                 row + 1

@@ -1,6 +1,6 @@
 //! Replies, and the attachments that an executor can fetch.
 
-use adsl_core::train::Outcome;
+use adsl_core::train::{Outcome, Status};
 use adsl_planner::codec::{decode, encode};
 use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::staging::ShardSize;
@@ -53,6 +53,19 @@ pub(crate) enum Progressed {
     /// The executors are new, and what is saved is older than the position. The steps since must be taken again.
     Lost,
     Done(Option<Outcome>),
+    Concluded(ErrorNotes),
+}
+
+/// If there are standard errors: the noise of each trained parameter's, and whether a kink rules them out.
+pub(crate) type ErrorNotes = Option<(Vec<Option<f64>>, bool)>;
+
+/// What the finish found of one executor's rows of a parameter.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct RowFindings {
+    /// Of those that are not simply fitted, with their numbers.
+    pub statuses: Vec<(Status, u32)>,
+    /// One for each row, or none.
+    pub errors: Vec<f64>,
 }
 
 /// What one executor has done for a job.

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use adsl_core::train::{Plan, Step, Trained};
+use adsl_core::train::{Plan, Role, Step, Trained};
 use adsl_planner::error::{Context, Result};
 use adsl_planner::job::Job;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::evaluate::{Fold, OutputTable, ParameterTable};
+use crate::evaluate::{Fold, OutputTable, ParameterTable, RowsOf};
 
 /// A BLAKE3 hash.
 pub(crate) type Digest = [u8; 32];
@@ -69,6 +69,10 @@ pub(crate) enum Evaluation {
     Score(Fold),
     /// Answers with [`crate::evaluate::ReportData`] that has these series.
     ReportData(Vec<Vec<u8>>),
+    /// Answers with the values at which some untrained rows' penalties are least.
+    PenaltyMinima(Vec<RowsOf>),
+    /// Answers with those of some rows that an output depends on.
+    ReadByOutputs(Vec<RowsOf>),
 }
 
 /// Where a fit stands. Executors that stand elsewhere take up what is `saved`, if that is from the same step.
@@ -96,6 +100,9 @@ pub struct FitSummary {
     pub plan: Plan,
     pub observations: usize,
     pub trained: Vec<Trained>,
+    /// For each of `trained`.
+    pub roles: Vec<Role>,
+    pub are_penalized: Vec<bool>,
     /// Of all parameters together.
     pub parameter_rows: usize,
     pub parameter_tables: Vec<ParameterTable>,

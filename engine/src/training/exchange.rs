@@ -9,7 +9,7 @@ use std::time::Instant;
 use adsl_core::kernel::Simd;
 use adsl_core::raw::{self, into_bytes};
 use adsl_core::train::{
-    Change, Delta, Merge, NotFinite, Row, ShardTask, Start, Steps, Task, Trained, Visit, children, cover,
+    Change, Delta, Merge, NotFinite, PassOrder, Row, ShardTask, Start, Steps, Task, Trained, Visit, children, cover,
 };
 use adsl_planner::codec::{decode, encode};
 use adsl_planner::error::{Error, Result};
@@ -29,15 +29,20 @@ const MERGED_BYTES: usize = 32 << 20;
 /// The shard that took longest, and its seconds.
 pub(crate) type Slowest = Option<(u32, f64)>;
 
+/// The sum of the losses, or a shard in which they were not finite.
+pub(super) type Ran = Result<(f64, Slowest), (u32, NotFinite)>;
+
 /// A parameter row as a kind of task has it at home.
 pub(super) trait Held: Send + Sync {
     /// What goes to a shard, and what comes back.
     type Sent: Merge;
+    /// What a task needs to be told beside its rows.
+    type Order<'a>: Copy + Sync;
 
     fn read(&self) -> Self::Sent;
-    fn run(task: &ShardTask, start: Start<Self::Sent>) -> Result<Delta<Self::Sent>, NotFinite>;
+    fn run(task: &ShardTask, order: Self::Order<'_>, start: Start<Self::Sent>) -> Result<Delta<Self::Sent>, NotFinite>;
     /// Takes in the result of the one shard that reaches it.
-    fn write(&mut self, result: Self::Sent, reach: f32);
+    fn write(&mut self, result: Self::Sent);
     /// Takes in those of all that do.
     fn apply(&mut self, change: Change<Self::Sent>, trained: &Trained);
 }
@@ -48,16 +53,17 @@ where
     Self: Merge,
 {
     type Sent = Self;
+    type Order<'a> = ();
 
     fn read(&self) -> Self {
         *self
     }
 
-    fn run(task: &ShardTask, start: Start<Self>) -> Result<Delta<Self>, NotFinite> {
+    fn run(task: &ShardTask, (): (), start: Start<Self>) -> Result<Delta<Self>, NotFinite> {
         T::step(task, start, Simd::chosen())
     }
 
-    fn write(&mut self, result: Self, _: f32) {
+    fn write(&mut self, result: Self) {
         *self = result;
     }
 
@@ -68,29 +74,29 @@ where
 
 /// In a pass of the finish.
 pub(super) struct Summed {
-    pub point: f64,
-    pub total: f64,
-    pub reach: f64,
+    /// The value and the direction.
+    pub given: [f64; 2],
+    pub sums: [f64; 2],
 }
 
 impl Held for Summed {
-    type Sent = f64;
+    type Sent = [f64; 2];
+    type Order<'a> = PassOrder<'a>;
 
-    fn read(&self) -> f64 {
-        self.point
+    fn read(&self) -> [f64; 2] {
+        self.given
     }
 
-    fn run(task: &ShardTask, start: Start<f64>) -> Result<Delta<f64>, NotFinite> {
-        task.sum(&start(), Simd::chosen())
+    fn run(task: &ShardTask, order: PassOrder, start: Start<[f64; 2]>) -> Result<Delta<[f64; 2]>, NotFinite> {
+        task.pass(order, &start(), Simd::chosen())
     }
 
-    fn write(&mut self, result: f64, reach: f32) {
-        self.total += result;
-        self.reach += f64::from(reach);
+    fn write(&mut self, result: [f64; 2]) {
+        self.sums = [self.sums[0] + result[0], self.sums[1] + result[1]];
     }
 
-    fn apply(&mut self, change: Change<f64>, _: &Trained) {
-        self.write(change.sum, change.reach);
+    fn apply(&mut self, change: Change<[f64; 2]>, _: &Trained) {
+        self.write(change.sum);
     }
 }
 
@@ -101,6 +107,7 @@ type Changes<H> = Vec<Change<<H as Held>::Sent>>;
 struct Work<'a, H: Held> {
     shards: &'a Shards,
     task: Task,
+    order: H::Order<'a>,
     first_shard: u32,
     /// How many shards one thread merges at once. That changes no bit.
     merged_shards: usize,
@@ -118,8 +125,8 @@ struct Fared {
 }
 
 impl Shards {
-    /// Gives the sum of the losses. `rows` are this process's.
-    pub(super) fn run<H: Held>(&self, task: Task, rows: &mut [H]) -> Result<(f64, Slowest)> {
+    /// `rows` are this process's.
+    pub(super) fn run<'a, H: Held>(&'a self, task: Task, order: H::Order<'a>, rows: &'a mut [H]) -> Result<Ran> {
         let (fit, residency, peers) = (&self.fit, &self.residency, &*self.fit.bound.dataset.peers);
         let (mut owned, home) = rows.split_at_mut(residency.home_rows.start);
         let split =
@@ -130,6 +137,7 @@ impl Shards {
         let work = Work {
             shards: self,
             task,
+            order,
             first_shard: own_shards.start,
             merged_shards: (own_shards.len() / rayon::current_num_threads()).min(affordable).clamp(1, MERGED_SHARDS),
             shared,
@@ -142,33 +150,36 @@ impl Shards {
         );
 
         let header = encode(&(nodes, fared))?;
-        let message = |home| {
-            [header.clone()].into_iter().chain(changes.iter().map(|changes| within::<H::Sent>(changes, home))).collect()
+        let message = |homes: &Vec<Range<u32>>| {
+            let parts = changes.iter().flat_map(|changes| homes.iter().map(|home| within::<H::Sent>(changes, home)));
+            [header.clone()].into_iter().chain(parts).collect()
         };
-        let (mut merged, mut fared) = (BTreeMap::new(), Vec::new());
+        let trained = &fit.objective.trained;
+        let (mut merged, mut fared) = (vec![BTreeMap::new(); trained.len()], Vec::new());
         for message in peers.exchange(residency.homes.iter().map(message).collect::<Vec<Message>>())? {
             let (nodes, theirs): (Vec<Range<u32>>, Vec<Fared>) = decode(&message[0])?;
-            merged.extend(nodes.into_iter().map(|node| (node.start, node.end)).zip(message.into_iter().skip(1)));
+            for (at, changes) in message.into_iter().skip(1).enumerate() {
+                let node = &nodes[at / trained.len()];
+                merged[at % trained.len()].insert((node.start, node.end), changes);
+            }
             fared.extend(theirs);
         }
-        if let Some((shard, failure)) = (0..).zip(&fared).find_map(|(shard, fared)| Some((shard, fared.failure?))) {
-            return Err(explain_failure(fit, shard, failure));
+        if let Some(failed) = (0..).zip(&fared).find_map(|(shard, fared)| Some((shard, fared.failure?))) {
+            return Ok(Err(failed));
         }
-        self.settle(bytemuck::cast_slice(&merge_nodes::<H::Sent>(&root, &merged)?), home);
-        let slowest = (0..).zip(fared.iter().map(|fared| fared.seconds)).max_by(|a, b| a.1.total_cmp(&b.1));
-        Ok((fared.iter().map(|fared| fared.loss).sum(), slowest))
-    }
-
-    fn settle<H: Held>(&self, mut changes: &[Change<H::Sent>], home: &mut [H]) {
-        let Residency { segments, home_rows, homes, .. } = &self.residency;
-        let first = homes[self.fit.bound.dataset.peers.rank()].start as usize;
-        for segment in segments.iter().filter(|segment| segment.rows.start >= home_rows.start) {
-            let own =
-                changes.partition_point(|change| change.row as usize - first < segment.rows.end - home_rows.start);
-            for &change in changes.split_off(..own).unwrap_or_default() {
-                home[change.row as usize - first].apply(change, &segment.trained);
+        for (place, sent) in merged.iter().enumerate() {
+            let (home, first) = (&mut home[residency.home_firsts[place]..], residency.homes[peers.rank()][place].start);
+            for &change in bytemuck::cast_slice::<_, Change<H::Sent>>(&merge_nodes::<H::Sent>(&root, sent)?) {
+                home[(change.row - first) as usize].apply(change, &trained[place]);
             }
         }
+        let slowest = (0..).zip(fared.iter().map(|fared| fared.seconds)).max_by(|a, b| a.1.total_cmp(&b.1));
+        Ok(Ok((fared.iter().map(|fared| fared.loss).sum(), slowest)))
+    }
+
+    /// All processes must ask at once.
+    pub(super) fn explain(&self, ran: Ran) -> Result<(f64, Slowest)> {
+        ran.map_err(|(shard, failure)| explain_failure(&self.fit, shard, failure))
     }
 }
 
@@ -177,21 +188,28 @@ fn fetch<H: Held>(residency: &Residency, peers: &Peers, home: &[H]) -> Result<Ve
     if residency.is_replicated || peers.count() == 1 {
         return Ok(home.iter().map(H::read).collect());
     }
-    let first = residency.homes[peers.rank()].start;
     let whole = LazyCell::new(|| into_bytes(Vec::from_iter(home.iter().map(H::read))));
-    let answer = |wanted: &Option<Vec<u32>>| match wanted {
-        Some(rows) => vec![into_bytes(Vec::from_iter(rows.iter().map(|row| home[(row - first) as usize].read())))],
-        None => vec![whole.clone()],
+    let answer = |(place, wanted): (usize, &Option<Vec<u32>>)| {
+        let (own, first, size) =
+            (&residency.homes[peers.rank()][place], residency.home_firsts[place], size_of::<H::Sent>());
+        match wanted {
+            Some(rows) => {
+                into_bytes(Vec::from_iter(rows.iter().map(|row| home[first + (row - own.start) as usize].read())))
+            }
+            None => whole.slice(first * size..(first + own.len()) * size),
+        }
     };
-    let (answers, mut shared) =
-        (residency.wanted_by.iter().map(answer).collect(), Vec::with_capacity(residency.shared_rows));
-    for ((home, wanted), message) in residency.homes.iter().zip(&residency.wanted_from).zip(peers.exchange(answers)?) {
-        let Some(rows) = wanted else {
-            shared.extend(raw::items::<H::Sent>(&message[0]));
-            continue;
-        };
-        shared.resize(home.end as usize, H::Sent::zeroed());
-        rows.iter().zip(raw::items(&message[0])).for_each(|(&row, value)| shared[row as usize] = value);
+    let answers = residency.wanted_by.iter().map(|wanted| wanted.iter().enumerate().map(answer).collect());
+    let (messages, mut shared) = (peers.exchange(answers.collect())?, Vec::with_capacity(residency.shared_rows));
+    for place in 0..residency.home_firsts.len() {
+        for ((homes, wanted), message) in residency.homes.iter().zip(&residency.wanted_from).zip(&messages) {
+            let Some(rows) = &wanted[place] else {
+                shared.extend(raw::items::<H::Sent>(&message[place]));
+                continue;
+            };
+            shared.resize(homes[place].end as usize, H::Sent::zeroed());
+            rows.iter().zip(raw::items(&message[place])).for_each(|(&row, value)| shared[row as usize] = value);
+        }
     }
     Ok(shared)
 }
@@ -267,11 +285,11 @@ impl<H: Held> Work<'_, H> {
         let (owned, fared) = &mut *self.owned[own].lock().unwrap_or_else(PoisonError::into_inner);
         let start = || transfers.0.iter().map(|it| it.read(&self.shared, |row| owned[row - first].read())).collect();
         let mut visits = Vec::new();
-        match H::run(&ShardTask::new(&batches, &fit.objective, &fit.plan, self.task), &start) {
+        match H::run(&ShardTask::new(&batches, &fit.objective, &fit.plan, self.task), self.order, &start) {
             Ok(Delta { loss, rows }) => {
                 fared.loss += loss;
                 for (transfer, results) in transfers.0.iter().zip(rows) {
-                    visits.push(transfer.write(results, |row, result, reach| owned[row - first].write(result, reach)));
+                    visits.push(transfer.write(results, |row, result| owned[row - first].write(result)));
                 }
             }
             Err(failure) => _ = fared.failure.get_or_insert(failure),

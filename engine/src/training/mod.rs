@@ -1,6 +1,7 @@
 //! An executor's side of a fit: its shards, the parameter rows that it holds, and its part in each round and pass.
 
 mod exchange;
+mod passes;
 mod residency;
 mod rows;
 mod shards;
@@ -17,7 +18,7 @@ use bytes::Bytes;
 use self::exchange::Slowest;
 use self::rows::HeldRows;
 pub(crate) use self::shards::{Shards, bytes_per_row};
-use crate::protocol::{Attachments, Position};
+use crate::protocol::{Attachments, ErrorNotes, Position};
 
 /// A fit that is under way.
 pub(crate) struct Training {
@@ -52,10 +53,11 @@ impl Training {
     pub fn take(&mut self, step: Step) -> Result<(Outcome, Slowest)> {
         match step {
             Step::Round(round) => tracing::debug!("round {}", round + 1),
-            Step::Pass => tracing::debug!("a pass of the finish"),
+            Step::Iteration => tracing::debug!("an iteration of the finish"),
         }
-        self.steps += 1;
-        with_rows!(&mut self.rows, |rows| rows.take(step))
+        let (outcome, slowest) = with_rows!(&mut self.rows, |rows| rows.take(step, self.steps > 0))?;
+        self.steps += outcome.steps();
+        Ok((outcome, slowest))
     }
 
     /// This executor's parts of all that [`Self::restore`] needs, each with its number among the attachments.
@@ -68,8 +70,8 @@ impl Training {
         with_rows!(&self.rows, |rows| rows.shards.row_memory.clone())
     }
 
-    /// For each trained parameter, two parts: the numbers of this executor's rows, and the rows.
-    pub fn conclude(self) -> Vec<Bytes> {
+    /// For each trained parameter, three parts: the numbers of this executor's rows, the rows, and what was found of them.
+    pub fn conclude(self) -> Result<(ErrorNotes, Vec<Bytes>)> {
         with_rows!(self.rows, |rows| rows.conclude())
     }
 }

@@ -2,20 +2,19 @@
 //!
 //! A row that one shard reaches is *owned*: it stays with that shard. A row that several reach is *shared*: it has a
 //! home in one process, which merges the shards' changes to it. Where all rows together are few, all are shared, and
-//! every process is a home of each, which saves it asking for them.
+//! every process is a home of each, which saves it asking for them. Parameters of one table have each row at one home.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use adsl_core::raw::{self, into_bytes};
 use adsl_core::train::{ReachedRows, Segment};
 use adsl_planner::error::Result;
 use adsl_planner::planning::PlannedFit;
 
 /// Up to this many rows, every process has them all.
 const REPLICATED_ROWS: usize = 1 << 14;
-/// The most shared rows that are summed and saved together.
-const SEGMENT_ROWS: usize = 1 << 12;
+/// The most blocks of shared rows that are summed and saved together.
+const SEGMENT_BLOCKS: usize = 1 << 12;
 
 /// In [`Census`]: no shard has reached the block, or several have.
 const UNREACHED: u32 = u32::MAX;
@@ -36,14 +35,14 @@ pub(super) struct Residency {
     /// This process's rows are those of each of its shards, and then the shared ones of which it is the home.
     pub shard_rows: Vec<Range<usize>>,
     pub home_rows: Range<usize>,
-    /// They fall into segments, each with a number that is the same on any cluster.
+    /// For each parameter, where its rows begin among the `home_rows`.
+    pub home_firsts: Vec<usize>,
     pub segments: Vec<Segment>,
-    pub segment_numbers: Vec<usize>,
-    /// By rank: the shared rows of which it is the home, those of them that this process asks for, and those of this
-    /// process's that it asks for. No list stands for all.
-    pub homes: Vec<Range<u32>>,
-    pub wanted_from: Vec<Option<Vec<u32>>>,
-    pub wanted_by: Vec<Option<Vec<u32>>>,
+    /// By rank and parameter: the shared rows of which it is the home, those of them that this process asks for, and
+    /// those of this process's that it asks for. No list stands for all.
+    pub homes: Vec<Vec<Range<u32>>>,
+    pub wanted_from: Vec<Vec<Option<Vec<u32>>>>,
+    pub wanted_by: Vec<Vec<Option<Vec<u32>>>>,
     pub is_replicated: bool,
     /// In all processes.
     pub owned_rows: usize,
@@ -124,16 +123,26 @@ impl Residency {
             }
             shard_rows.push(first..segments.end);
         }
-        let cuts =
-            |place: usize| (shared[place]..shared[place + 1]).step_by(SEGMENT_ROWS).map(move |first| (place, first));
-        let cuts = Vec::from_iter((0..trained.len()).flat_map(cuts).chain([(0, shared[trained.len()])]));
-        let share = |rank| if is_replicated { 0..cuts.len() - 1 } else { peers.share(rank, cuts.len() - 1) };
-        let home_first = segments.end;
-        for cut in share(peers.rank()) {
-            segments.push(fit, owned.len() * trained.len() + cut, cuts[cut].0, cuts[cut + 1].1 - cuts[cut].1);
+        let segment_rows = |place: usize| SEGMENT_BLOCKS * offsets[place].len().max(1);
+        let home = |rank: usize, place: usize| {
+            let (rows, cuts) = (&shared[place..], (shared[place + 1] - shared[place]).div_ceil(segment_rows(place)));
+            let own = if is_replicated { 0..cuts } else { peers.share(rank, cuts) };
+            let [start, end] =
+                [own.start, own.end].map(|cut| (rows[0] + cut * segment_rows(place)).min(rows[1]) as u32);
+            start..end
+        };
+        let homes: Vec<Vec<_>> =
+            (0..peers.count()).map(|rank| (0..trained.len()).map(|place| home(rank, place)).collect()).collect();
+        let (home_first, mut home_firsts, mut number) = (segments.end, Vec::new(), owned.len() * trained.len());
+        for (place, own) in homes[peers.rank()].iter().enumerate() {
+            home_firsts.push(segments.end - home_first);
+            for first in (shared[place]..shared[place + 1]).step_by(segment_rows(place)) {
+                let rows =
+                    if own.contains(&(first as u32)) { segment_rows(place).min(own.end as usize - first) } else { 0 };
+                segments.push(fit, number, place, rows);
+                number += 1;
+            }
         }
-        let homes =
-            Vec::from_iter((0..peers.count()).map(share).map(|own| cuts[own.start].1 as u32..cuts[own.end].1 as u32));
 
         let locate = |(place, blocks): (usize, Vec<u32>)| {
             let (width, mut next_shared) = (offsets[place].len(), shared[place]);
@@ -151,19 +160,18 @@ impl Residency {
             // Nearly all are quicker to send whole than to pick out.
             (end - start < home.len() - home.len() / 16).then(|| wanted[start..end].to_vec())
         };
-        let wanted_from = Vec::from_iter(homes.iter().map(within));
-        let wanted_by =
-            peers.exchange(wanted_from.iter().map(|rows| Vec::from_iter(rows.clone().map(into_bytes))).collect())?;
+        let wanted_from: Vec<Vec<_>> = homes.iter().map(|homes| homes.iter().map(within).collect()).collect();
+        let wanted_by = peers.scatter(wanted_from.clone())?;
         Ok(Self {
             places,
             offsets,
             shard_rows,
             home_rows: home_first..segments.end,
             segments: segments.all,
-            segment_numbers: segments.numbers,
+            home_firsts,
             homes,
             wanted_from,
-            wanted_by: wanted_by.iter().map(|message| Some(raw::items(message.first()?).collect())).collect(),
+            wanted_by,
             is_replicated,
             owned_rows: peers.gather(home_first)?.into_iter().sum(),
             shared_rows: shared[trained.len()],
@@ -172,7 +180,7 @@ impl Residency {
 
     /// Calls `visit` with each row of a parameter that this process holds: its number in the table, and its place here.
     pub fn for_each_row(&self, rank: usize, parameter: usize, mut visit: impl FnMut(usize, usize)) {
-        let home = self.homes[rank].start as usize..self.homes[rank].end as usize;
+        let home = self.homes[rank][parameter].start as usize..self.homes[rank][parameter].end as usize;
         for (start, place) in
             self.places[parameter].iter().enumerate().filter(|(_, place)| place.0 != Place::ELSEWHERE.0)
         {
@@ -180,7 +188,10 @@ impl Residency {
                 if !place.is_shared() {
                     visit(start + *offset as usize, row);
                 } else if home.contains(&row) {
-                    visit(start + *offset as usize, self.home_rows.start + row - home.start);
+                    visit(
+                        start + *offset as usize,
+                        self.home_rows.start + self.home_firsts[parameter] + row - home.start,
+                    );
                 }
             }
         }
@@ -190,7 +201,6 @@ impl Residency {
 #[derive(Default)]
 struct Segments {
     all: Vec<Segment>,
-    numbers: Vec<usize>,
     end: usize,
 }
 
@@ -198,8 +208,12 @@ impl Segments {
     /// Returns where its rows begin.
     fn push(&mut self, fit: &PlannedFit, number: usize, place: usize, rows: usize) -> usize {
         if rows > 0 {
-            self.all.push(Segment { place, trained: fit.objective.trained[place], rows: self.end..self.end + rows });
-            self.numbers.push(number);
+            self.all.push(Segment {
+                number,
+                place,
+                trained: fit.objective.trained[place],
+                rows: self.end..self.end + rows,
+            });
         }
         self.end += rows;
         self.end - rows

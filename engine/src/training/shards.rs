@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use adsl_core::settings::Precision;
-use adsl_core::train::{Finish, Plan, ReachedRows, Row, ShardRound};
+use adsl_core::train::{Finish, Layout, Objective, Plan, ReachedRows, Row, ShardRound, Trained};
+use adsl_planner::bound::BoundModel;
 use adsl_planner::error::{Error, Result};
 use adsl_planner::kept::{Keeper, Kept};
 use adsl_planner::memory::Pinned;
@@ -21,6 +22,7 @@ pub(crate) struct Shards {
     /// The most shared rows that a round of one of them reaches.
     pub(super) most_shared_rows: usize,
     pub(super) residency: Residency,
+    pub(super) layout: Layout,
     pub(super) row_memory: Arc<Pinned>,
 }
 
@@ -54,13 +56,52 @@ impl Shards {
             let rounds = rounds.into_iter().map(|round| round.map(locate).transpose());
             Ok(Shard { size, rounds: rounds.collect::<Result<_>>()? })
         })?;
-        Ok(Self { fit, own, most_shared_rows: most_shared_rows.into_inner(), residency, row_memory })
+        Ok(Self {
+            layout: lay_out(&fit, &residency),
+            fit,
+            own,
+            most_shared_rows: most_shared_rows.into_inner(),
+            residency,
+            row_memory,
+        })
     }
 
     pub fn summary(&self) -> Result<Staged> {
         let shards =
             self.fit.bound.dataset.peers.gather(Vec::from_iter(self.own.iter().map(|shard| shard.size)))?.concat();
         Ok(Staged { shards, owned_rows: self.residency.owned_rows, shared_rows: self.residency.shared_rows })
+    }
+}
+
+fn lay_out(fit: &PlannedFit, residency: &Residency) -> Layout {
+    let (Objective { trained, shape, .. }, BoundModel { model, dataset, .. }) = (&fit.objective, &fit.bound);
+    let size = |(trained, offsets): (&Trained, &Vec<u32>)| {
+        (fit.start[trained.id.index()].len() / offsets.len().max(1), offsets.len().max(1))
+    };
+    let sizes = Vec::from_iter(trained.iter().zip(&residency.offsets).map(size));
+    // Only where every process has all rows, and the table that says which lies within which.
+    let nest = |places: &[usize; 2]| {
+        let [coarse, fine] = places.map(|place| model.parameters[trained[place].id.index()].table);
+        let (coarse, fine) =
+            coarse.zip(fine).filter(|(_, fine)| residency.is_replicated && !dataset.division.divides(&[*fine]))?;
+        let [coarse_rows, fine_rows] = places.map(|place| {
+            let mut rows = vec![None; sizes[place].0];
+            residency.for_each_row(dataset.peers.rank(), place, |row, own| rows[row] = Some(own));
+            rows
+        });
+        let given = dataset.whole.split(&model.star.catalog().leaves(fine), &Vec::from_iter(0..fine_rows.len() as u32));
+        let above = dataset.whole.follow(&model.star.relations.routes_from(fine), &given, coarse);
+        Some(
+            fine_rows
+                .into_iter()
+                .zip(above)
+                .filter_map(|(own, above)| Some([own?, coarse_rows[above as usize]?]))
+                .collect(),
+        )
+    };
+    Layout {
+        nests: shape.nests.iter().filter_map(nest).collect(),
+        ..Layout::new(shape, &sizes, fit.terms, fit.plan.finish)
     }
 }
 
@@ -81,5 +122,5 @@ fn pin_rows(fit: &PlannedFit, rows: usize) -> Result<Pinned> {
 /// What one of so many trained rows takes with its state, and with a copy for a checkpoint or for the result.
 pub(crate) fn bytes_per_row(plan: &Plan, rows: usize) -> usize {
     let row = if plan.precision == Precision::F32 { size_of::<Row<f32>>() } else { size_of::<Row<f64>>() };
-    2 * row + if plan.finish > 0 { Finish::most_vectors(rows, plan.finish) * size_of::<f64>() } else { 0 }
+    2 * row + if plan.finish > 0 { Finish::most_vectors(rows) * size_of::<f64>() } else { 0 }
 }

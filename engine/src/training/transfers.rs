@@ -57,8 +57,8 @@ impl Transfer {
         rows
     }
 
-    /// Hands `owned` the place, the result and the reach of each owned row, and returns the others.
-    pub fn write<V: Copy + Default>(&self, mut results: Vec<V>, mut owned: impl FnMut(usize, V, f32)) -> Visit<V> {
+    /// Hands `owned` the place and the result of each owned row, and returns the others.
+    pub fn write<V: Copy + Default>(&self, mut results: Vec<V>, mut owned: impl FnMut(usize, V)) -> Visit<V> {
         let (width, len) = (self.width, self.shared_blocks * self.width);
         if width == 1 && len == results.len() {
             let rows = self.places.iter().map(|place| place.row() as u32).collect();
@@ -66,7 +66,7 @@ impl Transfer {
         }
         let blocks = self.places.iter().zip(&self.reach);
         if width == 1 && len == 0 {
-            blocks.zip(results).for_each(|((place, &reach), result)| owned(place.row(), result, reach));
+            blocks.zip(results).for_each(|((place, _), result)| owned(place.row(), result));
             return Visit::default();
         }
         let (mut rows, mut all_reach) = (Vec::with_capacity(len), Vec::with_capacity(len));
@@ -77,7 +77,7 @@ impl Transfer {
                     rows.push(row as u32);
                     all_reach.push(reach);
                 } else {
-                    owned(row, results[at], reach);
+                    owned(row, results[at]);
                 }
             }
         }

@@ -164,5 +164,6 @@ fn compile(job: &Job, text: &str, catalog: &Catalog, origin: Option<f64>) -> Res
         let clock = evaluate.holdout.as_deref().or(evaluate.time.as_deref())?;
         Some(Holdout { clock, is_condition: evaluate.holdout.is_some(), origin })
     });
-    check::compile(&job.model.display().to_string(), text, catalog, holdout).map_err(Error::Invalid)
+    check::compile_for_inference(&job.model.display().to_string(), text, catalog, holdout, job.infer.as_ref())
+        .map_err(Error::Invalid)
 }

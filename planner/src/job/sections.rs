@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use adsl_core::settings::Train;
+use adsl_core::settings::{Infer, Train};
 use adsl_core::suggest::advice;
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
@@ -31,6 +31,7 @@ pub struct Job {
     pub tables: BTreeMap<String, TableSpec>,
     #[serde(default)]
     pub train: Train,
+    pub infer: Option<Infer>,
     pub evaluate: Option<Evaluate>,
     #[serde(default)]
     pub retrain: Retrain,

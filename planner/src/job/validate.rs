@@ -1,5 +1,6 @@
 //! The rules of a job that its types do not state.
 
+use adsl_core::settings::{Errors, Infer, Precision, Train};
 use chrono::format::StrftimeItems;
 
 use super::{Evaluate, Job, Scalar, TableSpec, fold};
@@ -27,6 +28,7 @@ pub(super) fn job(job: &Job) -> Result<()> {
     let has_time = job.evaluate.as_ref().is_some_and(|evaluate| evaluate.time.is_some());
     require(publish.max_age_days.is_none() || has_time, "`publish.max_age_days` needs `evaluate.time`")?;
     job.evaluate.as_ref().map_or(Ok(()), evaluate)?;
+    job.infer.as_ref().map_or(Ok(()), |section| infer(section, train))?;
     finite(&job.vars).or_invalid("[vars]")?;
     require(!job.tables.is_empty(), "the job needs at least one [tables.NAME] section")?;
     for (name, table) in &job.tables {
@@ -44,6 +46,14 @@ fn evaluate(evaluate: &Evaluate) -> Result<()> {
     }
     require(evaluate.horizon.is_some_and(|times| times > 0), "`evaluate.time` needs a `horizon` of 1 or more")?;
     require(evaluate.folds > 0, "`evaluate.folds` must be 1 or more")
+}
+
+fn infer(infer: &Infer, train: &Train) -> Result<()> {
+    let is_clustered = infer.errors == Errors::Clustered;
+    require(!is_clustered || infer.cluster.is_some(), "clustered errors need `infer.cluster`, as in \"Sales.store\"")?;
+    require(is_clustered || infer.cluster.is_none(), "`infer.cluster` goes with `errors = \"clustered\"`")?;
+    require(train.finish != Some(0), "[infer] needs the optimum, so `train.finish` cannot be 0")?;
+    require(train.precision != Some(Precision::F32), "[infer] needs `train.precision` to be \"f64\"; leave it out")
 }
 
 fn finite<'a>(values: impl IntoIterator<Item = (&'a String, &'a Scalar)>) -> Result<()> {

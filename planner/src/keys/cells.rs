@@ -35,7 +35,7 @@ pub(crate) fn map_text<'a, T: Copy>(column: &'a dyn Array, null: T, mut convert:
 }
 
 /// The cells of one row, as in `store = 3, week = null`.
-pub(crate) fn show_cells(names: &[String], columns: &[ArrayRef], row: usize) -> String {
+pub fn show_cells(names: &[String], columns: &[ArrayRef], row: usize) -> String {
     let show = |(name, column): (&String, &ArrayRef)| match column.is_null(row) {
         true => format!("{name} = null"),
         false => format!("{name} = {}", array_value_to_string(column, row).unwrap_or_default()),

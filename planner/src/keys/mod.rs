@@ -12,7 +12,8 @@ mod stored;
 mod text;
 
 pub(crate) use self::bits::{MISSING, RankedBits};
-pub(crate) use self::cells::{is_text, map_text, plain, show_cells};
+pub use self::cells::show_cells;
+pub(crate) use self::cells::{is_text, map_text, plain};
 pub(crate) use self::digests::key_digests;
 pub(crate) use self::distinct::Distinct;
 pub(crate) use self::index::KeyIndex;

@@ -23,12 +23,16 @@ use crate::spill::free_space;
 /// Everything here is a function of the job, the model and the tables' contents alone, so all workers agree on it.
 pub struct PlannedFit {
     pub bound: BoundModel,
+    /// The time from which targets are hidden.
+    pub origin: Option<f64>,
     /// Every parameter's start values.
     pub start: Vec<ScalarBuffer<f64>>,
     pub objective: Objective,
     pub plan: Plan,
     /// How many are trained on.
     pub observations: usize,
+    /// The rows of their longest tables, in all.
+    pub terms: usize,
     pub placement: Placement,
 }
 
@@ -53,10 +57,22 @@ impl PlannedFit {
 
         let scan = bound.star_scan(bound.observations());
         let terms_per_observation =
-            objective.kernel.axes().into_iter().map(|axis| scan.mean_rows(axis)).fold(1, usize::max);
-        let has_true_gradient = bound.model.has_true_gradient();
-        let plan = Plan::new(&train, Workload { observations, terms_per_observation, has_true_gradient });
-        Ok(Self { placement: weights.place(plan.shards), bound, start, objective, plan, observations })
+            objective.kernel().axes().into_iter().map(|axis| scan.mean_rows(axis)).fold(1, usize::max);
+        let workload = Workload {
+            observations,
+            terms_per_observation,
+            has_true_gradient: bound.model.has_true_gradient(),
+            needs_optimum: bound.model.needs_optimum(),
+            suits_newton: objective.shape.is_linear || objective.shape.is_separable(),
+            precision: objective.precision,
+        };
+        let (plan, terms) = (Plan::new(&train, workload), observations * terms_per_observation);
+        if workload.needs_optimum && plan.finish == 0 {
+            return Err(Error::Invalid(
+                "the scale of a prior is learned by the finish, so `train.finish` cannot be 0".to_owned(),
+            ));
+        }
+        Ok(Self { placement: weights.place(plan.shards), bound, origin, start, objective, plan, observations, terms })
     }
 
     /// A shard's observations in each of the pieces that it draws from. All processes must ask at once.

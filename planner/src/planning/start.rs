@@ -62,7 +62,8 @@ fn start_values(
     parameter: &Parameter,
 ) -> Result<Result<Vec<f64>, Diagnostic>> {
     let Parameter { table, start, .. } = *parameter;
-    let (precision, rows, nodes) = (bound.dataset.job.train.precision, bound.rows(table), [start.value, start.known]);
+    let (precision, rows, nodes) =
+        (bound.model.precision(&bound.dataset.job.train), bound.rows(table), [start.value, start.known]);
     let [low, high] = precision.narrow(parameter.bounds);
     // An infinite start, such as the logarithm of no sales, is fine where a bound catches it.
     let settle = |value: f64| precision.round(value.clamp(low, high));

@@ -10,13 +10,11 @@ use crate::planning::PlannedFit;
 pub fn explain_failure(fit: &PlannedFit, shard: u32, failure: NotFinite) -> Error {
     let bound = &fit.bound;
     let error = match failure {
-        NotFinite::Overflow => Diagnostic::new(
-            None,
-            "training diverged: a gradient or a step is too large to be finite",
-        )
-        .help(
-            "lower `rate`, scale large columns down, or fit by the finish alone with `epochs = 0` and `finish = 2000`",
-        ),
+        NotFinite::Overflow => {
+            Diagnostic::new(None, "training diverged: a gradient or a step is too large to be finite").help(
+                "leave `epochs` out, so that the finish alone may fit it; or lower `rate`, or scale large columns down",
+            )
+        }
         NotFinite::Observation(Fault { observation, span, value, gradient }) => {
             let observed = bound.model.star.observed;
             let what = gradient.map_or("the loss".to_owned(), |id| {
@@ -31,7 +29,15 @@ pub fn explain_failure(fit: &PlannedFit, shard: u32, failure: NotFinite) -> Erro
                 span,
                 format!("{what} is not finite for the observation {row} of {table}: this gives {value}"),
             )
-            .help("guard it with `if`, keep its parameters in range with bounds, or lower `rate`")
+            .help(match bound.dataset.job.train.epochs {
+                // Such a job gives up epochs that go wrong.
+                None if fit.plan.finish > 0 => {
+                    "this is at the start values: choose others, keep them in range with bounds, or guard it with `if`"
+                }
+                _ => {
+                    "guard it with `if`, keep its parameters in range with bounds, lower `rate`, or leave `epochs` out"
+                }
+            })
         }
     };
     Error::Invalid(bound.model.render(&error))

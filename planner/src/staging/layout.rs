@@ -55,7 +55,7 @@ impl<'a> ShardLayout<'a> {
         let (scan, objective) = (fit.bound.star_scan(fit.bound.observations()), &fit.objective);
         let (shared_maps, tile_maps) = scan.maps(objective.maps());
         let (lookups, parameters, columns, tile_columns, spread_columns, ragged, record_axes) = Default::default();
-        let axes = objective.kernel.axes();
+        let axes = objective.kernel().axes();
         let mut layout = Self {
             fit,
             scan,

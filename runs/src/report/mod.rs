@@ -11,7 +11,7 @@ use adsl_engine::evaluate::ReportData;
 use adsl_engine::fit::Fitted;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use self::figures::{count, percent};
+use self::figures::{count, number, percent};
 use crate::manifest::Manifest;
 
 pub(crate) const FILE: &str = "report.html";
@@ -70,6 +70,8 @@ impl Report<'_> {
                     @if let Some(metrics) = &manifest.metrics {
                         (tile("Held-out WAPE", percent(metrics.all.wape)))
                         @if let Some(naive) = metrics.all.naive_wape { (tile("Naive WAPE", percent(naive))) }
+                        @if let Some(loss) = metrics.all.log_loss { (tile("Log loss", number(loss))) }
+                        @if let Some(auc) = metrics.all.auc { (tile("AUC", number(auc))) }
                         (tile("Bias", percent(metrics.all.bias)))
                         @for (name, share) in &metrics.all.coverage { (tile(&format!("{name} covers"), percent(*share))) }
                     }

@@ -9,7 +9,7 @@ use arrow::util::display::array_value_to_string;
 use maud::{Markup, html};
 
 use super::chart::{Chart, Mark};
-use super::figures::{count, number, signed};
+use super::figures::{count, number, percent, signed};
 use crate::manifest::Manifest;
 
 /// A table of more rows is summarised.
@@ -21,6 +21,7 @@ const BINS: usize = 30;
 struct Column<'a> {
     name: &'a str,
     values: &'a [f64],
+    errors: Option<&'a [f64]>,
     bounds: [f64; 2],
     previous: Option<Float64Array>,
 }
@@ -30,6 +31,13 @@ pub(super) fn section(Fitted { fit, previous, .. }: &Fitted, manifest: &Manifest
         section #parameters {
             h2 { "Parameters" }
             @if let Some(run) = previous.as_ref().and_then(|previous| previous.run.as_ref()) { p.note { "Changes are since run " (run) "." } }
+            @if let Some(infer) = &manifest.infer {
+                p.note {
+                    "After ± stands one standard error (" (format!("{:?}", infer.asked.errors).to_lowercase())
+                    @if let Some(cluster) = &infer.asked.cluster { ", by " code { (cluster) } } ")."
+                    @for (name, noise) in &infer.estimated { " Those of " code { (name) } " are estimates, within about " (percent(*noise)) "." }
+                }
+            }
             @for (place, (parameters, keys)) in fit.summary.parameter_tables.iter().zip(&fit.keys).enumerate() {
                 (table(fit, parameters, keys, previous.as_ref().map(|run| &run.tables[place]), manifest))
             }
@@ -68,6 +76,7 @@ fn column<'a>(fit: &'a Fitting, id: ParameterId, name: &'a str, before: Option<&
     Column {
         name,
         values: &fit.state[id.index()].value,
+        errors: fit.findings.parameters[id.index()].errors.as_deref(),
         bounds: trained.map_or([f64::NEG_INFINITY, f64::INFINITY], |trained| [trained.low, trained.high]),
         previous: before.and_then(|before| before.values(name)),
     }
@@ -81,7 +90,8 @@ impl Column<'_> {
     }
 
     fn cell(&self, row: usize) -> Markup {
-        html! { td { (number(self.values[row])) @if let Some(moved) = self.moved(row) { " " span.note { "(" (signed(moved)) ")" } } } }
+        let error = self.errors.map(|errors| errors[row]).filter(|error| error.is_finite());
+        html! { td { (number(self.values[row])) @if let Some(error) = error { " ± " (number(error)) } @if let Some(moved) = self.moved(row) { " " span.note { "(" (signed(moved)) ")" } } } }
     }
 
     /// The few rows with the highest `score`, highest first.

@@ -32,7 +32,7 @@ pub(super) fn section(manifest: &Manifest) -> Markup {
                     (fact("Epochs", count(manifest.loss.len())))
                     @if let Some(converged) = manifest.converged {
                         (fact("Passes of the finish", count(manifest.objectives.len())))
-                        (fact("Objective", format!("{}, {}", number(last), if converged { "converged" } else { "still falling" })))
+                        (fact("Objective", format!("{}, {}", number(last), if converged { "converged" } else { "not converged" })))
                     }
                     (fact("Optimiser", format!("{:?}, rate {}", plan.optimizer, plan.rate)))
                     (fact("Batch, shards, rounds", format!("{}, {}, {}", plan.batch, plan.shards, plan.rounds)))

@@ -6,8 +6,8 @@ use crate::syntax::Diagnostic;
 use crate::syntax::ast::{Expr, Function, Parameter, Role, Statement, StatementKind};
 use crate::syntax::lexer::Kind;
 
-const KEYWORDS: [&str; 10] =
-    ["observe", "target", "def", "param", "predict", "output", "minimize", "penalize", "scan", "keep"];
+const KEYWORDS: [&str; 11] =
+    ["observe", "target", "def", "param", "predict", "output", "minimize", "penalize", "prior", "scan", "keep"];
 
 impl Parser<'_> {
     pub(super) fn statements(&mut self, in_braces: bool) -> Vec<Statement> {
@@ -44,6 +44,7 @@ impl Parser<'_> {
             "output" => self.assignment(Role::Output),
             "minimize" => Ok(StatementKind::Minimize(self.expression()?)),
             "penalize" => Ok(StatementKind::Penalize(self.expression()?)),
+            "prior" => self.prior(),
             "scan" => self.nested(Self::scan),
             "keep" => Ok(StatementKind::Keep { name: self.name("a name")?, start: self.value()? }),
             text => {
@@ -101,6 +102,13 @@ impl Parser<'_> {
             rate = self.clause("rate")?;
         }
         Ok(StatementKind::Param(Box::new(Parameter { path, start, low, high, rate })))
+    }
+
+    fn prior(&mut self) -> Parsed<StatementKind> {
+        let parameter = self.path()?;
+        self.expect("~").map_err(|error| error.help("write `prior Table.name ~ normal(mean, sd)`"))?;
+        self.skip_newlines();
+        Ok(StatementKind::Prior { parameter, distribution: self.expression()? })
     }
 
     fn scan(&mut self) -> Parsed<StatementKind> {

@@ -5,20 +5,15 @@ use std::ops::Range;
 use crate::train::Trained;
 
 /// Some rows of one parameter, and where they lie in this process's vectors. Which rows make up a segment does not
-/// depend on who holds it, and so nor do its sums.
+/// depend on who holds it, and so nor do its sums. The parameters of a group have like segments, in like order.
 #[derive(Clone, Debug)]
 pub struct Segment {
+    /// The same on any cluster.
+    pub number: usize,
     /// Among the trained parameters.
     pub place: usize,
     pub trained: Trained,
     pub rows: Range<usize>,
-}
-
-pub trait Reduce {
-    type Error;
-
-    /// Adds up each list with its like in every other process, to the same bits for terms in any order.
-    fn sums(&self, terms: &[Vec<f64>]) -> Result<Vec<f64>, Self::Error>;
 }
 
 /// The terms of a dot product, one for each segment.
@@ -27,7 +22,7 @@ pub(super) fn dots(segments: &[Segment], a: &[f64], b: &[f64]) -> Vec<f64> {
 }
 
 /// Eight running sums, so that the compiler may use vectors without changing the order.
-fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
     let sums =
         a.iter().zip(b).fold([0.0; 8], |sums, (a, b)| std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]));
@@ -38,10 +33,16 @@ pub(super) fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a - b).collect()
 }
 
-pub(super) fn product(a: &[f64], b: &[f64]) -> Vec<f64> {
-    a.iter().zip(b).map(|(a, b)| a * b).collect()
+pub(super) fn scaled(factor: f64, terms: &[f64]) -> Vec<f64> {
+    terms.iter().map(|term| factor * term).collect()
 }
 
 pub(super) fn add_scaled(sum: &mut [f64], factor: f64, terms: &[f64]) {
     sum.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
+}
+
+/// Zero in the rows that are not `kept`, even where they were NaN.
+pub(super) fn masked(mut values: Vec<f64>, kept: &[bool]) -> Vec<f64> {
+    values.iter_mut().zip(kept).for_each(|(value, &kept)| *value = if kept { *value } else { 0.0 });
+    values
 }

@@ -41,6 +41,7 @@ fn template(op: Op<Node>) -> Result<String> {
             Unary::Sqrt => "sqrt(case when A >= 0 then A else cast('nan' as double) end)",
             Unary::Sin => "sin(A)",
             Unary::Cos => "cos(A)",
+            Unary::Atan => "atan(A)",
             Unary::Tanh => "tanh(A)",
             Unary::Sigmoid => "(1.0 / (1.0 + exp(-A)))",
             Unary::Softplus => "(greatest(A, 0.0) + ln(1.0 + exp(-abs(A))))",

@@ -1,18 +1,21 @@
 //! The curvature kernel on staged shards, against differences of the gradient.
 
 use adsl_core::kernel::Simd;
-use adsl_core::train::{ShardTask, Task};
+use adsl_core::train::{Pass, PassOrder, ShardTask, Task};
 
 use super::{fit, merged, shards};
 use crate::planning::PlannedFit;
 use crate::staging::StagedRound;
 
-/// The task's sums, for all rows of the parameters end to end.
-fn pass(fit: &PlannedFit, shards: &[StagedRound], state: &[Vec<f64>], task: Task, simd: Simd) -> Vec<f64> {
+/// The pass's first sums, for all rows of the parameters end to end.
+fn pass(fit: &PlannedFit, shards: &[StagedRound], state: &[Vec<f64>], pass: Pass, simd: Simd) -> Vec<f64> {
     let mut sums = vec![0.0; state.iter().map(Vec::len).sum()];
-    let run =
-        |shard: &_, start: &[_]| ShardTask::new(shard, &fit.objective, &fit.plan, task).sum(start, simd).unwrap().rows;
-    merged(shards, state, run).into_iter().for_each(|change| sums[change.row as usize] = change.sum);
+    let state = Vec::from_iter(state.iter().map(|values| Vec::from_iter(values.iter().map(|&value| [value, 0.0]))));
+    let order = PassOrder { pass, is_smoothed: false, gates: &[], take_scores: &drop };
+    let run = |shard: &_, start: &[_]| {
+        ShardTask::new(shard, &fit.objective, &fit.plan, Task::Pass).pass(order, start, simd).unwrap().rows
+    };
+    merged(shards, &state, run).into_iter().for_each(|change| sums[change.row as usize] = { change.sum }[0]);
     sums
 }
 
@@ -22,7 +25,7 @@ fn curvatures(model: &str) -> Vec<(f64, f64)> {
     let fit = fit(model);
     let (shards, start) = (shards(&fit), Vec::from_iter(fit.start.iter().map(|values| values.to_vec())));
     let found =
-        Vec::from_iter(Simd::available().into_iter().map(|simd| pass(&fit, &shards, &start, Task::Curvature, simd)));
+        Vec::from_iter(Simd::available().into_iter().map(|simd| pass(&fit, &shards, &start, Pass::Diagonal, simd)));
     assert!(found.iter().all(|other| *other == found[0]), "the instruction sets disagree");
 
     let parameters = start.iter().enumerate();
@@ -31,7 +34,7 @@ fn curvatures(model: &str) -> Vec<(f64, f64)> {
         let [above, below] = [STEP, -STEP].map(|step| {
             let mut state = start.clone();
             state[parameter][row] += step;
-            pass(&fit, &shards, &state, Task::Gradient { is_trial: false }, Simd::chosen())[place]
+            pass(&fit, &shards, &state, Pass::Checked, Simd::chosen())[place]
         });
         (found[0][place], (above - below) / (2.0 * STEP))
     };

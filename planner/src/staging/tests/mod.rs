@@ -151,8 +151,8 @@ fn a_round_comes_back_from_disk_as_it_was_wherever_its_bytes_land() {
     let fit = fit("observe Sales\nparam Shop.level = 1\nminimize (Shop.level * Shop.size - Sales.units)^2");
     let StagedRound { round, rows, .. } = shards(&fit).remove(0);
     let sum = |round: &ShardRound| {
-        let task = ShardTask::new(round, &fit.objective, &fit.plan, Task::Gradient { is_trial: false });
-        task.sum(&[vec![0.5; rows[0].starts.len()]], Simd::chosen()).unwrap()
+        let task = ShardTask::new(round, &fit.objective, &fit.plan, Task::Pass);
+        task.gradient(&[vec![0.5; rows[0].starts.len()]], Simd::chosen()).unwrap()
     };
     let bytes = round.to_bytes().unwrap();
     let misaligned = Bytes::from([&[0], &bytes[..]].concat()).slice(1..);
