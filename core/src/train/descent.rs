@@ -28,7 +28,7 @@ pub enum Step {
     Iteration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Round {
         loss: f64,
@@ -36,8 +36,8 @@ pub enum Outcome {
     /// A round that was not finite, in epochs that the job did not ask for.
     Diverged,
     Iteration {
-        passes: u32,
-        objective: f64,
+        /// After each of its passes.
+        objectives: Vec<f64>,
         verdict: Option<Verdict>,
     },
 }
@@ -56,8 +56,8 @@ pub enum Verdict {
 
 impl Outcome {
     /// What it adds to [`Descent::steps`].
-    pub fn steps(self) -> u64 {
-        if let Self::Iteration { passes, .. } = self { passes.into() } else { 1 }
+    pub fn steps(&self) -> u64 {
+        if let Self::Iteration { objectives, .. } = self { objectives.len() as u64 } else { 1 }
     }
 }
 
@@ -79,9 +79,8 @@ impl Descent {
                 }
             }
             Outcome::Diverged => (self.rounds_done, self.has_diverged) = (self.rounds_done + 1, true),
-            Outcome::Iteration { passes, objective, verdict } => {
-                let before = self.objective().unwrap_or(objective);
-                self.objectives.extend((1..=passes).map(|pass| if pass < passes { before } else { objective }));
+            Outcome::Iteration { objectives, verdict } => {
+                self.objectives.extend(objectives);
                 self.verdict = verdict;
             }
         }

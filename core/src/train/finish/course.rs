@@ -45,9 +45,7 @@ impl Search<'_> {
             return self.go_on_approaching().map(|()| None);
         }
         let descent = self.descend()?;
-        if self.state.smoothing.widths.is_empty() {
-            self.state.course.reported = self.state.objective;
-        }
+        self.report();
         let is_overdue = self.state.passes - self.state.course.attempt_began > self.problem.most_passes / 3;
         let verdict = match descent {
             Descent::Moving if self.is_stage_overdue() => self.narrow_kinks(descent)?,
@@ -170,6 +168,7 @@ impl Search<'_> {
         let mut stride = self.newton_step(&face, &metric, tolerance)?;
         // The metric serves for as long as the steps go as it says.
         for _ in 1..STEPS_PER_METRIC {
+            self.report();
             let now = self.face();
             let has_changed =
                 metric.joint_blocks().flat_map(|block| block.rows).any(|&row| now.is_free[row] != face.is_free[row]);

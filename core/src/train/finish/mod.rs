@@ -57,8 +57,12 @@ impl Finish {
             None if search.passes_left() <= 1 => Some(search.end(Verdict::OutOfPasses)?),
             verdict => verdict.map(|verdict| search.end(verdict)).transpose()?,
         };
-        self.passes = self.passes.max(before + 1);
-        Ok(Outcome::Iteration { passes: self.passes - before, objective: self.course.reported, verdict })
+        // Even an iteration that only judges counts as a pass.
+        let mut objectives = search.objectives;
+        objectives.pop();
+        objectives.push(self.course.reported);
+        self.passes = before + objectives.len() as u32;
+        Ok(Outcome::Iteration { objectives, verdict })
     }
 
     /// Once it has ended. `None` if the problem asks for none.

@@ -18,13 +18,15 @@ pub(super) struct Search<'a> {
     pub passes: &'a mut dyn Passes,
     /// That of the current point, for the rows that were free.
     pub metric: Option<(Vec<bool>, Rc<Curvature>)>,
+    /// What was reported after each counted pass.
+    pub objectives: Vec<f64>,
     /// Passes that only judge a point do not count against the most.
     is_counted: bool,
 }
 
 impl<'a> Search<'a> {
     pub fn new(state: &'a mut Finish, problem: Problem<'a>, passes: &'a mut dyn Passes) -> Self {
-        Self { state, problem, passes, metric: None, is_counted: true }
+        Self { state, problem, passes, metric: None, objectives: Vec::new(), is_counted: true }
     }
 
     pub fn uncounted<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -43,7 +45,10 @@ impl<'a> Search<'a> {
         if self.passes_left() == 0 {
             return Err(Halt::OutOfPasses);
         }
-        self.state.passes += u32::from(self.is_counted);
+        if self.is_counted {
+            self.state.passes += 1;
+            self.objectives.push(self.state.course.reported);
+        }
         let (widths, point) =
             (&self.state.smoothing.widths, if point.is_empty() { &self.state.here.point } else { point });
         self.passes.run(pass, !widths.is_empty(), widths, point, direction)
@@ -64,6 +69,16 @@ impl<'a> Search<'a> {
     pub fn accept(&mut self, (objective, here): (f64, Evaluation)) -> Result<(), Halt> {
         (self.state.objective, self.state.here, self.metric) = (objective, here, None);
         if self.problem.shape.has_learned_weights { self.measure_weights() } else { Ok(()) }
+    }
+
+    /// Makes the objective known, unless it is that of a smoothed loss.
+    pub fn report(&mut self) {
+        if self.state.smoothing.widths.is_empty() {
+            self.state.course.reported = self.state.objective;
+            if let Some(last) = self.objectives.last_mut() {
+                *last = self.state.objective;
+            }
+        }
     }
 
     pub fn move_to(&mut self, point: Vec<f64>) -> Result<(), Halt> {
