@@ -39,7 +39,7 @@ fn a_slope_beside_fixed_effects_has_the_textbooks_errors() {
     let model = "param base = 0; param G.a = 0; param b = 0; minimize -loglik.normal(base + G.a + b * R.x, 1, R.y)";
     for (kind, expected) in [("model", squares.sqrt().recip()), ("robust", sandwich(200)), ("clustered", sandwich(7))] {
         let trial = with_errors(of_rows(&rows, model), kind);
-        let trained = trial.fit().is_healthy();
+        let trained = trial.fit().assert_healthy();
         trained.is_near("b", slope, 1e-7);
         trained.is_near("b_se", expected, 1e-6);
         assert!(
@@ -69,7 +69,7 @@ fn intervals_cover_the_truth_when_the_errors_allow_for_the_noise() {
             }
         }
         let trial = with_errors(of_rows(&rows, "param G.b = 0; minimize -loglik.normal(G.b * R.x, 1, R.y)"), kind);
-        let trained = trial.fit().is_healthy();
+        let trained = trial.fit().assert_healthy();
         assert_coverage(&trained, "g.b", &truth);
         assert_eq!(trained.manifest["infer"]["estimated"]["G.b"].is_null(), kind == "model");
     }
@@ -89,7 +89,7 @@ fn errors_do_not_trouble_a_warm_start_or_a_prediction() {
     let model = "target R.y; param base = 0; param G.a = 0; predict R.p = base + G.a; minimize (R.p - R.y)^2";
     let trial = with_errors(of_range(12, 3, "i as y", model), "robust").set("retrain.warm_start=true");
     trial.fit();
-    assert_eq!(trial.fit().is_healthy().manifest["warm_start"]["dropped"], serde_json::json!([]));
+    assert_eq!(trial.fit().assert_healthy().manifest["warm_start"]["dropped"], serde_json::json!([]));
     trial.command(&["predict", "--out", "again"]).run().succeeds();
 }
 

@@ -62,8 +62,8 @@ fn a_bare_parameter_that_others_make_up_for_is_not_identified_but_an_intercept_m
     let twins = fit("param a = 0; param b = 0; param c = 0; minimize (a + b * R.t + c * R.twice - R.y)^2");
     twins.warns(&["`b` is not identified", "`c` is not identified"]);
     fit("param a = 1; param b = 2; minimize (a * b * R.t - R.y)^2").warns(&["`a` is not identified"]);
-    fit("param base = 0; param G.a = 0; param T.b = 0; minimize (base + G.a + T.b - R.y)^2").is_healthy();
-    fit("param base = 1; param G.a = 1; param c = 0; minimize (base * G.a * exp(c * R.t) - R.y)^2").is_healthy();
+    fit("param base = 0; param G.a = 0; param T.b = 0; minimize (base + G.a + T.b - R.y)^2").assert_healthy();
+    fit("param base = 1; param G.a = 1; param c = 0; minimize (base * G.a * exp(c * R.t) - R.y)^2").assert_healthy();
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn an_untrained_row_ends_at_the_minimum_of_its_penalties() {
                  predict R.p = G.a
                  minimize (G.a - R.y)^2
                  penalize (G.a - G.g)^2 + abs(G.b) + exp(G.c)";
-    of_range(3, 3, "g + 1.0 as y", model).holds().is_healthy();
+    of_range(3, 3, "g + 1.0 as y", model).holds().assert_healthy();
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn an_output_that_reads_an_untrained_row_is_named() {
     };
     let fit = |effect| of_range(8, 4, "1.0 as y", &model(effect)).fit();
     fit("exp(G.level)").warns(&["an output reads `G.level` where it was never trained in 1 row (g = 3)"]);
-    fit("G.level * (R.g < 3)").is_healthy();
+    fit("G.level * (R.g < 3)").assert_healthy();
 
     // Every observation loads the last week, but none knows its sales.
     let weeks =

@@ -45,7 +45,7 @@ impl Trial {
 
 impl Trained {
     #[track_caller]
-    fn is_healthy(self) -> Self {
+    fn assert_healthy(self) -> Self {
         assert!(
             self.manifest["converged"] == true && self.manifest["warnings"] == serde_json::json!([]),
             "{}",

@@ -25,7 +25,7 @@ fn scales_are_those_of_the_analysis_of_variance_from_any_start() {
     let between = means.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / groups as f64;
     for start in ["1", "0.01", "50"] {
         let trial = of_rows(&rows, &ONE_WAY.replace("sd_g = 1", &format!("sd_g = {start}"))).set("infer.errors=model");
-        let trained = trial.fit().is_healthy();
+        let trained = trial.fit().assert_healthy();
         trained.is_near("sd", within.sqrt(), 1e-3);
         trained.is_near("sd_g", (between - within / each as f64).sqrt(), 1e-3);
         trained.is_near("mean_se", (between / groups as f64).sqrt(), 1e-3);
@@ -57,7 +57,7 @@ fn a_logistic_scale_minimises_laplaces_approximation() {
         (500..3000).map(|step| f64::from(step) / 1000.0).min_by(|a, b| marginal(*a).total_cmp(&marginal(*b))).unwrap();
     let model =
         "param G.u = 0; param log_sd = 0; prior G.u ~ normal(0, exp(log_sd)); minimize -loglik.bernoulli(G.u, R.y)";
-    assert!((of_rows(&rows, model).fit().is_healthy().values("log_sd")[0].exp() - best).abs() < 1e-3, "{best}");
+    assert!((of_rows(&rows, model).fit().assert_healthy().values("log_sd")[0].exp() - best).abs() < 1e-3, "{best}");
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn crossed_effects_give_their_scales_back_and_intervals_that_cover() {
     let model = "param mean = 0; param G.u = 0; param T.v = 0; param sd = 1 in [0 ..]; param sd_g = 1 in [0 ..]; param sd_t = 2 in [0 ..]
                  prior G.u ~ normal(0, sd_g); prior T.v ~ normal(0, sd_t); minimize -loglik.normal(mean + G.u + T.v, sd, R.y)";
     let trial = of_rows(&rows, model).set("infer.errors=model");
-    let trained = trial.fit().is_healthy();
+    let trained = trial.fit().assert_healthy();
     for (name, truth) in [("sd", 1.0), ("sd_g", 0.5), ("sd_t", 1.0), ("mean", 7.0)] {
         assert!((trained.values(name)[0] - truth).abs() < 3.0 * trained.values(&format!("{name}_se"))[0], "{name}");
     }
@@ -80,7 +80,7 @@ fn crossed_effects_give_their_scales_back_and_intervals_that_cover() {
 #[test]
 fn the_football_example_ranks_teams_and_scores_its_chances() {
     let trial = Trial::copy_of("configs/football");
-    let trained = trial.fit().is_healthy();
+    let trained = trial.fit().assert_healthy();
     assert!(trained.number("/metrics/auc") > 0.8 && trained.number("/metrics/log_loss") < 0.5, "{}", trained.log);
     assert!((0.01..0.05).contains(&trained.values("home_advantage_se")[0]));
 }
@@ -110,5 +110,5 @@ fn a_prior_that_makes_no_sense_is_refused() {
 fn bare_parameters_may_share_a_learned_scale() {
     let model = "param a = 0; param b = 0; param sd = 1 in [0 ..] # → 3.39116
                  prior a ~ normal(0, sd); prior b ~ normal(0, sd); minimize -loglik.normal(if R.i then a else b, 1, R.y)";
-    of_range(2, 1, "3 + i as y", model).holds_within(1e-3).is_healthy();
+    of_range(2, 1, "3 + i as y", model).holds_within(1e-3).assert_healthy();
 }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use super::course::Descent;
 use super::curvature::Curvature;
 use super::eigen::{diagonalize, identity};
+use super::marginal::Laplace;
 use super::search::Search;
 use super::secants::Secants;
 use super::solve::{Iterate, System};
@@ -204,7 +205,7 @@ impl Search<'_> {
                 } else {
                     self.state.here.point.clone()
                 })?;
-                (self.state.rows.tilt, slope, _) = self.laplace_gradient()?;
+                Laplace { tilt: self.state.rows.tilt, slope, .. } = self.laplace()?;
             }
             let moved = self.stretches();
             let terms = Vec::from_iter(scales.iter().map(|own| Vec::from_iter(own.map(|row| slope[row] * moved[row]))));

@@ -18,6 +18,15 @@ use crate::train::Pass;
 const EXACT_ROWS: usize = 64;
 const PROBED_ROWS: usize = 1 << 14;
 
+/// The approximation at one point.
+pub(super) struct Laplace {
+    /// The tilt that the point calls for.
+    pub tilt: Vec<f64>,
+    /// Of the marginal objective, in the scales.
+    pub slope: Vec<f64>,
+    metric: Rc<Curvature>,
+}
+
 impl Search<'_> {
     /// A scale that cannot be negative moves by factors. This is its slope in the coordinate that it moves in.
     pub fn stretches(&self) -> Vec<f64> {
@@ -41,7 +50,7 @@ impl Search<'_> {
         if self.state.marginal.is_done || self.problem.shape.roles.iter().all(|role| !role.is_marginal) {
             return Ok(false);
         }
-        let (tilt, gradient, metric) = self.uncounted(Self::laplace_gradient)?;
+        let Laplace { tilt, slope: gradient, metric } = self.uncounted(Self::laplace)?;
         let (stretches, mut is_free) = (self.stretches(), vec![false; self.len()]);
         let slope = Vec::from_iter(gradient.iter().zip(&stretches).map(|(slope, stretch)| slope * stretch));
         let mut curvature = vec![1.0; self.len()];
@@ -102,8 +111,7 @@ impl Search<'_> {
         self.passes.greatest(step.iter().fold(0.0, |longest, along| along.abs().max(longest)))
     }
 
-    /// The tilt that the current point calls for; the slope of the marginal objective in the scales; and the metric.
-    pub fn laplace_gradient(&mut self) -> Result<(Vec<f64>, Vec<f64>, Rc<Curvature>), Halt> {
+    pub fn laplace(&mut self) -> Result<Laplace, Halt> {
         let (face, secants) = (self.face(), Secants::default());
         let metric = self.measure_metric(&face)?;
         let is_integrated = Vec::from_iter(self.rows().map(|(row, _, role)| role.is_integrated && face.is_free[row]));
@@ -140,6 +148,6 @@ impl Search<'_> {
         let is_tilted = Vec::from_iter(self.rows().map(|(_, _, role)| !role.is_integrated && !role.is_held));
         let tilt = masked(slope.clone(), &is_tilted);
         add_scaled(&mut slope, 1.0, &self.state.here.gradient);
-        Ok((tilt, slope, metric))
+        Ok(Laplace { tilt, slope, metric })
     }
 }
