@@ -9,7 +9,8 @@ pub(crate) const BERNOULLI: [f64; 8] =
 /// ψ⁽ⁿ⁾(x): the recurrence carries x up to where the asymptotic series is exact.
 pub fn polygamma(order: u8, x: f64) -> f64 {
     const LONGEST_RECURRENCE: f64 = 1e6;
-    if x < -LONGEST_RECURRENCE {
+    // Every unknown target comes here as NaN, and must not pay for the series.
+    if x.is_nan() || x < -LONGEST_RECURRENCE {
         return f64::NAN;
     }
     let n = f64::from(order);
