@@ -8,8 +8,7 @@ use crate::settings::{Precision, Train};
 
 impl Model {
     pub fn parameters_in(&self, node: Node) -> Vec<ParameterId> {
-        let parameter = |(input, _)| if let Input::Parameter(id) = input { Some(id) } else { None };
-        self.graph.inputs(&[node]).into_iter().filter_map(parameter).collect()
+        self.graph.parameter_nodes(&[node]).into_iter().map(|(id, _)| id).collect()
     }
 
     pub(crate) fn note_places(&mut self, argument: Node, place: Place) {

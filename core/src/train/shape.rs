@@ -118,6 +118,11 @@ impl Shape {
         }
     }
 
+    /// Whether any scale is learned by the marginal likelihood.
+    pub(super) fn learns_scales(&self) -> bool {
+        self.roles.iter().any(|role| role.is_marginal)
+    }
+
     /// Whether each observation reads one row of one table, and no other parameter.
     pub fn is_separable(&self) -> bool {
         self.families.len() <= 1 && self.roles.iter().all(|role| role.is_held || role.is_single)

@@ -16,7 +16,7 @@ const SMALL_TERMS: usize = 20_000;
 impl Search<'_> {
     pub fn has_attempts_left(&self) -> bool {
         let (shape, layout) = (self.problem.shape, self.problem.layout);
-        let is_plain = !shape.is_linear && shape.kinks == 0 && shape.roles.iter().all(|role| !role.is_marginal);
+        let is_plain = !shape.is_linear && shape.kinks == 0 && !shape.learns_scales();
         is_plain && layout.is_separable && !layout.groups.is_empty() && self.state.course.attempt < ATTEMPTS.len()
     }
 

@@ -216,7 +216,7 @@ impl Search<'_> {
                 search.move_to(search.state.here.point.clone())?;
             }
             // A learned scale may well raise the objective, of which it is not the minimum.
-            let is_comparable = search.problem.shape.roles.iter().all(|role| !role.is_marginal);
+            let is_comparable = !search.problem.shape.learns_scales();
             let Course { start_objective, approached, .. } = search.state.course;
             let is_worse = |than: f64, now: f64| is_comparable && (now.is_nan() || now > than + 1e-12 * than.abs());
             if search.has_attempts_left() && search.state.course.attempt > 0 {

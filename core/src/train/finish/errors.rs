@@ -88,13 +88,18 @@ impl Search<'_> {
             if !self.any(!doubtful.is_empty())? {
                 break;
             }
-            let sums = self.passes.run(Pass::SandwichDraw, false, &[draw as f64], &self.state.here.point, &[])?.first;
+            let sums = self.signed_gradients(draw)?;
             let rounding =
                 |row: usize| (1e-11 * metric.diagonal[row] * self.state.here.point[row].abs().max(1.0)).powi(2);
             doubtful.retain(|&row| sums[row] * sums[row] <= (1e-6 * metric.spread[row]).max(rounding(row)));
         }
         doubtful.into_iter().for_each(|row| is_wanted[row] = false);
         Ok(())
+    }
+
+    /// Σ ±g over the clusters or the observations, with the signs of one draw.
+    fn signed_gradients(&mut self, draw: usize) -> Result<Vec<f64>, Halt> {
+        Ok(self.passes.run(Pass::SandwichDraw, false, &[draw as f64], &self.state.here.point, &[])?.first)
     }
 
     /// The bare ones, and the smallest tables.
@@ -175,7 +180,7 @@ impl Search<'_> {
     fn sample_sandwich(&mut self, system: System) -> Result<(Vec<f64>, Vec<f64>), Halt> {
         let mut variances = vec![0.0; self.len()];
         for draw in 0..SANDWICH_DRAWS {
-            let scores = self.passes.run(Pass::SandwichDraw, false, &[draw as f64], &self.state.here.point, &[])?.first;
+            let scores = self.signed_gradients(draw)?;
             let x = self.solve(System { tolerance: 1e-7, ..system }, scores)?.x;
             variances.iter_mut().zip(x).for_each(|(sum, x)| *sum += x * x / SANDWICH_DRAWS as f64);
         }

@@ -174,7 +174,7 @@ impl Search<'_> {
     /// Solves Hx = Hb for a random b. That meets a direction that curves down, if there is one, and the point then
     /// leaves along it. Otherwise b − x is the part of b that the Hessian does not see. Returns whether the point moved.
     fn probe(&mut self, face: &Face, metric: &Curvature, identifies: bool) -> Result<bool, Halt> {
-        let (shape, secants) = (self.problem.shape, self.state.secants.clone());
+        let shape = self.problem.shape;
         let wants_all = identifies && self.problem.errors.is_some();
         let is_wanted = |role: &Role| identifies && role.is_bare && !role.is_intercept && !role.is_held;
         let wants_any = wants_all || shape.roles.iter().any(is_wanted);
@@ -185,7 +185,7 @@ impl Search<'_> {
             Vec::from_iter(self.rows().filter(|(_, _, role)| wants_all || is_wanted(role)).map(|(row, ..)| row));
         let signs = self.random_signs(self.state.course.escapes, 0.5);
         let mut rest = masked(metric.divide(&metric.multiply_by_root(&signs)), &face.is_free);
-        let most_iterations = if wants_any { 1000 } else { SADDLE_ITERATIONS };
+        let (most_iterations, secants) = (if wants_any { 1000 } else { SADDLE_ITERATIONS }, self.state.secants.clone());
         let system = System { tolerance: 1e-13, most_iterations, ..System::exact(&face.is_free, metric, &secants) };
         for _ in 0..3 {
             let is_left = |search: &mut Self, rest: &[f64], x: Option<&[f64]>| {

@@ -47,7 +47,7 @@ impl Search<'_> {
 
     /// From a level point. Returns whether it took a step.
     pub fn learn_scales(&mut self) -> Result<bool, Halt> {
-        if self.state.marginal.is_done || self.problem.shape.roles.iter().all(|role| !role.is_marginal) {
+        if self.state.marginal.is_done || !self.problem.shape.learns_scales() {
             return Ok(false);
         }
         let Laplace { tilt, slope: gradient, metric } = self.uncounted(Self::laplace)?;

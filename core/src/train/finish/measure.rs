@@ -118,12 +118,13 @@ impl Search<'_> {
     ) -> Result<Vec<f64>, Halt> {
         let (size, mut matrices) = (blocks.size, vec![0.0; blocks.rows.len() * blocks.size]);
         for column in 0..size {
-            let mut entries = diagonal.to_vec();
-            if column + 1 < size || !is_last_known {
+            let entries = if column + 1 < size || !is_last_known {
                 let mut direction = vec![0.0; self.len()];
                 blocks.rows.chunks(size).for_each(|rows| direction[rows[column]] = 1.0);
-                entries = self.run(product, &[], &direction)?.first;
-            }
+                self.run(product, &[], &direction)?.first
+            } else {
+                diagonal.to_vec()
+            };
             for (rows, matrix) in blocks.rows.chunks(size).zip(matrices.chunks_mut(size * size)) {
                 diagonal[rows[column]] = entries[rows[column]];
                 for (row, entry) in rows.iter().map(|&row| entries[row]).enumerate().skip(column) {

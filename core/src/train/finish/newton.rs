@@ -63,8 +63,7 @@ impl Search<'_> {
             _ => Stride::Smooth,
         };
         // A rough solve can miss a direction of very little curvature, and all that it has to gain.
-        let is_last =
-            self.state.smoothing.widths.is_empty() && self.problem.shape.roles.iter().all(|role| !role.is_marginal);
+        let is_last = self.state.smoothing.widths.is_empty() && !self.problem.shape.learns_scales();
         let is_confirming = stride == Stride::Level && is_last && !self.state.course.is_confirming;
         let stride = if is_confirming { Stride::Smooth } else { stride };
         self.state.course.is_confirming = is_confirming;

@@ -153,7 +153,7 @@ impl Search<'_> {
     /// Where some observations fit exactly, their sd falls to the rounding of the data, and their weight then drowns all
     /// else. Such a scale goes back to its start, and stays there. Returns whether any did.
     pub fn hold_collapsing_scales(&mut self, curvature: &Curvature) -> Result<bool, Halt> {
-        let (Evaluation { point, shares, .. }, start) = (self.state.here.clone(), &self.state.rows.start);
+        let (Evaluation { point, shares, .. }, start) = (&self.state.here, &self.state.rows.start);
         // The square of the number of standard errors that a value is from zero.
         let sharpness = |row: usize| curvature.diagonal[row].abs() * (point[row] * point[row]).max(1e-40);
         let sharpest = self.passes.greatest((0..point.len()).map(sharpness).fold(0.0, f64::max))?;
@@ -186,7 +186,7 @@ impl Search<'_> {
         if !self.any(!held.is_empty())? {
             return Ok(false);
         }
-        let mut point = point.clone();
+        let mut point = self.state.here.point.clone();
         for (row, block) in held {
             (point[row], self.state.statuses[row]) = (self.state.rows.start[row], Status::Collapses);
             block.iter().for_each(|&row| (self.state.rows.stiffness[row], self.state.rows.radii[row]) = (0.0, 0.0));
