@@ -11,7 +11,7 @@ use syn::{Item, UseTree, Visibility};
 
 use crate::support::{Run, repository};
 
-const CRATES: [&str; 8] = ["core", "planner", "engine", "runs", "cluster", "query", "worker", "coordinator"];
+const CRATES: [&str; 9] = ["core", "planner", "engine", "runs", "cluster", "query", "worker", "coordinator", "python"];
 
 /// Each library that a package is built with, and its features.
 fn dependencies(package: &str) -> BTreeSet<String> {
@@ -33,10 +33,12 @@ fn dependencies(package: &str) -> BTreeSet<String> {
 }
 
 #[test]
-fn the_engine_and_the_store_need_neither_ballista_nor_clap() {
-    for (package, barred) in
-        [("adsl-engine", &["ballista", "clap", "adsl-runs"][..]), ("adsl-runs", &["ballista", "clap"])]
-    {
+fn the_engine_the_store_and_the_python_package_need_neither_ballista_nor_clap() {
+    for (package, barred) in [
+        ("adsl-engine", &["ballista", "clap", "adsl-runs"][..]),
+        ("adsl-runs", &["ballista", "clap"]),
+        ("adsl-python", &["ballista", "clap"]),
+    ] {
         let libraries = dependencies(package);
         assert!(libraries.iter().any(|library| library.starts_with("datafusion ")));
         let found = libraries.iter().find(|library| barred.iter().any(|name| library.starts_with(name)));

@@ -23,6 +23,7 @@ mod manual;
 mod members;
 mod polystar;
 mod printed;
+mod python;
 mod query;
 mod roles;
 mod sampled;

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use adsl_engine::CancellationToken;
 use adsl_planner::error::Result;
 use adsl_planner::job::Period;
 use adsl_runs::init::{Request, write_example, write_forecast};
-use tracing::info;
 
 use crate::stdout::print;
 
@@ -66,10 +66,19 @@ impl Init {
             None => (write_example(&self.dir)?, "a retail example with made-up data"),
             Some(Forecast { from, series, time, target, horizon, known, missing, every, read }) => {
                 let missing_is_zero = missing == Some(Missing::Zero);
-                let request =
-                    Request { path: from, reading: read, series, time, target, known, horizon, missing_is_zero, every };
-                let (job, found) = write_forecast(&self.dir, request).await?;
-                info!("the model is for {}", Vec::from_iter(found.lines()).join(", "));
+                let request = Request {
+                    path: from,
+                    rows: None,
+                    reading: read,
+                    series,
+                    time,
+                    target,
+                    known,
+                    horizon,
+                    missing_is_zero,
+                    every,
+                };
+                let job = write_forecast(&self.dir, request, CancellationToken::new()).await?;
                 (job, "a job and a model for you to edit")
             }
         };

@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use adsl_cluster::process::ResourceFlags;
-use adsl_engine::evaluate::History;
-use adsl_engine::{Error, Result};
+use adsl_engine::Result;
 use adsl_runs::export::write_outputs;
-use adsl_runs::manifest::model_hash;
+use adsl_runs::predict::predict;
 use adsl_runs::store::Store;
-use tracing::{info, warn};
+use tracing::info;
 
 use crate::job::JobFlags;
 
@@ -30,28 +29,11 @@ impl Predict {
     pub async fn run(self) -> Result<()> {
         let job = self.job.required_job()?;
         let (store, model) = (Store::open(&job.store).await?, job.read_model()?);
-        let run = match self.run {
-            Some(run) => run,
-            None => store.latest().await?.ok_or_else(|| {
-                Error::Invalid(format!("the store {} has no published run; train one first", store.location()))
-            })?,
-        };
-        let kept = store.run(&run).await?;
-        let (manifest, engine) = (kept.manifest.clone()?, self.job.engine(&self.resources)?);
-        if manifest["model"].as_str().is_some_and(|hash| hash != model_hash(&model)) {
-            warn!("the model has changed since run {run} was trained");
-        }
-        let outputs = engine.predict(&kept.parameters(true).await?)?;
-        if let Ok(then) = serde_json::from_value::<History>(manifest["history"].clone()) {
-            for column in engine.history(then.through)?.iter().flat_map(|now| now.changed_since(&then)) {
-                warn!(
-                    "`{column}` differs from run {run}'s in the past as well, where the targets stay as they were, so states \
-                     that are learned from the past change too; for a what-if, change only the future rows"
-                );
-            }
-        }
+        let run = store.run_or_latest(self.run.as_deref()).await?;
+        let (manifest, engine) = (run.manifest.clone()?, self.job.engine(&self.resources)?);
+        let outputs = predict(&engine, &model, &manifest, &run.parameters(true).await?)?;
         for file in write_outputs(&outputs, &self.out)? {
-            info!("wrote {} with the parameters of run {run}", file.display());
+            info!("wrote {} with the parameters of run {}", file.display(), run.id);
         }
         Ok(())
     }

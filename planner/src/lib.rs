@@ -43,6 +43,8 @@ pub mod tables;
 #[doc(hidden)]
 pub mod text;
 #[doc(hidden)]
+pub mod threads;
+#[doc(hidden)]
 pub mod time;
 #[doc(hidden)]
 pub mod total;

@@ -4,12 +4,17 @@
 
 mod baseline;
 #[doc(hidden)]
+pub mod contents;
+mod description;
+#[doc(hidden)]
 pub mod export;
 mod gates;
 #[doc(hidden)]
 pub mod init;
 #[doc(hidden)]
 pub mod manifest;
+#[doc(hidden)]
+pub mod predict;
 mod report;
 #[doc(hidden)]
 pub mod run;

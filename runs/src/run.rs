@@ -4,18 +4,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use adsl_engine::dispatch::Dispatcher;
-use adsl_engine::fit::{Checkpoints, Fitted, Fitting, Seconds, Start, Trainer, timed};
-use adsl_engine::protocol::Usage;
+use adsl_engine::fit::{Checkpoints, Fitted, Fitting, Start, Trainer, timed};
 use adsl_engine::{Parameters, Progress};
 use adsl_planner::error::Result;
 use bytes::Bytes;
 use tracing::info;
 
 use crate::baseline::Baseline;
-use crate::gates::Candidate;
-use crate::manifest::{Inference, Manifest, TableKeys, model_hash};
-use crate::report::{self, Report};
-use crate::store::{Draft, FORMAT, Kind, LockedStore, TableWriter, UnlessDamaged};
+use crate::description::Ended;
+use crate::manifest::Manifest;
+use crate::report;
+use crate::store::{Draft, Kind, LockedStore, TableWriter, UnlessDamaged};
 
 pub struct Run<'a> {
     pub dispatcher: &'a Arc<Dispatcher>,
@@ -52,11 +51,9 @@ impl Run<'_> {
         write_parameters(&draft, fitted.parameters()?).await?;
         timed(&mut seconds.predict, write_outputs(&draft, &fitted.fit)).await?;
         timed(&mut seconds.predict, write_backtest(&draft, &fitted)).await?;
-        let data = timed(&mut seconds.predict, fitted.fit.report_data(fitted.backtest.notable_series())).await?;
-        let manifest = self.manifest(draft.id(), &fitted, trainer, baseline, self.dispatcher.usage().await?)?;
-        let report =
-            Report { manifest: &manifest, model_text: self.dispatcher.model_text(), fitted: &fitted, data: &data };
-        draft.file(report::FILE, report.render()).await?;
+        let ended = Ended { dispatcher: self.dispatcher, fitted: &fitted, started: self.started };
+        let (manifest, report) = ended.describe(draft.id(), trainer, baseline).await?;
+        draft.file(report::FILE, report).await?;
 
         let run = draft.commit(&manifest).await?;
         info!("the report is {}", store.show_file(&run, report::FILE));
@@ -71,50 +68,6 @@ impl Run<'_> {
             store.prune(keep).await?;
         }
         Ok(manifest)
-    }
-
-    fn manifest(
-        &self,
-        run: &str,
-        fitted: &Fitted,
-        trainer: &Trainer,
-        baseline: Baseline,
-        workers: Vec<Usage>,
-    ) -> Result<Manifest> {
-        let (job, Fitted { data_summary, fit, .. }, metrics) =
-            (self.dispatcher.job(), fitted, fitted.backtest.metrics());
-        let candidate = Candidate::new(data_summary, metrics.as_ref().map(|metrics| &metrics.all));
-        Ok(Manifest {
-            format: FORMAT,
-            run: run.to_owned(),
-            name: job.name.clone(),
-            version: env!("CARGO_PKG_VERSION"),
-            fingerprint: fit.fingerprint()?,
-            model: model_hash(self.dispatcher.model_text()),
-            refused: candidate.objections(&job.publish, &baseline.manifest),
-            warnings: [baseline.warnings, data_summary.warnings.clone(), fitted.backtest.warnings(), fit.warnings()]
-                .concat(),
-            infer: job.infer.clone().map(|asked| Inference::new(asked, fit)),
-            feed: candidate.record,
-            history: data_summary.history.clone(),
-            observations: fit.summary.observations,
-            objective: fit.descent.objective(),
-            converged: fit.descent.converged(),
-            passes: fit.descent.passes(),
-            loss: fit.descent.losses.clone(),
-            objectives: fit.descent.objectives.clone(),
-            metrics,
-            backtest: fit.summary.backtest_table.clone(),
-            previous: baseline.run,
-            tables: TableKeys::of_stored(job, &fit.summary),
-            keys: fitted.key_changes.clone(),
-            warm_start: fitted.warm_start.clone(),
-            resumed_from_round: trainer.checkpoints.as_ref().and_then(Checkpoints::resumed_from_round),
-            settings: fit.summary.plan,
-            shards: fit.shards.clone(),
-            workers,
-            seconds: Seconds { total: self.started.elapsed().as_secs_f64(), ..trainer.seconds },
-        })
     }
 }
 

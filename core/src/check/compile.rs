@@ -44,9 +44,7 @@ impl<'a> Parsed<'a> {
             text.add(if holdout.is_condition() { "evaluate.holdout" } else { "evaluate.time" }, holdout.clock)
         });
         let cluster = settings.infer.and_then(|infer| Some(text.add("infer.cluster", infer.cluster.as_ref()?)));
-        let render =
-            |errors: Vec<Diagnostic>| errors.iter().take(10).map(|e| text.render(e)).collect::<Vec<_>>().join("\n\n");
-        let statements = syntax::parse_model(&text, piece).map_err(render)?;
+        let statements = syntax::parse_model(&text, piece).map_err(|errors| text.render_all(&errors))?;
         let parse = |piece| syntax::parse_expression(&text, piece).map_err(|error| text.render(&error));
         let (clock, cluster) = (clock.map(parse).transpose()?, cluster.map(parse).transpose()?);
         Ok(Self { text, settings, statements, clock, cluster })

@@ -57,6 +57,11 @@ impl Text {
         &self.all[span.start..span.end]
     }
 
+    /// The first few.
+    pub(crate) fn render_all(&self, diagnostics: &[Diagnostic]) -> String {
+        Vec::from_iter(diagnostics.iter().take(10).map(|diagnostic| self.render(diagnostic))).join("\n\n")
+    }
+
     /// The message, the lines that it is about with carets under them, and the help.
     pub fn render(&self, diagnostic: &Diagnostic) -> String {
         let snippet = diagnostic.span.and_then(|span| {

@@ -100,6 +100,6 @@ impl Builder {
         };
         let executor = Executor::new(self.threads, self.memory)?;
         let dispatcher = Arc::new(Dispatcher::new(Box::new(executor.clone()), self.cancellation, job, model));
-        Ok(Engine { executor, dispatcher, on_progress: self.on_progress })
+        Ok(Engine::on(executor, dispatcher, self.on_progress))
     }
 }

@@ -24,9 +24,9 @@ use crate::predict::Predictor;
 /// turns on them, so fits that should run side by side need an engine each.
 #[derive(Clone)]
 pub struct Engine {
-    pub(super) executor: Executor,
-    pub(super) dispatcher: Arc<Dispatcher>,
-    pub(super) on_progress: Arc<dyn Fn(&Progress) + Send + Sync>,
+    executor: Executor,
+    dispatcher: Arc<Dispatcher>,
+    on_progress: Arc<dyn Fn(&Progress) + Send + Sync>,
 }
 
 /// What [`Engine::explain`] describes.
@@ -56,6 +56,16 @@ pub struct Checked {
 }
 
 impl Engine {
+    /// `dispatcher` sends its requests to `executor`.
+    #[doc(hidden)]
+    pub fn on(
+        executor: Executor,
+        dispatcher: Arc<Dispatcher>,
+        on_progress: Arc<dyn Fn(&Progress) + Send + Sync>,
+    ) -> Self {
+        Self { executor, dispatcher, on_progress }
+    }
+
     /// Backtests the model if the job has `[evaluate]`, and fits it from its start values.
     pub fn fit(&self) -> Result<Fit> {
         Fit::new(wait(self.trainer().fit(Start::Cold { previous: None }))?, self.executor.threads())
@@ -63,11 +73,6 @@ impl Engine {
 
     /// As [`Self::fit`], but the final fit starts from `previous`, matched by key. New keys take their start values.
     pub fn fit_from(&self, previous: &Parameters) -> Result<Fit> {
-        if !self.dispatcher.job().refits() {
-            return Err(Error::Invalid(
-                "a fold always starts cold, so a warm start needs `evaluate.refit = true`".to_owned(),
-            ));
-        }
         Fit::new(wait(self.trainer().fit(Start::Warm(previous)))?, self.executor.threads())
     }
 

@@ -1,9 +1,10 @@
 //! The folds that a run has scored.
 
-use std::ops::Range;
+use std::sync::Arc;
 
 use adsl_planner::error::{Error, Result};
-use adsl_planner::spill::SpillFile;
+use adsl_planner::kept::{Keeper, Kept};
+use adsl_planner::memory::MemoryBudget;
 use bytes::Bytes;
 use tracing::info;
 
@@ -19,23 +20,24 @@ pub struct Backtest {
     pub folds: Vec<(Fold, Score)>,
     pub times_are_dates: bool,
     season: Option<u32>,
-    /// The folds' rows as Parquet files, which wait on disk for the run to be stored.
-    rows: (SpillFile, Vec<Range<u64>>),
+    /// The folds' rows as Parquet files, which wait for the run to be stored.
+    rows: (Arc<Keeper>, Vec<Kept<Bytes>>),
 }
 
 impl Backtest {
     pub(crate) fn new(data: &DataSummary) -> Self {
-        let rows = (SpillFile::new("the backtest's rows"), Vec::new());
+        // They are outside the job's budget, and one this small sends all but 8 MiB to disk.
+        let rows = (Keeper::new(&MemoryBudget::new(64 << 20), "the backtest's rows"), Vec::new());
         Self { folds: Vec::new(), times_are_dates: data.times_are_dates, season: data.season, rows }
     }
 
-    pub(crate) fn keep_rows(&mut self, file: &[u8]) -> Result<()> {
-        self.rows.0.append(file).map(|extent| self.rows.1.push(extent))
+    pub(crate) fn keep_rows(&mut self, file: Bytes) -> Result<()> {
+        self.rows.0.keep(file).map(|file| self.rows.1.push(file))
     }
 
     /// Each is a Parquet file.
     pub fn rows(&self) -> impl Iterator<Item = Result<Bytes>> {
-        self.rows.1.iter().map(|extent| self.rows.0.read(extent.clone()).map(Bytes::from))
+        self.rows.1.iter().map(|file| file.get().map(Arc::unwrap_or_clone))
     }
 
     pub fn warnings(&self) -> Vec<String> {

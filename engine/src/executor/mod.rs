@@ -12,6 +12,7 @@ use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::memory::MemoryBudget;
 use adsl_planner::peers::Peers;
 use adsl_planner::source::limits::STACK_BYTES;
+use adsl_planner::threads::inherit_logs;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -33,7 +34,8 @@ impl Executor {
     pub fn new(threads: Option<NonZeroUsize>, memory: Option<usize>) -> Result<Self> {
         let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
-        let pool = pool.build().or_fault("cannot start the threads")?;
+        let inherit_logs = inherit_logs();
+        let pool = pool.start_handler(move |_| inherit_logs()).build().or_fault("cannot start the threads")?;
         let budget = MemoryBudget::or_default(memory);
         let (memory, cache) = (budget.limit(), Arc::new(Mutex::new(FitCache::new(budget))));
         Ok(Self { threads: Arc::new(pool), cache, alone: Arc::new(Peers::alone()), memory })
@@ -92,7 +94,8 @@ impl Executor {
     }
 }
 
-fn bug<T>(panic: Box<dyn Any + Send>) -> Result<T> {
+/// A panic, as an error.
+pub fn bug<T>(panic: Box<dyn Any + Send>) -> Result<T> {
     let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
     Err(Error::Fault(format!("a bug in Adsl: {}", message.unwrap_or("a thread panicked"))))
 }

@@ -248,7 +248,7 @@ impl Fitting {
         table.piece_ranges(self.dispatcher.transport.threads())
     }
 
-    pub(crate) async fn outputs(&self, table: &OutputTable, pieces: Range<usize>) -> Result<Vec<RecordBatch>> {
+    pub async fn outputs(&self, table: &OutputTable, pieces: Range<usize>) -> Result<Vec<RecordBatch>> {
         let parts = self.evaluate(Evaluation::Outputs { table: table.clone(), pieces, as_parquet: false }).await?;
         parts.map(Part::into_batch).collect()
     }
@@ -269,7 +269,7 @@ impl Fitting {
         for pieces in piece_ranges(self.summary.pieces, self.dispatcher.transport.threads()) {
             let mut files =
                 self.evaluate(Evaluation::BacktestRows { fold: fold.clone(), table: table.clone(), pieces }).await?;
-            files.try_for_each(|file| backtest.keep_rows(&file.into_bytes()?))?;
+            files.try_for_each(|file| backtest.keep_rows(file.into_bytes()?))?;
         }
         Ok(())
     }

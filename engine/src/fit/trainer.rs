@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use adsl_planner::error::Result;
+use adsl_planner::error::{Error, Result};
 use serde::Serialize;
 use tracing::{info, warn};
 
@@ -68,6 +68,11 @@ impl<'a> Trainer<'a> {
     /// Backtests the model, if the job asks for that, and then fits it.
     pub async fn fit(&mut self, start: Start<'_>) -> Result<Fitted> {
         let job = self.dispatcher.job();
+        if matches!(start, Start::Warm(_)) && !job.refits() {
+            return Err(Error::Invalid(
+                "a fold always starts cold, so a warm start needs `evaluate.refit = true`".to_owned(),
+            ));
+        }
         let (backtest, last_fold) = self.backtest().await?;
         let mut fit = match last_fold.filter(|_| !job.refits()) {
             Some(fit) => fit,

@@ -13,13 +13,13 @@ use adsl_core::star::{Catalog, TableId};
 
 pub use self::lineage::{Lineage, columns_read};
 use self::needs::{Layout, loaded_sources};
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::job::{Job, SAMPLE_WEIGHT};
 use crate::kept::Kept;
 use crate::load::{Division, Loaded, Loader, PartitionEntry, own_pieces};
 use crate::memory::{MemoryBudget, Pinned};
 use crate::peers::Peers;
-use crate::source::{Sources, different_data, limits};
+use crate::source::{Sources, different_data};
 use crate::star_scan::Lists;
 use crate::tables::{self, Tables};
 
@@ -57,9 +57,7 @@ impl Dataset {
     ) -> Result<Self> {
         // Only reading is asynchronous, so its runtime lasts no longer than it does.
         let threads = budget.threads();
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.worker_threads(threads).thread_stack_size(limits::STACK_BYTES).enable_all().build();
-        let runtime = runtime.or_fault("cannot start the threads")?;
+        let runtime = crate::threads::runtime(threads)?;
         let load = || {
             let opening = Sources::open_together(&job, threads, budget, &peers);
             let sources =

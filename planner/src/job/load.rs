@@ -1,6 +1,6 @@
 //! From a job's file or text to a checked [`Job`].
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 
@@ -16,7 +16,47 @@ pub struct Overrides {
     pub tables: Vec<(String, Vec<RecordBatch>)>,
 }
 
+/// A job as it is written.
+#[derive(Clone, Debug)]
+pub struct JobText {
+    pub text: String,
+    /// Absolute. The job's paths are relative to its folder.
+    pub file: PathBuf,
+    /// What messages call it.
+    pub origin: String,
+}
+
+impl JobText {
+    pub fn read(path: &Path) -> Result<Self> {
+        let reading = format!("cannot read the job file {}", path.display());
+        let text = std::fs::read_to_string(path).or_invalid(&reading)?;
+        Ok(Self { text, file: std::path::absolute(path).or_invalid(&reading)?, origin: path.display().to_string() })
+    }
+
+    /// Its paths are relative to the current folder.
+    pub fn given(text: String) -> Result<Self> {
+        let file = std::path::absolute("job").or_fault("cannot find the current folder")?;
+        Ok(Self { text, file, origin: "the job's text".to_owned() })
+    }
+
+    /// Has only the paths resolved, so that the model and the store can be found before the tables are at hand.
+    pub fn unchecked(&self, keys: &[String]) -> Result<Job> {
+        let parse = || {
+            let mut job = document::parse(&self.text, keys)?;
+            resolve::paths(&mut job, &self.file).map(|()| job)
+        };
+        parse().or_invalid(&self.origin)
+    }
+
+    pub fn check(&self, overrides: Overrides) -> Result<Job> {
+        Job::parse(&self.text, &self.file, overrides).or_invalid(&self.origin)
+    }
+}
+
 impl Job {
+    /// What messages call a model that comes as text.
+    pub const GIVEN_MODEL: &str = "model";
+
     /// Reads and checks a job file, with overrides of the form `train.epochs=3` applied.
     ///
     /// In the result paths are absolute, column names are [folded](super::fold), one table names another exactly as
@@ -26,18 +66,13 @@ impl Job {
     }
 
     pub fn load_with(path: &Path, overrides: Overrides) -> Result<Self> {
-        let reading = format!("cannot read the job file {}", path.display());
-        let text = std::fs::read_to_string(path).or_invalid(&reading)?;
-        let file = std::path::absolute(path).or_invalid(&reading)?;
-        Self::parse(&text, &file, overrides).or_invalid(path.display())
+        JobText::read(path)?.check(overrides)
     }
 
     /// A job whose model comes as text too, so it need name none. Its paths are relative to the current folder.
     pub fn from_text(text: &str, mut overrides: Overrides) -> Result<Self> {
-        const MODEL: &str = "model";
-        overrides.keys.push(format!("model={MODEL}"));
-        let file = std::path::absolute("job").or_fault("cannot find the current folder")?;
-        Ok(Self { model: MODEL.into(), ..Self::parse(text, &file, overrides).or_invalid("the job's text")? })
+        overrides.keys.push(format!("model={}", Self::GIVEN_MODEL));
+        Ok(Self { model: Self::GIVEN_MODEL.into(), ..JobText::given(text.to_owned())?.check(overrides)? })
     }
 
     pub(super) fn parse(text: &str, file: &Path, overrides: Overrides) -> Result<Self> {

@@ -12,7 +12,7 @@ mod validate;
 mod value;
 
 pub use self::connection::Connection;
-pub use self::load::Overrides;
+pub use self::load::{JobText, Overrides};
 #[doc(hidden)]
 pub use self::resolve::quote;
 pub use self::sections::{Evaluate, Job, Publish, Retrain, fold};

@@ -146,7 +146,10 @@ fn reading(table: &TableSpec) -> Result<()> {
     if let Some(zone) = &table.time_zone {
         let is_known = zone.parse::<arrow::array::timezone::Tz>().is_ok();
         require(is_known, format!("`{zone}` is no known `time_zone`; try \"Europe/Berlin\", \"UTC\" or \"+02:00\""))?;
-        require(table.path.is_some(), "`time_zone` is for files; in SQL, write `at time zone`")?;
+        require(
+            table.path.is_some() || table.batches.is_some(),
+            "`time_zone` is for files; in SQL, write `at time zone`",
+        )?;
     }
     let is_pattern = |format: &str| format.contains('%') && StrftimeItems::new(format).parse().is_ok();
     let readable = table.date_format.as_deref().is_none_or(|format| format == SPREADSHEET_SERIAL || is_pattern(format));

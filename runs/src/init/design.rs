@@ -19,7 +19,7 @@ const TRIAL_FOLDS: usize = 2;
 #[derive(Clone, Serialize)]
 pub(super) struct Design {
     #[serde(flatten)]
-    layout: Layout,
+    pub layout: Layout,
     #[serde(flatten)]
     schedule: Schedule,
     horizon: u16,

@@ -17,6 +17,9 @@ use serde::Serialize;
 use super::render::{ROWS, render};
 use super::request::Request;
 
+/// The job's name for the file.
+pub const RAW: &str = "Raw";
+
 /// The columns that the job and the model add to the user's tables.
 const TAKEN: &str = "run mean p10 p50 p90 effects lift unpaused paused miss seen listed sold sd shape dispersion age is_past \
     hour_of_day day_of_week week_of_year month_of_year quarter_of_year wave cycles height";
@@ -26,6 +29,9 @@ const TAKEN: &str = "run mean p10 p50 p90 effects lift unpaused paused miss seen
 pub(super) struct Layout {
     /// The keys of `Raw`, as TOML.
     pub source: String,
+    /// Its rows, if they are not in a file.
+    #[serde(skip)]
+    pub rows: Option<Vec<RecordBatch>>,
     /// Empty if the file has one series.
     pub series: Vec<Column>,
     pub time: Column,
@@ -57,8 +63,8 @@ pub(super) struct SalesFile {
 
 impl Layout {
     pub fn new(request: &Request) -> Result<Self> {
-        let Request { path, series, time, target, known, .. } = request;
-        let path = if is_s3(path) {
+        let Request { path, rows, series, time, target, known, .. } = request;
+        let path = if is_s3(path) || rows.is_some() {
             path.clone()
         } else {
             std::path::absolute(path).or_invalid("--from")?.display().to_string()
@@ -97,7 +103,7 @@ impl Layout {
         } else {
             series.iter().map(|it| it.name.clone()).collect()
         };
-        Ok(Self { source, series, time, target, known, keys, summing: None })
+        Ok(Self { source, rows: rows.clone(), series, time, target, known, keys, summing: None })
     }
 
     /// Longer periods than the file's get a column of their own name, unless that is taken.
@@ -110,14 +116,21 @@ impl Layout {
         Self { summing: Some(summing), ..self }
     }
 
+    async fn open(&self, job: &str) -> Result<Sources> {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let tables = Vec::from_iter(self.rows.clone().map(|rows| (RAW.to_owned(), rows)));
+        let job = Job::from_text(job, Overrides { tables, ..Overrides::default() })?;
+        Sources::open(&job, threads, &MemoryBudget::or_default(None)).await
+    }
+
     /// Fails unless the file has the columns, each of a type that suits its part.
     pub async fn check_columns(&self) -> Result<()> {
-        let sources = open(&format!("[tables.Raw]\n{}", self.source)).await?;
-        let schema = sources.schema("Raw");
+        let sources = self.open(&format!("[tables.{RAW}]\n{}", self.source)).await?;
+        let schema = sources.schema(RAW);
         let is_number = |kind: &DataType| kind.is_numeric() || *kind == DataType::Boolean;
         let check = |flag: &str, Column { in_file, .. }: &Column, suits: &dyn Fn(&DataType) -> bool, need: &str| {
             let kind = kind_of(&schema, in_file).or_invalid(flag)?;
-            let cause = sources.why_text("Raw", in_file).map(|cause| format!(": {cause}")).unwrap_or_default();
+            let cause = sources.why_text(RAW, in_file).map(|cause| format!(": {cause}")).unwrap_or_default();
             let unsuited = format!(
                 "{flag}: `{in_file}` must have {need}{cause}\nto set a key of the file's table, pass --read KEY=VALUE"
             );
@@ -143,7 +156,7 @@ impl SalesFile {
         // As keys, the columns get the types that they will have in the job.
         let [series, time] = [layout.keys.clone(), vec![layout.time.name.clone()]].map(toml::Value::from);
         let keyed = format!("[tables.Series]\nby = 'Rows'\nkey = {series}\n[tables.Dates]\nby = 'Rows'\nkey = {time}");
-        Ok(Self { sources: open(&(render(ROWS, &layout)? + &keyed)).await?, layout })
+        Ok(Self { sources: layout.open(&(render(ROWS, &layout)? + &keyed)).await?, layout })
     }
 
     /// `{keys}`, `{time}` and `{target}` stand for those columns.
@@ -163,11 +176,6 @@ impl SalesFile {
         let first = |place: usize| columns[place].as_primitive::<Float64Type>().iter().next().flatten();
         Ok(std::array::from_fn(|place| first(place).unwrap_or(f64::NAN)))
     }
-}
-
-async fn open(job: &str) -> Result<Sources> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    Sources::open(&Job::from_text(job, Overrides::default())?, threads, &MemoryBudget::or_default(None)).await
 }
 
 fn kind_of<'a>(schema: &'a Schema, column: &str) -> Result<&'a DataType, String> {

@@ -75,7 +75,7 @@ impl TableFile {
         if self.checksum.as_ref().is_some_and(|checksum| **checksum != Checksum::of(&bytes)) {
             return Err(Unreadable::mismatch(&self.shown()));
         }
-        table::decode(bytes).map_err(|error| Unreadable::damaged(&self.shown(), error))
+        table::decode_table(bytes).map_err(|error| Unreadable::damaged(&self.shown(), error))
     }
 
     pub async fn footer(&self) -> Result<Arc<ParquetMetaData>> {

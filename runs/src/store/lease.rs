@@ -33,7 +33,9 @@ impl Lease {
         let holder = LeaseHolder::new(url, medium::bucket(url)?);
         let (requests, inbox) = mpsc::unbounded_channel();
         let (acquired, outcome) = oneshot::channel();
+        let inherit_logs = adsl_planner::threads::inherit_logs();
         let thread = std::thread::Builder::new().name("lease".to_owned()).spawn(move || {
+            inherit_logs();
             match tokio::runtime::Builder::new_current_thread().enable_all().build().or_fault("cannot keep a lease") {
                 Ok(runtime) => runtime.block_on(holder.keep(acquired, inbox)),
                 Err(error) => drop(acquired.send(Err(error))),

@@ -28,3 +28,4 @@ pub use self::lock::LockedStore;
 pub use self::names::Kind;
 pub use self::reader::{CONCURRENT_READS, FORMAT, KeptRun, Store};
 pub use self::table::TableWriter;
+pub(crate) use self::{names::next_run, table::decode_table};

@@ -21,7 +21,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn folder(self) -> &'static str {
+    pub fn folder(self) -> &'static str {
         match self {
             Self::Parameters => "parameters",
             Self::Outputs => "outputs",
@@ -108,7 +108,7 @@ fn unescape(segment: &str) -> String {
 }
 
 /// The id of a run that starts `now`, in UTC. It sorts after all `earlier` ones, even if the clock was set back.
-pub(super) fn next_run(now: NaiveDateTime, earlier: &[String]) -> String {
+pub(crate) fn next_run(now: NaiveDateTime, earlier: &[String]) -> String {
     let after_earlier = earlier.iter().filter_map(|run| start_of(run)).map(|start| start + TimeDelta::microseconds(1));
     after_earlier.fold(now, Ord::max).format(RUN_ID).to_string()
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use adsl_core::suggest;
 use adsl_engine::Parameters;
 use adsl_planner::error::{Error, Result};
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use object_store::ObjectMeta;
 use object_store::path::Path;
@@ -104,6 +105,15 @@ impl Store {
         Err(Error::Invalid(format!("the store {} has no run `{id}`; {advice}", self.location())).into())
     }
 
+    /// Without an `id`, the published one.
+    pub async fn run_or_latest(&self, id: Option<&str>) -> Result<KeptRun, Unreadable> {
+        let none = || Error::Invalid(format!("the store {} has no published run; train one first", self.location()));
+        match id {
+            Some(id) => self.run(id).await,
+            None => self.run(&self.latest().await?.ok_or_else(none)?).await,
+        }
+    }
+
     /// `None` if the run is not kept. Its manifest is read last and removed first, so if that is there, `files` are all.
     async fn examine(&self, id: String, files: Vec<ObjectMeta>) -> Result<Option<KeptRun>> {
         let [of_checksums, of_manifest] = [names::CHECKSUMS, names::MANIFEST].map(|name| names::file(&id, name));
@@ -164,6 +174,19 @@ impl Store {
             Some(TableFile { run, kind, name, object, checksum, medium: self.medium.clone() })
         };
         files.into_values().filter_map(table).collect()
+    }
+
+    /// A file beside a run's manifest.
+    pub(crate) async fn read_file(&self, run: &str, name: &str) -> Result<Bytes, Unreadable> {
+        let shown = self.show_file(run, name);
+        let bytes = self.medium.read(&names::file(run, name)).await?;
+        let bytes = bytes.ok_or_else(|| Unreadable::damaged(&shown, "it is missing"))?;
+        // A run of format 1 has no checksums.
+        let Some(checksums) = self.medium.read(&names::file(run, names::CHECKSUMS)).await? else { return Ok(bytes) };
+        match serde_json::from_slice::<Checksums>(&checksums) {
+            Ok(all) if all.get(name) == Some(&Checksum::of(&bytes)) => Ok(bytes),
+            _ => Err(Unreadable::mismatch(&shown)),
+        }
     }
 
     /// Where a file of a run is, for people to read.

@@ -156,7 +156,7 @@ fn write_through(mut file: &std::fs::File, parts: &[Bytes]) -> std::io::Result<(
 }
 
 /// A whole file as one batch.
-pub(super) fn decode(file: Bytes) -> parquet::errors::Result<RecordBatch> {
+pub(crate) fn decode_table(file: Bytes) -> parquet::errors::Result<RecordBatch> {
     let reader = ParquetRecordBatchReaderBuilder::try_new(file)?.with_batch_size(usize::MAX).build()?;
     let schema = reader.schema();
     Ok(concat_batches(&schema, &reader.collect::<Result<Vec<_>, _>>()?)?)
