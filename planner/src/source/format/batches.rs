@@ -1,6 +1,6 @@
 //! Record batches that a program has in memory. They are read where they lie.
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -47,6 +47,12 @@ pub(in crate::source) fn open(batches: &[RecordBatch]) -> Result<Vec<Fragment>> 
 impl Rows for Batches {
     fn chunks(&self) -> Vec<usize> {
         self.0.iter().map(RecordBatch::num_rows).collect()
+    }
+
+    /// Building a dictionary costs more than it saves, and a large one would be gone through again for each slice.
+    fn repeats(&self, position: usize) -> bool {
+        let words = self.0.first().and_then(|batch| batch.column(position).as_any_dictionary_opt());
+        words.is_some_and(|words| words.values().len() <= BATCH_ROWS)
     }
 
     fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
