@@ -44,6 +44,6 @@ fn catalog() -> Catalog {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(mut model) = compile("model.adsl", text, &catalog(), &Default::default()) {
-        assert_eq!(Objective::new(&mut model, &Train::default()).adjoint.verify(), Ok(()));
+        assert_eq!(Objective::new(&mut model, &Train::default(), &|_| 10).adjoint.verify(), Ok(()));
     }
 });

@@ -4,6 +4,7 @@
 //! values between axes, and scans carry a state along one.
 
 mod cut;
+pub(crate) mod dense;
 mod gates;
 mod graph;
 mod interpret;

@@ -1,19 +1,20 @@
 //! Chooses between generated code and precompiled operations. Both give the same bits.
 
+use super::loops::Maps;
 use super::{Frame, Kernel, Lanes, Real, Simd, Tile};
 
 pub(crate) enum Backend<'k, T> {
     Interpreted(Frame<'k, T>),
     #[cfg(target_arch = "x86_64")]
-    Native(super::native::Frame<'k, T>),
+    Native(super::native::Frame<T>),
 }
 
 impl<'k, T: Real> Backend<'k, T> {
-    /// `maps_are_shared` promises that no tile will give a [`super::RowMap::PerLane`].
+    /// `lane_maps` are those that tiles give as a [`super::RowMap::PerLane`].
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-    pub fn new(kernel: &'k Kernel, simd: Simd, maps_are_shared: bool) -> Self {
+    pub fn new(kernel: &'k Kernel, simd: Simd, lane_maps: &Maps) -> Self {
         #[cfg(target_arch = "x86_64")]
-        if maps_are_shared && let Some(frame) = kernel.native.frame(&kernel.graph, &kernel.nodes, simd) {
+        if let Some(frame) = kernel.native.frame(&kernel.graph, &kernel.nodes, simd, lane_maps) {
             return Self::Native(frame);
         }
         Self::Interpreted(Frame::new(kernel, simd))

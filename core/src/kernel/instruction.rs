@@ -1,6 +1,6 @@
 //! The vector operations that a kernel is made of.
 
-use crate::ir::{Aggregator, Axis, Binary, Direction, Input, Method, Ternary, Unary};
+use crate::ir::{Aggregator, Axis, Binary, Direction, Input, Method, Op, Ternary, Unary};
 
 pub(super) type Register = usize;
 
@@ -81,7 +81,7 @@ pub(super) struct Elementwise {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Function {
+pub(crate) enum Function {
     Copy,
     Unary(Unary),
     Binary(Binary),
@@ -95,9 +95,21 @@ pub(super) enum Function {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Product {
+pub(crate) enum Product {
     Mul,
     Scale,
+}
+
+impl Function {
+    /// That of an elementwise operation.
+    pub fn of<V>(op: Op<V>) -> Option<Self> {
+        match op {
+            Op::Unary(op, _) => Some(Self::Unary(op)),
+            Op::Binary(op, ..) => Some(Self::Binary(op)),
+            Op::Ternary(op, ..) => Some(Self::Ternary(op)),
+            _ => None,
+        }
+    }
 }
 
 impl Instruction {

@@ -31,6 +31,16 @@ pub fn zip<T: Real, const N: usize>(mut a: [T; N], b: [T; N], function: impl Fn(
     a
 }
 
+/// With no early exit, so that it is a vector loop.
+#[inline(always)]
+pub fn are_finite<T: Real>(numbers: &[T]) -> bool {
+    let mut are_finite = true;
+    for number in numbers {
+        are_finite &= number.abs() < T::of(f64::INFINITY);
+    }
+    are_finite
+}
+
 #[inline(always)]
 pub fn select<T: Real>(condition: bool, then: T, otherwise: T) -> T {
     std::hint::select_unpredictable(condition, then, otherwise)

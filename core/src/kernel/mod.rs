@@ -11,11 +11,13 @@
 
 mod backend;
 mod compile;
+mod dense;
 mod elementwise;
 mod execute;
 mod frame;
 mod indexed;
 mod instruction;
+pub(crate) mod loops;
 pub(crate) mod math;
 #[cfg(target_arch = "x86_64")]
 mod native;
@@ -31,6 +33,7 @@ mod walk;
 use std::sync::OnceLock;
 
 pub(crate) use backend::Backend;
+pub(crate) use dense::{Dense, DenseFrame, DenseTile};
 pub use frame::Frame;
 pub(crate) use indexed::{add_at, read_at};
 use instruction::{Elementwise, Function, Instruction, Product, Register, SlotChoice, SlottedState, Storage};

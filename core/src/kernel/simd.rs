@@ -59,6 +59,11 @@ impl Simd {
         self.0 != Level::Portable
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn has_avx512(self) -> bool {
+        self.0 == Level::Avx512
+    }
+
     /// Runs `work`, compiled for this instruction set. It, and all that it calls, must be `#[inline(always)]`.
     #[inline(always)]
     pub fn run<R>(self, work: impl FnOnce() -> R) -> R {

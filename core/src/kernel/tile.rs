@@ -27,3 +27,34 @@ pub enum RowMap<'a> {
     Shared(&'a [u32]),
     PerLane(&'a [Lanes<u32>]),
 }
+
+/// A tile with some more inputs: `load` fills the [`Input::Argument`] of a number.
+pub(super) struct WithArguments<'a, O: ?Sized, F> {
+    pub outer: &'a O,
+    pub load: F,
+}
+
+impl<T, O: Tile<T> + ?Sized, F: Fn(usize, &mut [Lanes<T>])> Tile<T> for WithArguments<'_, O, F> {
+    fn groups(&self) -> usize {
+        self.outer.groups()
+    }
+
+    fn rows(&self, axis: Axis) -> usize {
+        self.outer.rows(axis)
+    }
+
+    fn map(&self, coarse: Axis, fine: Axis) -> RowMap<'_> {
+        self.outer.map(coarse, fine)
+    }
+
+    fn load(&self, input: Input, into: &mut [Lanes<T>]) {
+        match input {
+            Input::Argument(number) => (self.load)(number as usize, into),
+            _ => self.outer.load(input, into),
+        }
+    }
+
+    fn is_unchanged(&self, input: Input) -> bool {
+        !matches!(input, Input::Argument(_)) && self.outer.is_unchanged(input)
+    }
+}

@@ -60,7 +60,7 @@ impl<'a> Tracer<'a> {
         slots: &mut Slots,
     ) -> Option<Fault> {
         let (simd, batch, trained) = (Simd::chosen(), &shard.batches[batch], &self.objective.trained);
-        let runner = RefCell::new(Runner::new(&self.kernel, simd, shard));
+        let runner = RefCell::new(Runner::new(&self.kernel, None, simd, shard));
         (0..batch.tiles).find_map(|tile| {
             let arrays = batch.tile(tile);
             let observations = arrays.observations;
@@ -143,7 +143,7 @@ impl<T: Real> Trace<'_, '_, T> {
         match self.tile.arrays.long {
             _ if coarse == Axis::SCALAR => 0,
             Some(long) if long == fine => {
-                read(&LongShardTile { whole: self.tile, long, inputs: &[] }.segment(row..row + 1), 0)
+                read(&LongShardTile { whole: self.tile, long, inputs: &[] }.segment(row..row + 1, false), 0)
             }
             _ => read(self.tile, row),
         }

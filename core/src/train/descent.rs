@@ -52,6 +52,8 @@ pub enum Verdict {
     NoOptimum,
     /// The objective has fallen beyond all reason.
     Unbounded,
+    /// A network still gains, but too little to pay for its passes.
+    DiminishingReturns,
 }
 
 impl Outcome {

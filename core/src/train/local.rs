@@ -1,7 +1,7 @@
 //! A shard's own copy of a parameter, and how a step visits the rows that a batch reached.
 
 use super::optimizer::{FIELDS, Update, weights};
-use super::transfer::{block_stride, gather, is_wide, scatter};
+use super::transfer::{block_stride, gather, is_wide, scatter, scatter_ragged};
 use super::{Reached, Row};
 use crate::kernel::math::{self, select};
 use crate::kernel::{LANES, Lanes, Real, Simd, prefetch};
@@ -130,6 +130,11 @@ impl<T: Real> LocalParameters<T> {
         simd.gather_fields(rows, places, [a, b, c, d]);
     }
 
+    /// The values that all observations load, of a parameter that has no others.
+    pub fn first_block(&self) -> &[T] {
+        &self.fields[0][..self.width]
+    }
+
     /// Fills each lane with the values of the block that its slot names.
     #[inline(always)]
     pub fn gather(&self, simd: Simd, slots: &[Lanes<u32>], into: &mut [Lanes<T>]) {
@@ -141,6 +146,12 @@ impl<T: Real> LocalParameters<T> {
     pub fn scatter(&mut self, simd: Simd, slots: &[Lanes<u32>], reached: &Reached, from: &[Lanes<T>]) {
         let reached = self.sparse.is_none().then_some(&reached.blocks[..]);
         scatter(simd, &mut self.gradient, self.width, slots, reached, from);
+    }
+
+    /// As [`Self::scatter`], for a ragged lookup in so many `groups`.
+    #[inline(always)]
+    pub fn scatter_ragged(&mut self, slots: &[Lanes<u32>], groups: usize, from: &[Lanes<T>]) {
+        scatter_ragged(&mut self.gradient[..self.blocks], slots, slots.len() / groups, from);
     }
 
     /// Steps each reached block along its gradient, divided by its count. A sparse step also prefetches some of

@@ -24,6 +24,7 @@ mod state;
 mod task;
 mod tile;
 mod transfer;
+mod uniformity;
 
 pub use assembly::{Hessian, Pattern};
 pub use batch::{Batch, Reached, TileData};

@@ -9,11 +9,13 @@ use super::assembly::Term;
 use super::kinks::Kinks;
 use super::paths::Gated;
 use super::speculation::Speculation;
-use super::{Pass, Pattern, Plan, Shape, Trained};
-use crate::ir::{Axis, Node, Op, ParameterId, Program};
-use crate::kernel::Kernel;
+use super::{Pass, Pattern, Plan, Shape, Trained, uniformity};
+use crate::ir::dense::{DensePlan, Uniformity};
+use crate::ir::{Axis, Input, Node, Op, ParameterId, Program};
+use crate::kernel::{Dense, Kernel};
 use crate::model::{Model, Staged, StagedLoss};
 use crate::settings::{Paths, Precision, Train};
+use crate::star::TableId;
 
 pub struct Objective {
     /// An observation's loss.
@@ -27,6 +29,7 @@ pub struct Objective {
     pub precision: Precision,
     pub shape: Shape,
     kinks: Kinks,
+    uniformity: Uniformity,
     pub(super) cluster: Option<[Op<Node>; 2]>,
     pub(super) gradient: Speculation,
     /// What steps run in place of `gradient`, if they follow only some paths.
@@ -37,7 +40,8 @@ pub struct Objective {
 }
 
 impl Objective {
-    pub fn new(model: &mut Model, train: &Train) -> Self {
+    /// `rows` gives the size of a table that every observation loads whole.
+    pub fn new(model: &mut Model, train: &Train, rows: &dyn Fn(TableId) -> usize) -> Self {
         let StagedLoss { program: loss, columns: staged, cluster } = model.stage_loss();
         let ((adjoint, parameters), precision, kinks) = (loss.adjoint(), model.precision(train), Kinks::of(&loss));
         let shape = Shape::new(model, &loss, &parameters, kinks.len());
@@ -47,15 +51,36 @@ impl Objective {
             Trained { id, rate: if role.is_held { 0.0 } else { parameter.rate.unwrap_or(train.rate) }, low, high }
         };
         let trained = parameters.into_iter().zip(&shape.roles).map(trained).collect();
-        let (gated, gradient) =
-            ((train.paths != Paths::All).then(|| Gated::new(&loss)), Speculation::new(adjoint.graph()));
+        let (gated, (graph, results)) = ((train.paths != Paths::All).then(|| Gated::new(&loss)), adjoint.graph());
+        let mut gradient = Speculation::new((graph.clone(), results.clone()), &Uniformity::default());
+        let uniformity = uniformity::find(model, &staged, &gradient.exact, rows);
+        gradient.dense = DensePlan::new(&graph, &results, &uniformity).map(Dense::new);
         let (passes, assemblies) = Default::default();
-        Self { loss, adjoint, trained, staged, precision, shape, kinks, cluster, gradient, gated, passes, assemblies }
+        Self {
+            loss,
+            adjoint,
+            trained,
+            staged,
+            precision,
+            shape,
+            kinks,
+            uniformity,
+            cluster,
+            gradient,
+            gated,
+            passes,
+            assemblies,
+        }
     }
 
     /// Runs `adjoint`.
     pub fn kernel(&self) -> &Kernel {
         &self.gradient.exact
+    }
+
+    /// Whether its matrices are multiplied for many observations at once.
+    pub fn has_matrix_products(&self) -> bool {
+        self.gradient.dense.is_some()
     }
 
     /// How many observations to lay out side by side, given the mean `rows` of each axis.
@@ -70,14 +95,22 @@ impl Objective {
     pub fn long_axis(&self, bytes: usize, groups: usize, rows: impl Fn(Axis) -> usize) -> Option<Axis> {
         let long = self.kernel().segmented_within(bytes, groups, rows)?.long;
         // Parameters are gathered and scattered whole.
-        self.kernel().result_axes().all(|axis| axis != long).then_some(long)
+        // Segments would also sum in another order than matrix products do.
+        (self.kernel().result_axes().all(|axis| axis != long) && self.gradient.dense.is_none()).then_some(long)
     }
 
     pub(super) fn kernels_of(&self, pass: Pass, is_smoothed: bool) -> &Speculation {
         self.passes[pass as usize][usize::from(is_smoothed)].get_or_init(|| {
             // As a program and back, the graph has only what is needed, in order.
             let (graph, results) = pass.derive(&self.loss, &self.kinks, self.cluster, is_smoothed);
-            Speculation::new(graph.program(&results).graph())
+            let mut uniformity =
+                if self.gradient.dense.is_some() { self.uniformity.clone() } else { Uniformity::default() };
+            for id in self.trained.iter().map(|trained| trained.id).filter(|_| pass.has_direction()) {
+                uniformity
+                    .inputs
+                    .extend(uniformity.inputs.contains(&Input::Parameter(id)).then_some(Input::Tangent(id)));
+            }
+            Speculation::new(graph.program(&results).graph(), &uniformity)
         })
     }
 
@@ -88,7 +121,7 @@ impl Objective {
             let values = Vec::from_iter(graph.parameter_nodes(&loss).into_iter().map(|(_, node)| node));
             let slopes = graph.gradient(loss[0], &values);
             let (results, terms) = pattern.derive(&mut graph, &values, &slopes);
-            (Speculation::new(graph.program(&results).graph()), terms)
+            (Speculation::new(graph.program(&results).graph(), &Uniformity::default()), terms)
         })
     }
 

@@ -17,17 +17,23 @@ pub(super) struct LongShardTile<'a, T> {
 pub(super) struct Segment<'a, T> {
     of: &'a LongShardTile<'a, T>,
     rows: Range<usize>,
+    shares_maps: bool,
     /// One for each of the shard's tile maps, where that is not read as it lies.
     maps: Vec<Option<Vec<u32>>>,
 }
 
 impl<T: Real> LongShardTile<'_, T> {
-    /// A lone observation shares its maps with all lanes, as generated code needs.
+    /// A lone observation shares its maps with all lanes, which is quicker.
     pub fn shares_maps(&self) -> bool {
         self.whole.arrays.observations == 1 || self.whole.shard.tile_maps.is_empty()
     }
 
-    pub fn segment(&self, rows: Range<usize>) -> Segment<'_, T> {
+    /// All its rows, with maps of the kinds that the shard's other tiles have.
+    pub fn unsegmented(&self) -> Segment<'_, T> {
+        self.segment(0..self.whole.rows(self.long), false)
+    }
+
+    pub fn segment(&self, rows: Range<usize>, shares_maps: bool) -> Segment<'_, T> {
         let ShardTile { shard, batch, arrays, .. } = self.whole;
         let map = |(&(_, fine), &array): (&(Axis, Axis), _)| {
             let laid_out = (fine == self.long).then(|| {
@@ -36,18 +42,18 @@ impl<T: Real> LongShardTile<'_, T> {
                 map.into_flattened()
             });
             let first_lane = |map: &[u32]| map.iter().step_by(LANES).copied().collect();
-            match self.shares_maps() {
+            match shares_maps {
                 true => Some(first_lane(laid_out.as_deref().unwrap_or_else(|| batch.elements(array)))),
                 false => laid_out,
             }
         };
-        Segment { of: self, maps: shard.tile_maps.iter().zip(arrays.maps).map(map).collect(), rows }
+        Segment { of: self, maps: shard.tile_maps.iter().zip(arrays.maps).map(map).collect(), rows, shares_maps }
     }
 }
 
 impl<T: Real> LongTile<T> for LongShardTile<'_, T> {
     fn with_segment(&self, rows: Range<usize>, run: &mut dyn FnMut(&dyn Tile<T>)) {
-        run(&self.segment(rows));
+        run(&self.segment(rows, self.shares_maps()));
     }
 }
 
@@ -63,7 +69,7 @@ impl<T: Real> Tile<T> for Segment<'_, T> {
     fn map(&self, coarse: Axis, fine: Axis) -> RowMap<'_> {
         let place = self.of.whole.shard.tile_maps.iter().position(|&axes| axes == (coarse, fine));
         match place.and_then(|place| self.maps[place].as_ref()) {
-            Some(map) if self.of.shares_maps() => RowMap::Shared(map),
+            Some(map) if self.shares_maps => RowMap::Shared(map),
             Some(map) => RowMap::PerLane(map.as_chunks().0),
             None if fine == self.of.long => {
                 RowMap::Shared(&find(&self.of.whole.shard.shared_maps, (coarse, fine))[self.rows.clone()])

@@ -20,6 +20,8 @@ pub struct Shape {
     /// The loss adds up functions of one linear predictor each, as in a generalised linear model.
     pub is_linear: bool,
     pub is_least_squares: bool,
+    /// A hidden layer feeds another, by weights that observations share.
+    pub is_network: bool,
     pub kinks: usize,
     /// Whether what multiplies the `abs` of a parameter is learned too.
     pub has_learned_weights: bool,
@@ -109,6 +111,7 @@ impl Shape {
         let weights = graph.gradient(loss, &absolute);
         Self {
             is_linear: is_linear(&graph, loss, &predictors),
+            is_network: is_network(model, &graph, loss),
             is_least_squares: squares(&graph, loss).is_some(),
             has_learned_weights: !graph.parameter_nodes(&weights).is_empty(),
             families: families.into_values().collect(),
@@ -163,6 +166,28 @@ fn is_linear(graph: &Graph, loss: Node, parameters: &HashSet<Node>) -> bool {
         forms.insert(node, Form { predictor: shared.or(is_affine.then_some(node)), is_affine });
     }
     true
+}
+
+fn is_network(model: &Model, graph: &Graph, loss: Node) -> bool {
+    let star = &model.star;
+    // The weights' table and the inputs, if a node is a weighted sum.
+    let layer = |node: Node| {
+        let Op::Aggregate(Aggregator::Sum, terms) = graph.op(node)? else { return None };
+        let terms = if let Op::Ternary(Ternary::If, _, present, _) = graph.op(terms)? { present } else { terms };
+        let Op::Binary(Mul, a, b) = graph.op(terms)? else { return None };
+        [[a, b], [b, a]].into_iter().find_map(|[weights, inputs]| {
+            let weights = if let Op::Broadcast(source) = graph.op(weights)? { source } else { weights };
+            let Op::Input(input @ Input::Parameter(_)) = graph.op(weights)? else { return None };
+            Some((model.table_of(input).filter(|&table| star.owners(table).is_empty())?, inputs))
+        })
+    };
+    let is_hidden = |node: Node| {
+        graph.axis(node) != Axis::SCALAR && layer(node).is_some_and(|(table, _)| star.catalog()[table].cross.is_some())
+    };
+    let after_hidden = graph.dependents(&[loss], is_hidden);
+    let is_activation = |node: Node| after_hidden.contains(&node) && !linearity(graph, node, &after_hidden).1;
+    let activated = graph.dependents(&[loss], is_activation);
+    graph.needed(&[loss]).into_iter().filter_map(layer).any(|(_, inputs)| activated.contains(&inputs))
 }
 
 /// The squares that a loss adds up, each with its root, if it is linear in all else.

@@ -58,6 +58,8 @@ pub struct Lookup {
     pub is_sparse: bool,
     /// Every observation loads block 0, so tiles need not say so.
     pub is_uniform: bool,
+    /// An observation loads several blocks, in rising order, and then the spare one.
+    pub is_ragged: bool,
 }
 
 /// How a parameter's rows fall into the blocks of a lookup.

@@ -2,21 +2,25 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::ir::dense::{DensePlan, Uniformity};
 use crate::ir::{Graph, Node};
-use crate::kernel::Kernel;
+use crate::kernel::{Dense, Kernel};
 
 pub struct Speculation {
     pub exact: Kernel,
     /// `exact` with weak zeros, and whether that has given NaN where `exact` does not.
     quick: Kernel,
     needs_strong_zeros: AtomicBool,
+    /// What runs in place of either, on each tile that it can.
+    pub(super) dense: Option<Dense>,
 }
 
 impl Speculation {
-    pub(super) fn new((graph, results): (Graph, Vec<Node>)) -> Self {
+    pub(super) fn new((graph, results): (Graph, Vec<Node>), uniformity: &Uniformity) -> Self {
+        let dense = DensePlan::new(&graph, &results, uniformity).map(Dense::new);
         let exact = Kernel::of_nodes(&graph, &results);
         let quick = Kernel::of_nodes(&graph.with_weak_zeros(&results), &results);
-        Self { exact, quick, needs_strong_zeros: AtomicBool::new(false) }
+        Self { exact, quick, needs_strong_zeros: AtomicBool::new(false), dense }
     }
 
     /// Gives what `run` makes of `exact`, but tries a quicker kernel first, which can err only by giving NaN.

@@ -10,7 +10,8 @@ use super::slots::Slots;
 use super::tile::ShardTile;
 use super::transfer::scatter_uniform;
 use super::{Batch, BlockLayout, Delta, Objective, Pass, Pattern, Plan, Row, ShardRound};
-use crate::kernel::{Kernel, Real, Simd, prefetch};
+use crate::kernel::math::are_finite;
+use crate::kernel::{Dense, Kernel, LANES, Real, Simd, prefetch};
 use crate::settings::{Estimator, Paths, Schedule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,10 +97,14 @@ impl<'a> ShardTask<'a> {
                 .map(move |(layout, rows)| LocalParameters::of_values(rows.iter().map(|row| row[field]), layout.width))
         };
         let has_scores = order.pass == Pass::Sandwich && self.objective.cluster.is_some();
+        let kernels = match order.pass {
+            Pass::Checked => &self.objective.gradient,
+            pass => self.objective.kernels_of(pass, order.is_smoothed && !has_scores),
+        };
         let run = |kernel: &Kernel| {
             let has_second = order.pass.has_direction() || kernel.result_count() > 1 + rows.len();
             let local = field(0).chain(field(1).take(if has_second { rows.len() } else { 0 })).collect();
-            let mut stepper = Stepper::new(self, kernel, local, simd);
+            let mut stepper = Stepper::new(self, (kernel, kernels.dense.as_ref()), local, simd);
             (stepper.gates, stepper.has_directions) = (order.gates.to_vec(), order.pass.has_direction());
             stepper.scores = has_scores.then(Vec::new);
             (0..self.batches.len()).for_each(|place| stepper.take(place));
@@ -113,11 +118,7 @@ impl<'a> ShardTask<'a> {
             };
             (Delta { loss: stepper.loss, rows: first.into_iter().map(pair).collect() }, is_finite)
         };
-        let (delta, is_finite) = match order.pass {
-            Pass::Checked => self.objective.gradient.run(run),
-            _ if has_scores => run(&self.objective.kernels_of(order.pass, false).exact),
-            pass => self.objective.kernels_of(pass, order.is_smoothed).run(run),
-        };
+        let (delta, is_finite) = if has_scores { run(&kernels.exact) } else { kernels.run(run) };
         if is_finite || order.pass != Pass::Checked { Ok(delta) } else { Err(self.blame(field(0).collect(), simd)) }
     }
 
@@ -126,7 +127,7 @@ impl<'a> ShardTask<'a> {
         let values = Vec::from_iter(rows.iter().map(|rows| rows.iter().map(|&row| point[row as usize]).collect()));
         let (kernels, terms) = self.objective.assembly_kernels(pattern, !gates.is_empty());
         let run = |kernel: &Kernel| {
-            let mut stepper = Stepper::new(self, kernel, self.load_values(&values), simd);
+            let mut stepper = Stepper::new(self, (kernel, None), self.load_values(&values), simd);
             (stepper.gates, stepper.assembly) =
                 (gates.to_vec(), Some(Assembly::new(pattern, terms, &self.shard.layouts, rows)));
             (0..self.batches.len()).for_each(|place| stepper.take(place));
@@ -139,7 +140,7 @@ impl<'a> ShardTask<'a> {
 
     /// The sum of the losses, from the kernel of the loss alone or of its adjoint. No parameter moves.
     pub fn loss(&self, kernel: &Kernel, values: &[Vec<f64>]) -> f64 {
-        let mut stepper = Stepper::new(self, kernel, self.load_values(values), Simd::chosen());
+        let mut stepper = Stepper::new(self, (kernel, None), self.load_values(values), Simd::chosen());
         (0..self.batches.len()).for_each(|place| stepper.take(place));
         stepper.loss
     }
@@ -179,8 +180,9 @@ impl<'a> ShardTask<'a> {
         unload: fn(LocalParameters<T>) -> Vec<V>,
         simd: Simd,
     ) -> Result<Delta<V>, NotFinite> {
+        let dense = self.objective.gradient.dense.as_ref().filter(|_| self.gated().is_none());
         let run = |kernel: &Kernel| {
-            let mut stepper = Stepper::new(self, kernel, load(), simd);
+            let mut stepper = Stepper::new(self, (kernel, dense), load(), simd);
             (0..self.batches.len()).for_each(|place| stepper.take(place));
             let rows: Vec<Vec<V>> = stepper.local.into_iter().map(unload).collect();
             let is_finite =
@@ -197,7 +199,7 @@ impl<'a> ShardTask<'a> {
     /// Runs a task that went wrong again, with a search for the culprit before each batch.
     fn blame<T: Real>(&self, start: Vec<LocalParameters<T>>, simd: Simd) -> NotFinite {
         let kernel = self.gated().map_or(self.objective.kernel(), |gated| &gated.kernel);
-        let (mut careful, tracer) = (Stepper::new(self, kernel, start, simd), Tracer::new(self.objective));
+        let (mut careful, tracer) = (Stepper::new(self, (kernel, None), start, simd), Tracer::new(self.objective));
         for (place, &batch) in self.batches.iter().enumerate() {
             let first = self.first_observation(batch);
             careful.begin(place);
@@ -210,11 +212,6 @@ impl<'a> ShardTask<'a> {
         }
         NotFinite::Overflow
     }
-}
-
-/// With no early exit, so that it is a vector loop.
-fn are_finite<T: Real>(numbers: &[T]) -> bool {
-    numbers.iter().fold(true, |all, number| all & (number.abs() < T::of(f64::INFINITY)))
 }
 
 struct Stepper<'a, T> {
@@ -238,10 +235,15 @@ struct Stepper<'a, T> {
 }
 
 impl<'a, T: Real> Stepper<'a, T> {
-    fn new(task: &'a ShardTask<'a>, kernel: &'a Kernel, local: Vec<LocalParameters<T>>, simd: Simd) -> Self {
+    fn new(
+        task: &'a ShardTask<'a>,
+        (kernel, dense): (&'a Kernel, Option<&'a Dense>),
+        local: Vec<LocalParameters<T>>,
+        simd: Simd,
+    ) -> Self {
         let slots = Slots::new(task.shard, matches!(task.kind, Task::Round(_)));
         let (gates, gradients) = (Vec::new(), kernel.result_count() - 1);
-        let runner = Runner::new(kernel, simd, task.shard);
+        let runner = Runner::new(kernel, dense, simd, task.shard);
         let (has_directions, scores, assembly) = (false, None, None);
         Self {
             task,
@@ -266,7 +268,11 @@ impl<'a, T: Real> Stepper<'a, T> {
             self.choose_paths(gated, place);
         }
         self.accumulate(place);
-        if matches!(self.task.kind, Task::Round(_)) {
+        let is_round = matches!(self.task.kind, Task::Round(_));
+        if let Some(dense) = self.runner.dense.as_mut().filter(|_| is_round || place + 1 == self.task.batches.len()) {
+            dense.take_sums(&mut self.local.iter_mut().map(|local| &mut local.gradient[..]));
+        }
+        if is_round {
             self.step(place);
         }
     }
@@ -387,8 +393,13 @@ impl<'a, T: Real> Stepper<'a, T> {
                         .enumerate()
                     {
                         let (lookup, gradient) = (layout.lookup, self.runner.result(1 + index));
+                        if gradient.is_empty() {
+                            continue;
+                        }
                         if shard.lookups[lookup].is_uniform {
                             scatter_uniform(&mut local.gradient, observations, gradient);
+                        } else if shard.lookups[lookup].is_ragged {
+                            local.scatter_ragged(self.slots.of_parameters(lookup), observations.div_ceil(LANES), gradient);
                         } else {
                             local.scatter(
                                 simd,

@@ -9,7 +9,7 @@ use super::slots::Slots;
 use super::transfer::gather;
 use super::{Batch, ShardRound, StagedColumn, Trained};
 use crate::ir::{Axis, Input};
-use crate::kernel::{LANES, Lanes, Real, RowMap, Simd, Tile};
+use crate::kernel::{DenseTile, LANES, Lanes, Real, RowMap, Simd, Tile};
 
 pub(super) struct ShardTile<'a, T> {
     pub simd: Simd,
@@ -85,6 +85,27 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
                 Input::Gate(gate) => into.fill([T::of(self.gates[gate as usize]); LANES]),
             },
         );
+    }
+}
+
+impl<T: Real> DenseTile<T> for ShardTile<'_, T> {
+    fn observations(&self) -> usize {
+        self.arrays.observations
+    }
+
+    fn load_uniform(&self, input: Input, into: &mut [T]) {
+        match input {
+            Input::Parameter(id) | Input::Tangent(id) => {
+                let local = if input == Input::Parameter(id) { self.local } else { self.directions };
+                into.copy_from_slice(local[self.trained.partition_point(|trained| trained.id < id)].first_block());
+            }
+            Input::Data(id) if let StagedColumn::Blocks { values, .. } = find(&self.shard.columns, id) => {
+                into.iter_mut().zip(values).for_each(|(to, &value)| *to = T::of(value));
+            }
+            Input::Epoch => into.fill(T::of(self.epoch as f64)),
+            Input::Gate(gate) => into.fill(T::of(self.gates[gate as usize])),
+            _ => unreachable!("{input:?} differs by observation"),
+        }
     }
 }
 

@@ -162,6 +162,20 @@ pub(super) fn scatter<T: Real>(
     }
 }
 
+/// As [`scatter`], for a ragged lookup with so many `rows` in each group. Observations go one after the other: side by side
+/// they often name the same block, and each addition would wait for the last.
+#[inline(always)]
+pub(super) fn scatter_ragged<T: Real>(blocks: &mut [T], slots: &[Lanes<u32>], rows: usize, from: &[Lanes<T>]) {
+    for (terms, slots) in from.chunks_exact(rows).zip(slots.chunks_exact(rows)) {
+        for lane in 0..LANES {
+            for (terms, slots) in terms.iter().zip(slots) {
+                let Some(sum) = blocks.get_mut(slots[lane] as usize) else { break };
+                *sum = *sum + terms[lane];
+            }
+        }
+    }
+}
+
 /// Adds the lanes of the first `observations` to a block that they all load.
 #[inline(always)]
 pub(super) fn scatter_uniform<T: Real>(block: &mut [T], observations: usize, from: &[Lanes<T>]) {

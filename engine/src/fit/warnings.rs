@@ -47,6 +47,9 @@ impl Fitting {
             Some(Verdict::OutOfPasses) => {
                 vec![format!("the objective was still falling after {passes} passes of the finish; raise `finish`")]
             }
+            Some(Verdict::DiminishingReturns) => vec![format!(
+                "the network is near an optimum, and not at one: the finish stopped after {passes} passes, as further ones gained little; set `finish` to go on"
+            )],
             Some(Verdict::Stalled) => vec![format!(
                 "the finish stopped short of an optimum after {passes} passes, as no step helped; try other start values, and write kinks with `abs`, `min` or `max`, not `if`"
             )],

@@ -16,6 +16,9 @@ use rayon::prelude::*;
 use super::exchange::{Slowest, Summed};
 use super::shards::{Round, Shards};
 
+/// A network with fewer terms than this reaches its optimum in seconds.
+const COSTLY_TERMS: usize = 1 << 18;
+
 /// By the bits of a cluster's name.
 type Scores = HashMap<[u64; 2], Total>;
 
@@ -42,6 +45,10 @@ impl Shards {
             observations: fit.observations,
             terms: fit.terms,
             most_passes: fit.plan.finish,
+            may_stop_early: fit.objective.shape.is_network
+                && fit.terms >= COSTLY_TERMS
+                && job.train.finish.is_none()
+                && !fit.bound.model.needs_optimum(),
             errors: fit.bound.model.statistics.errors.filter(|_| fit.origin.is_none() || !job.refits()),
         };
         let mut passes = ShardPasses { shards: self, alone: Peers::alone(), error: None, slowest: None };

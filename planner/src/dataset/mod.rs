@@ -1,8 +1,10 @@
 //! A job's model and tables, checked and loaded once for all its fits.
 
+mod complete;
 mod gaps;
 mod lineage;
 mod needs;
+mod pairings;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -102,6 +104,7 @@ impl Dataset {
             _memory,
         };
         dataset.warnings.extend(dataset.gap_warnings(&model)?);
+        dataset.cross_complete_tables(&model)?;
         Ok(dataset)
     }
 
@@ -195,6 +198,10 @@ impl Dataset {
     /// The model, with the targets from `origin` on hidden.
     pub(crate) fn compile(&self, origin: Option<f64>) -> Result<Model> {
         compile(&self.job, &self.model_text, &self.catalog, origin)
+    }
+
+    fn compile_against(&self, catalog: &Catalog) -> Result<Model> {
+        compile(&self.job, &self.model_text, catalog, None)
     }
 }
 

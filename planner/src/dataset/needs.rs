@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use adsl_core::model::{Model, Source};
 use adsl_core::star::{Class, TableId};
 
+use super::pairings::{Pairing, pairings};
 use crate::job::{Evaluate, Job, Scalar, TableSpec};
 
 #[derive(PartialEq)]
@@ -17,6 +18,7 @@ pub(super) struct Layout {
     read: BTreeSet<TableId>,
     used: Vec<(TableId, Class)>,
     target: Option<(TableId, String)>,
+    pairings: Vec<Pairing>,
 }
 
 impl Layout {
@@ -32,6 +34,7 @@ impl Layout {
             read: model.star.read.iter().copied().collect(),
             used: model.used_tables().into_iter().map(|table| (table, model.star.class(table))).collect(),
             target: model.target.as_ref().map(|target| (target.table, target.column.clone())),
+            pairings: pairings(model),
         }
     }
 }

@@ -42,7 +42,8 @@ impl PlannedFit {
         let mut bound = start::bind(dataset, origin)?;
         check_room(&bound)?;
         let train = bound.dataset.job.train.clone();
-        let objective = Objective::new(&mut bound.model, &train);
+        let dataset = bound.dataset.clone();
+        let objective = Objective::new(&mut bound.model, &train, &|table| dataset.whole.rows(table));
         let weights = Weights::count(&bound, &objective)?;
         let observations = weights.observations();
         if observations == 0 {

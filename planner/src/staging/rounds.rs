@@ -160,6 +160,7 @@ impl<'a> ShardBuilder<'a> {
             blocks: numbering.reached.len(),
             is_sparse: false,
             is_uniform: blocks.is_uniform(),
+            is_ragged: matches!(blocks, Blocks::Ragged(_)),
         };
         let mut lookups = Vec::from_iter(self.layout.lookups.iter().zip(&*numberings).map(lookup));
         let spread = Vec::from_iter(self.layout.spread_columns.iter().map(|&(lookup, value)| {

@@ -57,6 +57,8 @@ impl<'a> StarScan<'a> {
     fn list(&self, factor: TableId, visit: u32, row_of: impl Fn(TableId) -> u32) -> Option<&'a [u32]> {
         match self.owner(factor) {
             Some(owner) => Some(self.tables.members(factor, owner).get(row_of(owner))),
+            // It may have been loaded as a lookup, before all observations turned out to have all its rows.
+            None if self.star.class(factor) == Class::Full => None,
             None => self.lists?.rows(factor, visit),
         }
     }

@@ -2,14 +2,8 @@
 
 use foldhash::HashSet;
 
-use super::block::{Block, Call, Primitive, Statement, Value};
-use super::layout::{Layout, Place};
 use crate::ir::{Axis, Direction};
-
-/// Each is a pair of the CPU's.
-const REGISTERS: usize = 8;
-/// How many of them may hold a loop's states and totals from row to row.
-const MOST_PINNED: usize = 4;
+use crate::kernel::loops::{Block, Call, Crossing, Layout, Place, Primitive, Statement, Value};
 
 pub(super) type Register = usize;
 
@@ -24,8 +18,9 @@ pub(super) enum Instruction {
     Store(Place, Register),
     /// Only the second of several operands can be in memory.
     Apply(Primitive, Register, Vec<Operand>),
-    /// Overwrites every register.
+    /// These two overwrite every register.
     Call(Call),
+    Crossing(Crossing),
 }
 
 pub(super) struct Allocated {
@@ -36,20 +31,21 @@ pub(super) struct Allocated {
     pub instructions: Vec<Instruction>,
 }
 
-pub(super) fn allocate(block: &Block, layout: &mut Layout) -> Allocated {
+/// Up to half of the `registers` hold a loop's states and totals from row to row.
+pub(super) fn allocate(block: &Block, layout: &mut Layout, registers: usize) -> Allocated {
     let statements = &block.statements;
     let (mut uses, mut calls) = (vec![Vec::new(); statements.len()], false);
     for (at, statement) in statements.iter().enumerate() {
         match *statement {
             Statement::Write(_, value) => uses[value].push(at),
             Statement::Apply(_, ref values) => values.iter().for_each(|&value| uses[value].push(at)),
-            Statement::Call(_) => calls = true,
+            Statement::Call(_) | Statement::Crossing(_) => calls = true,
             Statement::Constant(_) | Statement::Read(_) => {}
         }
     }
     let carried = block.updated().filter(|place| matches!(place, Place::Cell(_)) && !calls);
-    let pinned: Vec<_> = carried.take(MOST_PINNED).zip((0..REGISTERS).rev()).collect();
-    let (holders, homes) = (vec![None; REGISTERS - pinned.len()], vec![None; statements.len()]);
+    let pinned: Vec<_> = carried.take(registers / 2).zip((0..registers).rev()).collect();
+    let (holders, homes) = (vec![None; registers - pinned.len()], vec![None; statements.len()]);
     let updated = block.updated().collect();
     let mut allocator = Allocator { layout, updated, uses, pinned, holders, homes, instructions: Vec::new() };
     for (at, statement) in statements.iter().enumerate() {
@@ -98,11 +94,14 @@ impl Allocator<'_> {
                 let to = self.claim(at, at + 1);
                 self.instructions.push(Instruction::Apply(primitive, to, operands));
             }
-            Statement::Call(call) => {
-                (0..self.holders.len()).for_each(|register| self.vacate(register, at));
-                self.instructions.push(Instruction::Call(call));
-            }
+            Statement::Call(call) => self.call(Instruction::Call(call), at),
+            Statement::Crossing(crossing) => self.call(Instruction::Crossing(crossing), at),
         }
+    }
+
+    fn call(&mut self, instruction: Instruction, now: usize) {
+        (0..self.holders.len()).for_each(|register| self.vacate(register, now));
+        self.instructions.push(instruction);
     }
 
     fn write(&mut self, place: Place, value: Value, now: usize) {
@@ -169,7 +168,7 @@ impl Instruction {
             Self::Load(_, from) => in_memory(from),
             Self::Store(to, _) => Some(*to),
             Self::Apply(_, _, operands) => operands.iter().find_map(in_memory),
-            Self::Call(_) => None,
+            Self::Call(_) | Self::Crossing(_) => None,
         }
     }
 }

@@ -3,18 +3,38 @@
 use iced_x86::Code::{self, *};
 use iced_x86::{Encoder, IcedError, Instruction, MemoryOperand, OpKind, Register};
 
-use super::block::Primitive;
+use crate::kernel::loops::Primitive;
+
+/// The vector instructions to write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extension {
+    /// A slice takes two neighbouring registers.
+    Avx2,
+    Avx512,
+}
+
+impl Extension {
+    /// How many slices the registers hold.
+    pub fn registers(self) -> usize {
+        if self == Self::Avx2 { 8 } else { 32 }
+    }
+}
 
 pub(super) struct Assembler {
     encoder: Encoder,
+    extension: Extension,
     /// Where the next instruction will be.
     pub here: u64,
 }
 
-/// An operand that is a whole slice: two neighbouring registers, by the pair's number, or 64 bytes of memory.
+#[derive(Clone, Copy)]
 pub(super) enum Wide {
-    Pair(usize),
+    /// One of the [`Extension::registers`].
+    Register(usize),
+    /// 64 bytes.
     Memory(MemoryOperand),
+    /// AVX-512's register `k1`, with a bit for each lane. Its masks are otherwise kept as vectors, as AVX2's are.
+    Bits,
 }
 
 /// Appends an instruction with one operand or two.
@@ -30,8 +50,8 @@ macro_rules! emit {
 pub(super) use emit;
 
 impl Assembler {
-    pub fn new() -> Self {
-        Self { encoder: Encoder::new(64), here: 0 }
+    pub fn new(extension: Extension) -> Self {
+        Self { encoder: Encoder::new(64), extension, here: 0 }
     }
 
     pub fn push(&mut self, instruction: Result<Instruction, IcedError>) {
@@ -44,29 +64,52 @@ impl Assembler {
     }
 
     pub fn copy(&mut self, to: Wide, from: Wide) {
-        let code = if matches!(to, Wide::Memory(_)) { VEX_Vmovaps_ymmm256_ymm } else { VEX_Vmovaps_ymm_ymmm256 };
-        self.for_both_halves(code, &[to, from], None);
+        let code = match (self.extension, to) {
+            (Extension::Avx2, Wide::Memory(_)) => VEX_Vmovaps_ymmm256_ymm,
+            (Extension::Avx2, _) => VEX_Vmovaps_ymm_ymmm256,
+            (Extension::Avx512, Wide::Memory(_)) => EVEX_Vmovaps_zmmm512_k1z_zmm,
+            (Extension::Avx512, _) => EVEX_Vmovaps_zmm_k1z_zmmm512,
+        };
+        self.vector(code, &[to, from], None, Register::None);
     }
 
     /// The first operand is the result.
     pub fn apply(&mut self, primitive: Primitive, is_single: bool, operands: &[Wide]) {
-        let ([single, double], immediate) = encoding(primitive);
-        self.for_both_halves(if is_single { single } else { double }, operands, immediate);
+        let pick = |[single, double]: [Code; 2]| if is_single { single } else { double };
+        let (codes, immediate) = (encoding(primitive, self.extension), immediate(primitive));
+        let mut push = |codes, operands: &[Wide], immediate, mask| self.vector(pick(codes), operands, immediate, mask);
+        match (codes, operands) {
+            (AVX512_COMPARE, &[to, a, b]) => {
+                push(codes, &[Wide::Bits, a, b], immediate, Register::None);
+                push([EVEX_Vpmovm2d_zmm_kr, EVEX_Vpmovm2q_zmm_kr], &[to, Wide::Bits], None, Register::None);
+            }
+            (AVX512_BLEND, &[to, a, b, mask]) => {
+                push([EVEX_Vpmovd2m_kr_zmm, EVEX_Vpmovq2m_kr_zmm], &[Wide::Bits, mask], None, Register::None);
+                push(codes, &[to, a, b], None, Register::K1);
+            }
+            _ => push(codes, operands, immediate, Register::None),
+        }
     }
 
-    fn for_both_halves(&mut self, code: Code, operands: &[Wide], immediate: Option<u8>) {
-        for half in 0..2_u32 {
+    /// For a whole slice, which in AVX2 takes the instruction twice.
+    fn vector(&mut self, code: Code, operands: &[Wide], immediate: Option<u8>, mask: Register) {
+        let (first, parts) = if self.extension == Extension::Avx2 { (Register::YMM0, 2) } else { (Register::ZMM0, 1) };
+        for part in 0..parts {
             let mut instruction = Instruction::new();
             instruction.set_code(code);
+            instruction.set_op_mask(mask);
             for (position, operand) in (0..).zip(operands) {
                 match *operand {
-                    Wide::Pair(pair) => instruction.set_op_register(position, Register::YMM0 + 2 * pair as u32 + half),
+                    Wide::Register(number) => {
+                        instruction.set_op_register(position, first + parts * number as u32 + part)
+                    }
+                    Wide::Bits => instruction.set_op_register(position, Register::K1),
                     Wide::Memory(MemoryOperand { base, index, scale, displacement, .. }) => {
                         instruction.set_op_kind(position, OpKind::Memory);
                         instruction.set_memory_base(base);
                         instruction.set_memory_index(index);
                         instruction.set_memory_index_scale(scale);
-                        instruction.set_memory_displacement64(displacement.cast_unsigned() + 32 * u64::from(half));
+                        instruction.set_memory_displacement64(displacement.cast_unsigned() + 32 * u64::from(part));
                         // The encoder widens it as needed.
                         instruction.set_memory_displ_size(1);
                     }
@@ -87,25 +130,57 @@ impl Assembler {
     }
 }
 
-/// The instructions for singles and for doubles, and their immediate operand.
-fn encoding(primitive: Primitive) -> ([Code; 2], Option<u8>) {
-    const COMPARE: [Code; 2] = [VEX_Vcmpps_ymm_ymm_ymmm256_imm8, VEX_Vcmppd_ymm_ymm_ymmm256_imm8];
+const AVX512_COMPARE: [Code; 2] =
+    [EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae, EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae];
+const AVX512_BLEND: [Code; 2] = [EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32, EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64];
+
+/// The instructions for singles and for doubles.
+fn encoding(primitive: Primitive, extension: Extension) -> [Code; 2] {
+    let (avx2, avx512) = match primitive {
+        Primitive::Add => (
+            [VEX_Vaddps_ymm_ymm_ymmm256, VEX_Vaddpd_ymm_ymm_ymmm256],
+            [EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er],
+        ),
+        Primitive::Sub => (
+            [VEX_Vsubps_ymm_ymm_ymmm256, VEX_Vsubpd_ymm_ymm_ymmm256],
+            [EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vsubpd_zmm_k1z_zmm_zmmm512b64_er],
+        ),
+        Primitive::Mul => (
+            [VEX_Vmulps_ymm_ymm_ymmm256, VEX_Vmulpd_ymm_ymm_ymmm256],
+            [EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vmulpd_zmm_k1z_zmm_zmmm512b64_er],
+        ),
+        Primitive::Div => (
+            [VEX_Vdivps_ymm_ymm_ymmm256, VEX_Vdivpd_ymm_ymm_ymmm256],
+            [EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er],
+        ),
+        Primitive::Sqrt => (
+            [VEX_Vsqrtps_ymm_ymmm256, VEX_Vsqrtpd_ymm_ymmm256],
+            [EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er, EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er],
+        ),
+        Primitive::Floor => (
+            [VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_imm8],
+            [EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae, EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae],
+        ),
+        Primitive::And => ([VEX_Vandps_ymm_ymm_ymmm256; 2], [EVEX_Vandps_zmm_k1z_zmm_zmmm512b32; 2]),
+        Primitive::AndNot => ([VEX_Vandnps_ymm_ymm_ymmm256; 2], [EVEX_Vandnps_zmm_k1z_zmm_zmmm512b32; 2]),
+        Primitive::Or => ([VEX_Vorps_ymm_ymm_ymmm256; 2], [EVEX_Vorps_zmm_k1z_zmm_zmmm512b32; 2]),
+        Primitive::Xor => ([VEX_Vxorps_ymm_ymm_ymmm256; 2], [EVEX_Vxorps_zmm_k1z_zmm_zmmm512b32; 2]),
+        Primitive::Blend => ([VEX_Vblendvps_ymm_ymm_ymmm256_ymm; 2], AVX512_BLEND),
+        Primitive::Equal | Primitive::Less | Primitive::LessEqual | Primitive::NotEqual => {
+            ([VEX_Vcmpps_ymm_ymm_ymmm256_imm8, VEX_Vcmppd_ymm_ymm_ymmm256_imm8], AVX512_COMPARE)
+        }
+    };
+    if extension == Extension::Avx2 { avx2 } else { avx512 }
+}
+
+fn immediate(primitive: Primitive) -> Option<u8> {
     const DOWNWARDS_QUIETLY: u8 = 0b1001;
     match primitive {
-        Primitive::Add => ([VEX_Vaddps_ymm_ymm_ymmm256, VEX_Vaddpd_ymm_ymm_ymmm256], None),
-        Primitive::Sub => ([VEX_Vsubps_ymm_ymm_ymmm256, VEX_Vsubpd_ymm_ymm_ymmm256], None),
-        Primitive::Mul => ([VEX_Vmulps_ymm_ymm_ymmm256, VEX_Vmulpd_ymm_ymm_ymmm256], None),
-        Primitive::Div => ([VEX_Vdivps_ymm_ymm_ymmm256, VEX_Vdivpd_ymm_ymm_ymmm256], None),
-        Primitive::Sqrt => ([VEX_Vsqrtps_ymm_ymmm256, VEX_Vsqrtpd_ymm_ymmm256], None),
-        Primitive::Floor => ([VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_imm8], Some(DOWNWARDS_QUIETLY)),
-        Primitive::And => ([VEX_Vandps_ymm_ymm_ymmm256; 2], None),
-        Primitive::AndNot => ([VEX_Vandnps_ymm_ymm_ymmm256; 2], None),
-        Primitive::Or => ([VEX_Vorps_ymm_ymm_ymmm256; 2], None),
-        Primitive::Xor => ([VEX_Vxorps_ymm_ymm_ymmm256; 2], None),
-        Primitive::Blend => ([VEX_Vblendvps_ymm_ymm_ymmm256_ymm; 2], None),
-        Primitive::Equal => (COMPARE, Some(0)),
-        Primitive::Less => (COMPARE, Some(1)),
-        Primitive::LessEqual => (COMPARE, Some(2)),
-        Primitive::NotEqual => (COMPARE, Some(4)),
+        Primitive::Floor => Some(DOWNWARDS_QUIETLY),
+        Primitive::Equal => Some(0),
+        Primitive::Less => Some(1),
+        Primitive::LessEqual => Some(2),
+        Primitive::NotEqual => Some(4),
+        _ => None,
     }
 }

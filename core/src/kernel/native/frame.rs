@@ -1,31 +1,38 @@
 //! Holds the memory of generated code, and runs it on tile after tile.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
-use indexmap::IndexMap;
 
+use super::Slice;
 use super::generate::{Code, Entry};
-use super::layout::{Slice, Source};
 use crate::ir::Axis;
+use crate::kernel::indexed::check_places;
+use crate::kernel::loops::Source;
 use crate::kernel::{LANES, Lanes, Real, RowMap, Tile};
 
-/// All tiles that it runs on must share their maps, until it forgets them.
-pub(crate) struct Frame<'c, T> {
-    code: &'c Code,
+/// All tiles that it runs on must have the same shared maps, until it forgets them.
+pub(crate) struct Frame<T> {
+    pub(super) code: Arc<Code>,
     ports: Vec<Vec<Slice>>,
     buffers: Vec<Vec<Slice>>,
     cells: Vec<Slice>,
     maps: Vec<Vec<usize>>,
     table: Vec<usize>,
+    /// The entries that each tile fills anew, with their coarse and fine axes.
+    lane_maps: Vec<(usize, Axis, Axis)>,
     /// The groups, and the rows of each axis, for which the memory is sized and the table filled.
     groups: usize,
-    rows: IndexMap<Axis, usize>,
+    rows: Vec<usize>,
+    /// Those that the code has, but for the scalar one.
+    axes: Vec<Axis>,
     precision: PhantomData<T>,
 }
 
-impl<'c, T: Real> Frame<'c, T> {
-    pub(super) fn new(code: &'c Code) -> Self {
+impl<T: Real> Frame<T> {
+    pub(super) fn new(code: Arc<Code>) -> Self {
         assert_eq!(code.is_single, T::IS_SINGLE);
         let mut cells = vec![Slice::zeroed(); code.layout.cells];
         for (&bits, &cell) in &code.layout.constants {
@@ -33,20 +40,39 @@ impl<'c, T: Real> Frame<'c, T> {
         }
         let ports = vec![Vec::new(); code.layout.ports.len()];
         let buffers = vec![Vec::new(); code.layout.buffers.len()];
-        let (maps, table, groups, rows, precision) = Default::default();
-        Self { code, ports, buffers, cells, maps, table, groups, rows, precision }
+        let looped = code.entries.iter().filter_map(|entry| if let Entry::LastRow(axis) = *entry { Some(axis) } else { None });
+        let held = code.layout.ports.iter().map(|port| port.axis).chain(code.layout.buffers.iter().copied());
+        let axes = Vec::from_iter(BTreeSet::from_iter(looped.chain(held).filter(|&axis| axis != Axis::SCALAR)));
+        let (rows, (maps, table, groups, precision)) = (vec![1; axes.last().map_or(1, |last| last.index() + 1)], Default::default());
+        let lane_map = |(place, entry): (usize, &Entry)| match *entry {
+            Entry::LaneMap { coarse, fine } => Some((place, coarse, fine)),
+            _ => None,
+        };
+        let lane_maps = code.entries.iter().enumerate().filter_map(lane_map).collect();
+        Self { code, ports, buffers, cells, maps, table, lane_maps, groups, rows, axes, precision }
     }
 
     #[inline(always)]
     pub fn result(&self, index: usize) -> &[Lanes<T>] {
-        cast_slice(&self.ports[index]).as_chunks().0
+        &cast_slice(&self.ports[index]).as_chunks().0[..self.groups * self.rows[self.code.layout.ports[index].axis.index()]]
     }
 
     #[inline(always)]
     pub fn run(&mut self, tile: &impl Tile<T>) {
+        let (table, cells) = self.load(tile);
+        type Function = unsafe extern "sysv64" fn(*const usize, *mut Slice);
+        // SAFETY: `Code::new` wrote such a function, and `Native::frame` checked that the CPU can run it. Its loops were
+        // verified, so it touches only the cells, and the arrays in the table up to their axes' last rows. `load` has
+        // sized those, and checked the maps.
+        unsafe { std::mem::transmute::<*const u8, Function>(self.code.function.as_ptr())(table, cells) };
+    }
+
+    /// Gives the function's arguments, which hold for as long as the tile does.
+    #[inline(always)]
+    pub(super) fn load(&mut self, tile: &impl Tile<T>) -> (*const usize, *mut Slice) {
         let is_resized = self.table.is_empty()
             || self.groups != tile.groups()
-            || self.rows.iter().any(|(&axis, &rows)| rows != tile.rows(axis));
+            || self.axes.iter().any(|&axis| self.rows[axis.index()] != tile.rows(axis));
         if is_resized {
             self.fit(tile);
         }
@@ -54,40 +80,38 @@ impl<'c, T: Real> Frame<'c, T> {
             if let Source::Input(input) = port.source
                 && (is_resized || !tile.is_unchanged(input))
             {
-                tile.load(input, cast_slice_mut(memory).as_chunks_mut().0);
+                tile.load(input, &mut cast_slice_mut(memory).as_chunks_mut().0[..self.groups * self.rows[port.axis.index()]]);
             }
         }
-        type Function = unsafe extern "sysv64" fn(*const usize, *mut Slice);
-        // SAFETY: `Code::new` wrote such a function, and `Native::frame` checked that the CPU can run it. It touches
-        // only the cells, and the arrays in the table up to their axes' last rows, for which `fit` has sized them.
-        unsafe {
-            let function = std::mem::transmute::<*const u8, Function>(self.code.function.as_ptr());
-            function(self.table.as_ptr(), self.cells.as_mut_ptr());
+        for &(entry, coarse, fine) in &self.lane_maps {
+            let RowMap::PerLane(map) = tile.map(coarse, fine) else { unreachable!("each lane has this map") };
+            let map = map[..self.groups * self.rows[fine.index()]].as_flattened();
+            check_places(map, self.rows[coarse.index()]);
+            self.table[entry] = map.as_ptr().expose_provenance();
         }
+        (self.table.as_ptr(), self.cells.as_mut_ptr())
     }
 
     pub fn forget_maps(&mut self) {
         self.table.clear();
     }
 
+    /// Ragged tiles come here every time, so memory only grows.
     fn fit(&mut self, tile: &dyn Tile<T>) {
-        let (layout, groups, mut known) = (&self.code.layout, tile.groups(), IndexMap::new());
-        let mut rows = |axis: Axis| {
-            let rows = *known.entry(axis).or_insert_with(|| if axis == Axis::SCALAR { 1 } else { tile.rows(axis) });
-            assert!(groups > 0 && rows > 0, "no tile or axis is empty");
-            rows
-        };
+        let (layout, groups) = (&self.code.layout, tile.groups());
+        self.axes.iter().for_each(|&axis| self.rows[axis.index()] = tile.rows(axis));
+        assert!(groups > 0 && !self.rows.contains(&0), "no tile or axis is empty");
+        let rows = |axis: Axis| self.rows[axis.index()];
+        let grow = |memory: &mut Vec<Slice>, len: usize| memory.resize(memory.len().max(len), Slice::zeroed());
         for (memory, port) in self.ports.iter_mut().zip(&layout.ports) {
             let rows = rows(port.axis);
-            memory.resize(groups * rows * size_of::<Lanes<T>>() / size_of::<Slice>(), Slice::zeroed());
+            grow(memory, groups * rows * size_of::<Lanes<T>>() / size_of::<Slice>());
             if port.source == Source::Position {
-                let vectors = cast_slice_mut(memory).chunks_mut(LANES);
+                let vectors = cast_slice_mut(memory).chunks_mut(LANES).take(groups * rows);
                 vectors.zip((0..rows).cycle()).for_each(|(vector, row)| vector.fill(T::of(row as f64)));
             }
         }
-        for (memory, &axis) in self.buffers.iter_mut().zip(&layout.buffers) {
-            memory.resize(rows(axis), Slice::zeroed());
-        }
+        self.buffers.iter_mut().zip(&layout.buffers).for_each(|(memory, &axis)| grow(memory, rows(axis)));
         self.maps.clear();
         self.table.clear();
         let mut offsets = |rows: &mut dyn Iterator<Item = usize>| {
@@ -100,13 +124,14 @@ impl<'c, T: Real> Frame<'c, T> {
             Entry::Port(port) => self.ports[port].as_mut_ptr().expose_provenance(),
             Entry::Buffer(buffer) => self.buffers[buffer].as_mut_ptr().expose_provenance(),
             Entry::Map { coarse, fine } => {
-                let RowMap::Shared(map) = tile.map(coarse, fine) else { unreachable!("the tiles share their maps") };
+                let RowMap::Shared(map) = tile.map(coarse, fine) else { unreachable!("the lanes share this map") };
                 let (map, targets) = (&map[..rows(fine)], rows(coarse));
                 assert!(map.iter().all(|&row| (row as usize) < targets), "a map names only rows that exist");
                 offsets(&mut map.iter().map(|&row| row as usize))
             }
+            Entry::LaneMap { .. } => 0,
             Entry::Cycle { axis, period } => offsets(&mut (0..rows(axis)).map(|row| row % period as usize)),
         }));
-        (self.groups, self.rows) = (groups, known);
+        self.groups = groups;
     }
 }

@@ -8,13 +8,13 @@ use iced_x86::{MemoryOperand, Register};
 use indexmap::IndexSet;
 use memmap2::{Mmap, MmapMut};
 
-use super::allocate::{Allocated, Instruction, Operand};
-use super::assembler::{Assembler, Wide, emit};
-use super::block::Call;
+use super::Slice;
+use super::allocate::{Allocated, Instruction, Operand, allocate};
+use super::assembler::{Assembler, Extension, Wide, emit};
 use super::callee::Callee;
-use super::layout::{Layout, Place, Slice};
 use crate::ir::{Axis, Direction};
 use crate::kernel::LANES;
+use crate::kernel::loops::{Call, Crossing, Layout, Loops, Place};
 
 /// The first argument: a word for each [`Entry`].
 const TABLE: Register = RBX;
@@ -51,6 +51,19 @@ pub(super) enum Entry {
         axis: Axis,
         period: u32,
     },
+    /// For each element of `fine`, as in a port, the row of `coarse` that it refers to.
+    LaneMap {
+        coarse: Axis,
+        fine: Axis,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Target {
+    pub extension: Extension,
+    /// Another only where the code is emulated.
+    pub callees: Extension,
+    pub is_single: bool,
 }
 
 pub(super) struct Code {
@@ -64,10 +77,12 @@ pub(super) struct Code {
 }
 
 impl Code {
-    pub fn new(blocks: &[Allocated], layout: Layout, is_single: bool) -> io::Result<Self> {
-        let (out, axis, (entries, held, callees)) = (Assembler::new(), Axis::SCALAR, Default::default());
-        let mut generator = Generator { out, layout: &layout, is_single, axis, entries, held, callees };
-        generator.function(blocks);
+    pub fn new(Loops { blocks, mut layout }: Loops, target: Target) -> io::Result<Self> {
+        let Target { extension, is_single, .. } = target;
+        let blocks = Vec::from_iter(blocks.iter().map(|block| allocate(block, &mut layout, extension.registers())));
+        let (out, axis, (entries, held, callees)) = (Assembler::new(extension), Axis::SCALAR, Default::default());
+        let mut generator = Generator { out, layout: &layout, target, axis, entries, held, callees };
+        generator.function(&blocks);
         let Generator { out, entries, callees, .. } = generator;
         let bytes = out.finish();
         let mut memory = MmapMut::map_anon(bytes.len())?;
@@ -79,7 +94,7 @@ impl Code {
 struct Generator<'a> {
     out: Assembler,
     layout: &'a Layout,
-    is_single: bool,
+    target: Target,
     /// That of the current block.
     axis: Axis,
     entries: IndexSet<Entry>,
@@ -160,27 +175,37 @@ impl Generator<'_> {
         match *instruction {
             Instruction::Load(to, from) => {
                 let from = self.operand(from);
-                self.out.copy(Wide::Pair(to), from);
+                self.out.copy(Wide::Register(to), from);
             }
             Instruction::Store(to, from) => {
                 let to = self.operand(Operand::Memory(to));
-                self.out.copy(to, Wide::Pair(from));
+                self.out.copy(to, Wide::Register(from));
             }
             Instruction::Apply(primitive, to, ref operands) => {
                 let operands =
-                    [Wide::Pair(to)].into_iter().chain(operands.iter().map(|&operand| self.operand(operand)));
+                    [Wide::Register(to)].into_iter().chain(operands.iter().map(|&operand| self.operand(operand)));
                 let operands = Vec::from_iter(operands);
-                self.out.apply(primitive, self.is_single, &operands);
+                self.out.apply(primitive, self.target.is_single, &operands);
             }
-            Instruction::Call(call) => self.call(call),
+            Instruction::Call(Call { function, axis, to, from: [a, b, c] }) => {
+                let callee = Callee::new(function, self.target.is_single, self.target.callees);
+                self.call(callee, axis, &[to, a, b, c]);
+            }
+            Instruction::Crossing(Crossing { aggregator, coarse, fine, to, from }) => {
+                self.axis = fine;
+                self.first_row(Direction::Ascending);
+                self.axis = Axis::SCALAR;
+                emit!(self.out, Mov_r64_rm64, R8, self.entry(Entry::LaneMap { coarse, fine }));
+                emit!(self.out, Lea_r64_m, R8, MemoryOperand::with_base_index_scale(R8, ELEMENT, 4));
+                self.call(Callee::crossing(aggregator, self.target.is_single), fine, &[to, from]);
+            }
         }
     }
 
-    fn call(&mut self, Call { function, axis, to, from: [a, b, c] }: Call) {
-        let callee = Callee::new(function, self.is_single);
+    fn call(&mut self, callee: Callee, axis: Axis, places: &[Place]) {
         emit!(self.out, Mov_r64_imm64, RDI, std::ptr::from_ref(&*callee.closure).expose_provenance() as u64);
         emit!(self.out, Mov_r64_rm64, RSI, self.entry(Entry::LastRow(axis)));
-        for (argument, place) in [RDX, RCX, R8, R9].into_iter().zip([to, a, b, c]) {
+        for (argument, &place) in [RDX, RCX, R8, R9].into_iter().zip(places) {
             match self.locate(place) {
                 Location::Cell(address) => emit!(self.out, Lea_r64_m, argument, address),
                 Location::Array { array, .. } => emit!(self.out, Mov_r64_rm64, argument, self.entry(array)),
@@ -194,7 +219,7 @@ impl Generator<'_> {
     /// An address holds only until the next is taken, as it may need `RAX` and `RCX`.
     fn operand(&mut self, operand: Operand) -> Wide {
         let place = match operand {
-            Operand::Register(pair) => return Wide::Pair(pair),
+            Operand::Register(register) => return Wide::Register(register),
             Operand::Memory(place) => place,
         };
         Wide::Memory(match self.locate(place) {
@@ -259,6 +284,6 @@ impl Generator<'_> {
     }
 
     fn number_size(&self) -> u32 {
-        if self.is_single { 4 } else { 8 }
+        if self.target.is_single { 4 } else { 8 }
     }
 }

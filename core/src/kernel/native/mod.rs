@@ -1,32 +1,42 @@
-//! Generates AVX2 machine code for a kernel, so that most values pass through registers and not through memory.
+//! Generates x86-64 machine code for a kernel's loops, so that most values pass through registers and not through memory.
 //!
-//! The code is the program of one observation, run on a [`layout::Slice`] of them. `fuse` gathers the graph's steps
-//! into few loops, `lower` turns those into blocks of the CPU's `primitives`, `allocate` assigns registers, and
-//! `generate` writes the function. For `exp` and its like, that calls the definitions which the interpreter uses.
+//! The code is the program of one observation, run on a [`Slice`] of them. `allocate` assigns registers, `generate`
+//! writes the function, and `assembler` encodes it for AVX2 or AVX-512. For `exp` and its like, it calls the definitions
+//! which the interpreter uses.
 
 mod allocate;
 mod assembler;
-mod block;
 mod callee;
+#[cfg(test)]
+pub(super) mod emulator;
 mod frame;
-mod fuse;
 mod generate;
-mod layout;
-mod lower;
-mod primitives;
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use bytemuck::{Pod, Zeroable};
+
+use self::assembler::Extension;
 pub(super) use self::frame::Frame;
-use self::generate::Code;
+use self::generate::{Code, Target};
+use super::loops::{Loops, Maps};
 use super::{Real, Simd};
-use crate::ir::{Graph, Node};
+use crate::ir::{Axis, Graph, Node};
 
-/// A kernel's code for each precision, which is generated on first use.
+/// One element of 16 observations in single precision, or of 8 in double.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Slice([u8; 64]);
+
+/// A kernel's code, which is generated on first use.
 #[derive(Default)]
-pub(super) struct Native {
-    codes: [OnceLock<Option<Code>>; 2],
+pub(super) struct Native(Mutex<Vec<Variant>>);
+
+struct Variant {
+    target: Target,
+    lane_maps: Vec<(Axis, Axis)>,
+    code: Option<Arc<Code>>,
 }
 
 impl fmt::Debug for Native {
@@ -36,17 +46,18 @@ impl fmt::Debug for Native {
 }
 
 impl Native {
-    /// `None` if the CPU lacks AVX2, the system forbids generated code, or the kernel has a solver.
-    pub fn frame<T: Real>(&self, graph: &Graph, results: &[Node], simd: Simd) -> Option<Frame<'_, T>> {
-        let generate = || {
-            if graph.has_solution(results) {
-                return None;
-            }
-            let (blocks, mut layout) = lower::lower(graph, fuse::fuse(graph, results), results);
-            let blocks = Vec::from_iter(blocks.iter().map(|block| allocate::allocate(block, &mut layout)));
-            Code::new(&blocks, layout, T::IS_SINGLE).ok()
-        };
-        let code = simd.has_avx2().then(|| self.codes[usize::from(T::IS_SINGLE)].get_or_init(generate))?;
-        code.as_ref().map(Frame::new)
+    /// `None` if the CPU lacks AVX2, the system forbids generated code, or the kernel has no [`Loops`].
+    pub fn frame<T: Real>(&self, graph: &Graph, results: &[Node], simd: Simd, lane_maps: &Maps) -> Option<Frame<T>> {
+        let extension =
+            if simd.has_avx512() { Extension::Avx512 } else { simd.has_avx2().then_some(Extension::Avx2)? };
+        let target = Target { extension, callees: extension, is_single: T::IS_SINGLE };
+        let mut variants = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = variants.iter().position(|it| it.target == target && it.lane_maps == lane_maps);
+        let place = known.unwrap_or_else(|| {
+            let code = Loops::new(graph, results, lane_maps).and_then(|loops| Code::new(loops, target).ok());
+            variants.push(Variant { target, lane_maps: lane_maps.to_vec(), code: code.map(Arc::new) });
+            variants.len() - 1
+        });
+        variants[place].code.clone().map(Frame::new)
     }
 }

@@ -3,6 +3,7 @@
 use super::checkpoints::Checkpoints;
 use super::{LongTile, Segments};
 use crate::ir::{Axis, CutInput, Input, sweep_direction};
+use crate::kernel::loops::Maps;
 use crate::kernel::{Backend, LANES, Lanes, Real, RowMap, Segmented, Simd, Tile};
 
 /// The slots of each state of a sweep, group by group.
@@ -24,7 +25,7 @@ pub struct SegmentedFrame<'k, T> {
 impl<'k> SegmentedFrame<'k, f64> {
     /// For [`Self::evaluate`], on one observation.
     pub fn double(kernel: &'k Segmented, segments: Segments, bytes: usize) -> Self {
-        Self::new(kernel, (segments, 1), bytes, Simd::chosen(), true)
+        Self::new(kernel, (segments, 1), bytes, Simd::chosen(), &[])
     }
 
     /// As `run`. Not being generic, it is compiled here once, and not again in each crate that calls it.
@@ -40,9 +41,9 @@ impl<'k, T: Real> SegmentedFrame<'k, T> {
         (segments, groups): (Segments, usize),
         bytes: usize,
         simd: Simd,
-        maps_are_shared: bool,
+        lane_maps: &Maps,
     ) -> Self {
-        let backends = kernel.stages.iter().map(|stage| Backend::new(&stage.kernel, simd, maps_are_shared)).collect();
+        let backends = kernel.stages.iter().map(|stage| Backend::new(&stage.kernel, simd, lane_maps)).collect();
         let (bytes, checkpoints) = (bytes / kernel.sweeps.len().max(1), kernel.sweeps.iter().map(|_| None).collect());
         Self { kernel, segments, groups, bytes, backends, checkpoints }
     }

@@ -2,44 +2,76 @@
 
 use super::{AXES, PROGRAMS, Worlds, random_program};
 use crate::ir::{Aggregator, Axis, Binary, DataId, Family, Graph, Input, Op, Quantity, Side, Special, Ternary, Unary};
-use crate::kernel::{Backend, Kernel, LANES, Lanes, Real, RowMap, Simd, Tile};
+use crate::kernel::loops::{Loops, Maps};
+use crate::kernel::{Backend, Frame, Kernel, LANES, Lanes, Real, RowMap, Simd, Tile};
 
-/// The bits of each result. A NaN may have any sign and payload.
-pub(super) fn bits<T: Real>(
-    kernel: &Kernel,
-    simd: Simd,
-    may_generate: bool,
-    tile: &impl Tile<T>,
-) -> Vec<Vec<Option<u64>>> {
-    let mut backend = Backend::<T>::new(kernel, simd, may_generate);
-    let should_generate = may_generate && simd.name() != "scalar" && kernel.bodies.is_empty();
-    assert_eq!(matches!(backend, Backend::Interpreted(_)), !should_generate);
-    // The second run finds what the first left in memory.
-    (0..2).for_each(|_| backend.run(tile));
+type Bits = Vec<Vec<Option<u64>>>;
+
+/// A NaN may have any sign and payload.
+fn bits_of<'a, T: Real>(kernel: &Kernel, result: impl Fn(usize) -> &'a [Lanes<T>]) -> Bits {
     let bits = |number: &T| (!number.is_nan()).then(|| number.widen().to_bits());
-    (0..kernel.result_count()).map(|result| backend.result(result).as_flattened().iter().map(bits).collect()).collect()
+    (0..kernel.result_count()).map(|index| result(index).as_flattened().iter().map(bits).collect()).collect()
+}
+
+/// Of each result, from the interpreter.
+pub(super) fn bits<T: Real>(kernel: &Kernel, simd: Simd, tile: &impl Tile<T>) -> Bits {
+    let mut frame = Frame::<T>::new(kernel, simd);
+    frame.run(tile);
+    bits_of(kernel, |index| frame.result(index))
+}
+
+/// Returns whether the kernel has generated code.
+#[track_caller]
+fn assert_agree_in<T: Real>(
+    kernel: &Kernel,
+    lane_maps: &Maps,
+    tile: &impl Tile<T>,
+    what: &impl std::fmt::Debug,
+) -> bool {
+    assert!(Simd::available().len() > 1, "this CPU lacks AVX2, so generated code cannot be tested on it");
+    let (wanted, has_loops) =
+        (bits(kernel, Simd::available()[0], tile), Loops::new(&kernel.graph, &kernel.nodes, lane_maps).is_some());
+    for simd in Simd::available() {
+        let mut backend = Backend::<T>::new(kernel, simd, lane_maps);
+        assert_eq!(matches!(backend, Backend::Interpreted(_)), !has_loops || simd.name() == "scalar");
+        // The second run finds what the first left in memory.
+        (0..2).for_each(|_| backend.run(tile));
+        assert!(bits_of(kernel, |index| backend.result(index)) == wanted, "{what:?} on {}", simd.name());
+    }
+    #[cfg(target_arch = "x86_64")]
+    if let Some(frame) = crate::kernel::native::emulator::emulate(kernel, lane_maps, tile) {
+        assert!(bits_of(kernel, |index| frame.result(index)) == wanted, "{what:?} on emulated AVX-512");
+    }
+    has_loops
 }
 
 #[track_caller]
-fn assert_backends_agree<W: Tile<f32> + Tile<f64>>(kernel: &Kernel, tile: &W, what: impl std::fmt::Debug) {
-    let portable = Simd::available()[0];
-    assert!(Simd::available().len() > 1, "this CPU lacks AVX2, so generated code cannot be tested on it");
-    for simd in Simd::available() {
-        assert!(bits::<f32>(kernel, simd, true, tile) == bits::<f32>(kernel, portable, false, tile), "{what:?}");
-        assert!(bits::<f64>(kernel, simd, true, tile) == bits::<f64>(kernel, portable, false, tile), "{what:?}");
-    }
+fn assert_backends_agree<W: Tile<f32> + Tile<f64>>(
+    kernel: &Kernel,
+    lane_maps: &Maps,
+    tile: &W,
+    what: impl std::fmt::Debug,
+) -> bool {
+    assert_agree_in::<f32>(kernel, lane_maps, tile, &what) & assert_agree_in::<f64>(kernel, lane_maps, tile, &what)
 }
 
 #[test]
 #[cfg_attr(not(target_arch = "x86_64"), ignore = "code is generated only on x86-64")]
 fn generated_code_gives_the_interpreters_bits() {
+    let (lane_maps, mut with_lane_maps) = ([(AXES[1], AXES[3]), (AXES[2], AXES[3])], 0);
     for seed in 0..PROGRAMS {
         let (adjoint, _) = random_program(seed).adjoint();
         // Second derivatives have more states than there are registers.
         for kernel in [Kernel::new(&adjoint), Kernel::new(&adjoint.tangent())] {
-            assert_backends_agree(&kernel, &Worlds::new(&kernel, false), seed);
+            assert_eq!(
+                assert_backends_agree(&kernel, &[], &Worlds::new(&kernel, false), seed),
+                kernel.bodies.is_empty()
+            );
+            let is_generated = assert_backends_agree(&kernel, &lane_maps, &Worlds::new(&kernel, true), seed);
+            with_lane_maps += u64::from(is_generated && kernel.maps().iter().any(|map| lane_maps.contains(map)));
         }
     }
+    assert!(with_lane_maps > PROGRAMS / 2, "{with_lane_maps}");
 }
 
 /// Three columns that hold every combination of some awkward numbers.
@@ -86,7 +118,7 @@ fn generated_code_gives_the_interpreters_bits_for_zeros_infinities_and_nans() {
     for op in [&unary[..], &binary.map(|op| Op::Binary(op, a, b)), &ternary, &[Op::Position]].concat() {
         let value = graph.add(op, AXES[1]);
         let [sum, most] = [Aggregator::Sum, Aggregator::Max].map(|how| graph.aggregate(how, value, Axis::SCALAR));
-        assert_backends_agree(&Kernel::of_nodes(&graph, &[value, sum, most]), &Edges, op);
+        assert!(assert_backends_agree(&Kernel::of_nodes(&graph, &[value, sum, most]), &[], &Edges, op));
     }
 }
 
@@ -97,7 +129,7 @@ fn weak_zeros_give_the_same_number_or_nan() {
         let (graph, results) = random_program(seed).adjoint().0.graph();
         let numbers = |graph: &Graph| {
             let kernel = Kernel::of_nodes(graph, &results);
-            let bits = bits::<f32>(&kernel, Simd::chosen(), false, &Worlds::new(&kernel, true));
+            let bits = bits::<f32>(&kernel, Simd::chosen(), &Worlds::new(&kernel, true));
             Vec::from_iter(bits.into_iter().flatten().map(|bits| bits.map(f64::from_bits)))
         };
         for (exact, weak) in numbers(&graph).into_iter().zip(numbers(&graph.clone().with_weak_zeros(&results))) {

@@ -61,8 +61,9 @@ fn agrees<T: Real>(seed: u64, kernel: &Kernel) -> bool {
     let Some(segmented) = kernel.segmented(LONG) else { return false };
     for (len, bytes, has_own_maps) in [(1, 0, false), (2, usize::MAX, true), (3, 1000, false)] {
         let (tile, segments) = (Worlds::new(kernel, has_own_maps), Segments { rows: ROWS[LONG.index()], len });
-        let wanted = bits::<T>(kernel, Simd::chosen(), false, &tile);
-        let mut frame = SegmentedFrame::<T>::new(segmented, (segments, GROUPS), bytes, Simd::chosen(), !has_own_maps);
+        let wanted = bits::<T>(kernel, Simd::chosen(), &tile);
+        let lane_maps = if has_own_maps { &[(AXES[1], LONG), (AXES[2], LONG)][..] } else { &[] };
+        let mut frame = SegmentedFrame::<T>::new(segmented, (segments, GROUPS), bytes, Simd::chosen(), lane_maps);
         for segment in 0..segments.count() {
             frame.run(&(kernel, &tile), segment);
             for (result, (wanted, &node)) in wanted.iter().zip(&kernel.nodes).enumerate() {

@@ -10,6 +10,8 @@ use super::vectors::{difference, masked, scaled};
 /// It ends when so many steps together gain less than this share of the objective.
 const STALL_STEPS: usize = 10;
 const STALL_GAIN: f64 = 1e-6;
+/// Where that ends the fit. The objective of a network varies far more with its start values.
+const EARLY_GAIN: f64 = 1e-3;
 
 impl Search<'_> {
     pub fn needs_approach(&self) -> bool {
@@ -51,6 +53,7 @@ impl Search<'_> {
         }
         approach.objectives.push_back(objective);
         let earlier = (approach.objectives.len() == STALL_STEPS).then(|| approach.objectives.pop_front()).flatten();
-        Ok(earlier.is_none_or(|earlier| earlier - self.state.objective > STALL_GAIN * self.state.objective.abs()))
+        let least = if self.problem.may_stop_early { EARLY_GAIN } else { STALL_GAIN };
+        Ok(earlier.is_none_or(|earlier| earlier - self.state.objective > least * self.state.objective.abs()))
     }
 }

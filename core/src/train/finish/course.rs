@@ -42,7 +42,7 @@ impl Search<'_> {
             return Ok(Some(Verdict::Unbounded));
         }
         if self.state.course.is_approaching {
-            return self.go_on_approaching().map(|()| None);
+            return self.go_on_approaching();
         }
         let descent = self.descend()?;
         self.report();
@@ -77,16 +77,16 @@ impl Search<'_> {
         if self.state.course.is_approaching { Ok(()) } else { self.smooth_kinks() }
     }
 
-    fn go_on_approaching(&mut self) -> Result<(), Halt> {
+    fn go_on_approaching(&mut self) -> Result<Option<Verdict>, Halt> {
         let mut approach = std::mem::take(&mut self.state.approach);
         let (goes_on, state) = (self.approach(&mut approach)?, &mut *self.state);
         (state.approach, state.course.is_approaching, state.course.reported) = (approach, goes_on, state.objective);
-        if goes_on {
-            return Ok(());
+        if goes_on || self.problem.may_stop_early {
+            return Ok((!goes_on).then_some(Verdict::DiminishingReturns));
         }
         (state.course.approached, state.rows.best) = (Some(state.objective), state.here.point.clone());
         state.smoothing.stage_began = state.passes;
-        self.smooth_kinks()
+        self.smooth_kinks().map(|()| None)
     }
 
     pub fn tolerance(&self) -> f64 {

@@ -55,6 +55,8 @@ pub struct Problem<'a> {
     pub observations: usize,
     pub terms: usize,
     pub most_passes: u32,
+    /// Whether to stop short of the optimum, once further passes gain little.
+    pub may_stop_early: bool,
     pub errors: Option<Errors>,
 }
 

@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::Maps;
 use super::primitives::callee;
 use crate::ir::{Axis, Definition, Direction, Graph, Node, Op, Step};
 
@@ -20,9 +21,9 @@ pub(super) enum Work {
 }
 
 /// The even stages are straight, and so is the last.
-pub(super) fn fuse(graph: &Graph, results: &[Node]) -> Vec<Stage> {
+pub(super) fn fuse(graph: &Graph, results: &[Node], lane_maps: &Maps) -> Vec<Stage> {
     let steps = graph.schedule(results);
-    let whole: HashSet<Node> = steps.iter().flat_map(|step| whole_operands(graph, step)).collect();
+    let whole: HashSet<Node> = steps.iter().flat_map(|step| whole_operands(graph, step, lane_maps)).collect();
     let mut stages = vec![Stage::new(Axis::SCALAR)];
     // For each node, the first stage that may read it.
     let mut ready: HashMap<Node, usize> = HashMap::default();
@@ -38,6 +39,10 @@ pub(super) fn fuse(graph: &Graph, results: &[Node]) -> Vec<Stage> {
         // Any loop from `earliest` on would do, but the last keeps the fewest temporaries alive.
         let mut last = |axis, direction| fit(&mut stages, axis, direction, |len| (earliest..len).rev());
         let (stage, ready_from) = match graph.definition(node) {
+            _ if is_crossing(graph, node, lane_maps) => {
+                let stage = last(Axis::SCALAR, None);
+                (Some(stage), stage)
+            }
             // These are read where they are used.
             Definition::Last(_) => (None, earliest + 1),
             Definition::Op(Op::Constant(_) | Op::Input(_) | Op::Position | Op::Broadcast(_))
@@ -71,10 +76,21 @@ pub(super) fn fuse(graph: &Graph, results: &[Node]) -> Vec<Stage> {
     stages
 }
 
+/// Whether a node is a broadcast or an aggregate by one of the `lane_maps`.
+pub(super) fn is_crossing(graph: &Graph, node: Node, lane_maps: &Maps) -> bool {
+    match graph.op(node) {
+        Some(Op::Broadcast(coarse)) => lane_maps.contains(&(graph.axis(coarse), graph.axis(node))),
+        Some(Op::Aggregate(_, fine)) => lane_maps.contains(&(graph.axis(node), graph.axis(fine))),
+        _ => false,
+    }
+}
+
 /// The operands of which a step needs all rows at once, in a temporary.
-fn whole_operands(graph: &Graph, step: &Step) -> Vec<Node> {
+fn whole_operands(graph: &Graph, step: &Step, lane_maps: &Maps) -> Vec<Node> {
     let Step::Single(node) = *step else { return Vec::new() };
-    let op = graph.op(node).filter(|&op| matches!(op, Op::Broadcast(_)) || callee(op).is_some());
+    let needs_all =
+        |&op: &Op<Node>| matches!(op, Op::Broadcast(_)) || callee(op).is_some() || is_crossing(graph, node, lane_maps);
+    let op = graph.op(node).filter(needs_all);
     op.into_iter().flat_map(Op::operands).filter(|&operand| graph.axis(operand) != Axis::SCALAR).collect()
 }
 
@@ -113,7 +129,7 @@ mod tests {
         let [sum, squares] = [x, square].map(|terms| graph.aggregate(Aggregator::Sum, terms, Axis::SCALAR));
         let everywhere = graph.broadcast(sum, week);
         let share = graph.binary(Binary::Div, x, everywhere);
-        let loops = |results: &[Node]| fuse(&graph, results).iter().filter(|stage| stage.axis == week).count();
+        let loops = |results: &[Node]| fuse(&graph, results, &[]).iter().filter(|stage| stage.axis == week).count();
         assert_eq!([loops(&[sum, squares, square]), loops(&[squares, share])], [1, 2]);
     }
 }

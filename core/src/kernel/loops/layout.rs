@@ -1,38 +1,32 @@
 //! The memory that generated code works in.
 
-use bytemuck::{Pod, Zeroable};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use crate::ir::{Axis, Input};
 
-/// One element of 16 observations in single precision, or of 8 in double.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-pub(super) struct Slice(pub [u8; 64]);
-
 #[derive(Default)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     /// The inputs and the results, which hold a whole tile. The results come first.
     pub ports: IndexSet<Port>,
     /// For each value that is held between two loops, its buffer.
     pub temporaries: Vec<usize>,
-    /// The axis of each buffer. It holds every row of the current slice.
+    /// The axis of each buffer. It holds every row of the observations at hand.
     pub buffers: Vec<Axis>,
-    /// A cell holds one slice.
+    /// A cell holds one row.
     pub cells: usize,
     /// The cells that never change, by the bits of their number as an `f64`.
     pub constants: HashMap<u64, usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Port {
+pub(crate) struct Port {
     pub axis: Axis,
     pub source: Source,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Result(usize),
     Input(Input),
     Position,
@@ -40,7 +34,7 @@ pub(super) enum Source {
 
 /// In a loop, a port or a temporary on its axis stands for the current row.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(crate) enum Place {
     Cell(usize),
     Port(usize),
     /// One on a coarser axis stands for the row that the current row refers to.

@@ -1,13 +1,13 @@
-//! The form between the graph and machine code: the CPU's operations on one row, in single assignment.
+//! The form between the graph and machine code: primitive operations on one row, in single assignment.
 
 use foldhash::HashMap;
 
 use super::layout::Place;
-use crate::ir::{Axis, Direction};
+use crate::ir::{Aggregator, Axis, Direction};
 use crate::kernel::Function;
 
 /// Statements that run for each row of an axis. A place is written at most once, and never read afterwards.
-pub(super) struct Block {
+pub(crate) struct Block {
     pub axis: Axis,
     pub direction: Direction,
     pub statements: Vec<Statement>,
@@ -18,21 +18,22 @@ pub(super) struct Block {
 }
 
 /// The number of a statement in its block.
-pub(super) type Value = usize;
+pub(crate) type Value = usize;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Statement {
+pub(crate) enum Statement {
     /// A number that is the same in every lane, as the bits of an `f64`.
     Constant(u64),
     Read(Place),
     Write(Place, Value),
     Apply(Primitive, Vec<Value>),
     Call(Call),
+    Crossing(Crossing),
 }
 
 /// A comparison gives a mask, which has all bits set where it holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Primitive {
+pub(crate) enum Primitive {
     Add,
     Sub,
     Mul,
@@ -54,12 +55,33 @@ pub(super) enum Primitive {
 
 /// Applies a function to cells, or to all rows of temporaries on `axis`. Its result may be read afterwards.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Call {
+pub(crate) struct Call {
     pub function: Function,
     pub axis: Axis,
     pub to: Place,
     /// Operands that the function does not read repeat the first.
     pub from: [Place; 3],
+}
+
+/// Takes all rows of a temporary to another axis, by a map that differs from lane to lane.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Crossing {
+    /// That combines the fine rows into the coarse ones. Without one, the coarse rows are broadcast.
+    pub aggregator: Option<Aggregator>,
+    pub coarse: Axis,
+    pub fine: Axis,
+    pub to: Place,
+    pub from: Place,
+}
+
+impl Primitive {
+    pub fn arity(self) -> usize {
+        match self {
+            Self::Sqrt | Self::Floor => 1,
+            Self::Blend => 3,
+            _ => 2,
+        }
+    }
 }
 
 impl Block {
@@ -100,6 +122,7 @@ impl Block {
             let named = match *statement {
                 Statement::Read(place) | Statement::Write(place, _) => vec![place],
                 Statement::Call(Call { to, from: [a, b, c], .. }) => vec![to, a, b, c],
+                Statement::Crossing(Crossing { to, from, .. }) => vec![to, from],
                 Statement::Constant(_) | Statement::Apply(..) => Vec::new(),
             };
             named.into_iter().chain(self.kept.get(&value).copied())

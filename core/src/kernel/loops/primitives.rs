@@ -1,4 +1,4 @@
-//! Spells the cheap elementwise operations in those of the CPU. Each must give the bits of its twin in `elementwise`.
+//! Spells the cheap elementwise operations in primitives. Each must give the bits of its twin in `elementwise`.
 
 use super::block::{Block, Primitive, Statement, Value};
 use crate::ir::{Binary, Op, Ternary, Unary};

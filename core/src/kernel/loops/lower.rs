@@ -2,20 +2,21 @@
 
 use foldhash::HashMap;
 
-use super::block::{Block, Call, Statement, Value};
-use super::fuse::{Stage, Work};
+use super::block::{Block, Call, Crossing, Statement, Value};
+use super::fuse::{Stage, Work, is_crossing};
 use super::layout::{Layout, Place, Port, Source};
 use super::primitives::callee;
+use super::{Loops, Maps};
 use crate::ir::{Aggregator, Axis, Definition, Graph, Node, Op, Step};
 use crate::kernel::Function;
 
-pub(super) fn lower(graph: &Graph, stages: Vec<Stage>, results: &[Node]) -> (Vec<Block>, Layout) {
+pub(super) fn lower(graph: &Graph, stages: Vec<Stage>, results: &[Node], lane_maps: &Maps) -> Loops {
     let ports = (0..)
         .zip(results)
         .map(|(number, &result)| Port { axis: graph.axis(result), source: Source::Result(number) })
         .collect();
     let (layout, (blocks, computed, stored, carries)) = (Layout { ports, ..Layout::default() }, Default::default());
-    let mut lowerer = Lowerer { graph, layout, blocks, computed, stored, carries };
+    let mut lowerer = Lowerer { graph, lane_maps, layout, blocks, computed, stored, carries };
     for Stage { axis, direction, work } in stages {
         let steps = work.iter().filter_map(|work| if let Work::Step(step) = work { Some(step) } else { None });
         steps.flat_map(Step::nodes).for_each(|node| lowerer.prepare(node));
@@ -33,16 +34,17 @@ pub(super) fn lower(graph: &Graph, stages: Vec<Stage>, results: &[Node]) -> (Vec
     }
     let Lowerer { blocks, mut layout, .. } = lowerer;
     layout.share_buffers(&Vec::from_iter(blocks.iter().map(Block::places)));
-    (blocks, layout)
+    Loops { blocks, layout }
 }
 
 struct Lowerer<'a> {
     graph: &'a Graph,
+    lane_maps: &'a Maps,
     layout: Layout,
     blocks: Vec<Block>,
     /// The block that computes a node, and its value there.
     computed: HashMap<Node, (usize, Value)>,
-    /// The nodes that are computed in memory: aggregates, and calls for a whole axis.
+    /// The nodes that are computed in memory: aggregates, crossings, and calls for a whole axis.
     stored: HashMap<Node, Place>,
     /// For each state, the slots that carry it to later rows and so end with its last values.
     carries: HashMap<Node, Place>,
@@ -75,6 +77,7 @@ impl Lowerer<'_> {
 
     fn single(&mut self, node: Node) {
         let value = match self.graph.op(node).map(|op| (op, callee(op))) {
+            Some((op, _)) if is_crossing(self.graph, node, self.lane_maps) => return self.cross(node, op),
             Some((Op::Aggregate(aggregator, terms), _)) => return self.aggregate(node, aggregator, terms),
             Some((op, Some(function))) if self.graph.axis(node) != self.block().axis => {
                 let from = op.map(|operand| self.place(operand));
@@ -121,6 +124,19 @@ impl Lowerer<'_> {
         block.write(place, total);
     }
 
+    fn cross(&mut self, node: Node, op: Op<Node>) {
+        let (operand, own) = (op.operands()[0], self.graph.axis(node));
+        let (from, other) = (self.place(operand), self.graph.axis(operand));
+        let to = *self.stored.entry(node).or_insert_with(|| self.layout.reserve(own));
+        let crossing = match op {
+            Op::Aggregate(aggregator, _) => {
+                Crossing { aggregator: Some(aggregator), coarse: own, fine: other, to, from }
+            }
+            _ => Crossing { aggregator: None, coarse: other, fine: own, to, from },
+        };
+        self.block().add(Statement::Crossing(crossing));
+    }
+
     fn call(&mut self, function: Function, axis: Axis, op: Op<Place>) -> Place {
         let (to, operands) = (self.layout.reserve(axis), op.operands());
         let from = std::array::from_fn(|position| *operands.get(position).unwrap_or(&operands[0]));
@@ -145,7 +161,7 @@ impl Lowerer<'_> {
             (_, Definition::Op(Op::Broadcast(source))) if self.graph.axis(source) == Axis::SCALAR => {
                 return self.value(source);
             }
-            (_, Definition::Op(Op::Broadcast(source))) => self.place(source),
+            (_, Definition::Op(Op::Broadcast(source))) if !self.stored.contains_key(&node) => self.place(source),
             _ => self.place(node),
         };
         self.block().read(place)
