@@ -31,7 +31,7 @@ impl Predict {
         let (store, model) = (Store::open(&job.store).await?, job.read_model()?);
         let run = store.run_or_latest(self.run.as_deref()).await?;
         let (manifest, engine) = (run.manifest.clone()?, self.job.engine(&self.resources)?);
-        let outputs = predict(&engine, &model, &manifest, &run.parameters(true).await?)?;
+        let outputs = predict(&engine, (&job, &model), &manifest, &run.parameters(true).await?)?;
         for file in write_outputs(&outputs, &self.out)? {
             info!("wrote {} with the parameters of run {}", file.display(), run.id);
         }

@@ -1,12 +1,14 @@
-"""Data frames as Arrow tables, and the way back to the types of their keys."""
+"""Data frames as Arrow tables."""
 
 import re
-from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 import pyarrow as pa
 
 from ._native import Error
+
+# The key of a field's metadata that has the frequency of the periods which its timestamps stand for.
+PERIOD = b"adsl.period"
 
 
 class Frame(Protocol):
@@ -23,16 +25,14 @@ def fold(name: str) -> str:
 def as_table(name: str, frame: Frame) -> pa.Table:
     kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__qualname__}".removeprefix("builtins.")
     if isinstance(frame, type) or not hasattr(frame, "__arrow_c_stream__"):
-        raise Error(
-            f"table {name}: it is given a {kind}, which is no table, as it has no `__arrow_c_stream__`; "
-            "give a data frame of pandas or Polars, or a table of pyarrow or DuckDB"
-        )
+        advice = "call its `collect()`" if hasattr(frame, "collect") else "give one of pandas, Polars, pyarrow or DuckDB"
+        raise Error(f"table {name}: it is given a {kind}, which is no table with `__arrow_c_stream__`; {advice}")
     try:
         table = pa.RecordBatchReader.from_stream(frame).read_all()
     except Exception as cause:
         said = "; ".join(map(str, cause.args)) or type(cause).__name__
-        raise Error(f"table {name}: cannot read its {kind} as an Arrow table: {said}") from cause
-    return (_with_named_index(table) if hasattr(frame, "iloc") else table).replace_schema_metadata()
+        raise Error(f"table {name}: cannot read its {kind} as an Arrow table: {said}\neach column needs one type that Arrow has, even if it is not used") from cause
+    return _with_plain_values(_with_named_index(table) if hasattr(frame, "iloc") else table).replace_schema_metadata()
 
 
 def _with_named_index(table: pa.Table) -> pa.Table:
@@ -47,58 +47,17 @@ def _with_named_index(table: pa.Table) -> pa.Table:
     return table
 
 
-def with_given_types(rows: pa.Table, keys: Mapping[str, str], given: Iterable[pa.Table]) -> pa.Table:
-    """Gives each of `keys` the type of the column that it stands for, in the first `given` table that has one."""
-    columns: dict[str, tuple[pa.Field, pa.ChunkedArray]] = {}
-    for table in given:
-        for field, column in zip(table.schema, table.columns, strict=True):
-            columns.setdefault(fold(field.name), (field, column))
-    for place, name in enumerate(rows.column_names):
-        if keys.get(name) in columns:
-            field, like = columns[keys[name]]
-            if (column := _converted(rows[place], like)) is not None:
-                rows = rows.set_column(place, field.with_name(name).with_nullable(True), column)
-    return rows
-
-
-def _converted(column: pa.ChunkedArray, like: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """`None` if a value would not survive, as when a calendar was extended beyond its type, or SQL made another."""
-    import pyarrow.compute as pc
-
-    kind = like.type
-    try:
-        if column.type == kind:
-            return column
-        if pa.types.is_dictionary(kind):
-            return _in_categories(column, like)
-        if pa.types.is_date(column.type) and pa.types.is_timestamp(kind) and kind.tz:
-            return pc.assume_timezone(column.cast(pa.timestamp(kind.unit)), kind.tz)
-        # pyarrow would want room for any integer in a decimal.
-        converted = (column.cast(pa.string()) if pa.types.is_decimal(kind) else column).cast(kind)
-        is_same = _is_text(kind) and _is_text(column.type) or converted.cast(column.type).equals(column)
-        return converted if is_same else None
-    except pa.ArrowException:
-        return None
-
-
-def _in_categories(column: pa.ChunkedArray, like: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    import pyarrow.compute as pc
-
-    kind = like.type
-    categories = pa.chunked_array([chunk.dictionary for chunk in like.chunks], kind.value_type)
-    values = _converted(column, categories)
-    if values is None:
-        return None
-    # pyarrow cannot look up views of text.
-    plain = pa.large_string() if _is_text(kind.value_type) else kind.value_type
-    categories = categories.cast(plain).unique()
-    places = pc.index_in(values.cast(plain), categories).cast(kind.index_type)
-    if places.null_count > column.null_count:
-        return None
-    categories = categories.cast(kind.value_type)
-    chunks = [pa.DictionaryArray.from_arrays(chunk, categories, ordered=kind.ordered) for chunk in places.chunks]
-    return pa.chunked_array(chunks, kind)
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+def _with_plain_values(table: pa.Table) -> pa.Table:
+    """pandas gives Arrow a period as its ordinal, which would pass for a number, and an interval as a struct."""
+    for place, field in enumerate(table.schema):
+        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        name = getattr(kind, "extension_name", None)
+        if name not in ("pandas.period", "pandas.interval"):
+            continue
+        values = table[place].cast(kind).to_pandas()
+        if name == "pandas.period":
+            column, metadata = pa.array(values.dt.to_timestamp()), {PERIOD: kind.freq}
+        else:
+            column, metadata = pa.array(values.astype(str), pa.string(), mask=values.isna().to_numpy()), None
+        table = table.set_column(place, pa.field(field.name, column.type, metadata=metadata), column)
+    return table

@@ -1,7 +1,7 @@
 """Writes a job and a model that forecast a table of sales."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -66,5 +66,7 @@ def init(
     return Job(job, model, {} if rows is None else {name: rows})
 
 
-def _names(columns: str | Sequence[str]) -> list[str]:
-    return [columns] if isinstance(columns, str) else [str(column) for column in columns]
+def _names(columns: object) -> list[str]:
+    if isinstance(columns, Iterable) and not isinstance(columns, str):
+        return [str(column) for column in columns]
+    return [] if columns is None else [str(columns)]

@@ -29,6 +29,8 @@ class Source(NamedTuple):
     model: str
     model_origin: Path
     store: str
+    queries: list[str]
+    filled: list[tuple[str, str]]
 
 
 class Work(NamedTuple):

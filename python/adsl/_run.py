@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypedDict
 import pyarrow as pa
 
 from . import _native
-from ._calls import watch
-from ._frames import fold, with_given_types
+from ._calls import warn, watch
+from ._frames import fold
 from ._job import Data, Job, JobLike, Model, Settings, Size
+from ._keys import with_given_types
 from ._native import Error
 
 
@@ -62,7 +63,6 @@ class Run:
 
     Attributes:
         manifest: What was trained, how, and how well, as in a store's `manifest.json`.
-        job: The job with its model and data, if that is known.
         store: Where the run is kept, if it is.
     """
 
@@ -70,7 +70,7 @@ class Run:
 
     def __init__(self, contents: Contents, job: Job | None, store: str | None) -> None:
         self.manifest: dict[str, Any] = json.loads(contents["manifest"])
-        self.job: Job | None = job
+        self._job = job
         self.store: str | None = store
         self._report = contents["report"]
         # It refers to nothing that refers to it, so its memory goes with the run, and waits for no collector.
@@ -91,9 +91,16 @@ class Run:
         return str(self.manifest["fingerprint"])
 
     @property
-    def metrics(self) -> dict[str, Any] | None:
-        """The backtest's scores, if the job has `evaluate`."""
-        return self.manifest.get("metrics")
+    def metrics(self) -> dict[str, Any]:
+        """The backtest's scores. Without `evaluate` there are none."""
+        return dict(self.manifest.get("metrics", {}))
+
+    @property
+    def job(self) -> Job:
+        """The job with its model and data. A run that was opened by its store alone raises `Error`."""
+        if self._job is None:
+            raise Error("a store does not keep a run's job; open the run by its job file, or give it as `job`")
+        return self._job
 
     @property
     def report(self) -> str:
@@ -132,16 +139,17 @@ class Run:
         Tables that `data` leaves out are those of the fit. Keys that the fit never saw take their start values, with
         a warning. `job` is by default the run's own, and the other arguments are those of `adsl.fit`.
         """
-        job = self.job if job is None else job
-        if job is None:
-            raise Error("a store does not keep a run's job; give it as `job`, or open the run by its job file")
-        job = Job(job, model, data, set=set)
+        before = Job(self.job if job is None else job)
+        job = Job(before, model, data, set=set)
+        for name in job.data:
+            if fold(name) in job._source.queries and fold(name) not in map(fold, before.data):
+                warn(f"the frame takes the place of {name}'s `sql`; to run that, give the tables that it reads instead")
         work, manifest, fitted = job._work(threads, memory), json.dumps(self.manifest), self._fitted()
         outputs = dict(watch(lambda call: _native.predict(call, work, manifest, fitted)))
         return _typed(outputs, outputs.__getitem__, self.manifest, job, "outputs")
 
     def __repr__(self) -> str:
-        shown = {**self.manifest, "wape": (self.metrics or {}).get("wape")}
+        shown = {**self.manifest, "wape": self.metrics.get("wape")}
         names = ("observations", "objective", "converged", "wape")
         facts = ", ".join(f"{name}={shown[name]}" for name in names if shown.get(name) is not None)
         return f"<adsl.Run {self.id}: {facts}>"

@@ -39,6 +39,7 @@ class AdslRegressor(RegressorMixin, BaseEstimator):
 
     Attributes:
         run_: The `adsl.Run` of the last fit.
+        n_features_in_: How many columns its `X` had beside the target.
     """
 
     def __init__(
@@ -74,18 +75,18 @@ class AdslRegressor(RegressorMixin, BaseEstimator):
         (table, target), _ = _columns(job)
         rows = _folded(as_table(table, X))
         if y is not None:
-            targets = pa.array(np.asarray(y, dtype=float).ravel(), from_pandas=True)
+            targets = pa.array(_numbers(y), from_pandas=True)
             if len(targets) != len(rows):
                 raise Error(f"`X` has {len(rows)} rows, and `y` has {len(targets)} values")
             rows = _without(rows, target).append_column(target, targets)
         self.run_ = fit(job, data={table: rows}, threads=self.threads, progress=False)
         self._rows = rows
+        self.n_features_in_ = _without(rows, target).num_columns
         return self
 
     def predict(self, X: Frame) -> np.ndarray:
         """The model sees the rows of the fit beside those of `X`, whose targets are hidden, as in a backtest."""
         check_is_fitted(self, "run_")
-        assert self.run_.job is not None
         (table, target), (predicted_table, prediction) = _columns(self.run_.job)
         known = self.run_.manifest["tables"]
         keys = known.get(predicted_table, {}).get("key") or [_ROW]
@@ -98,6 +99,7 @@ class AdslRegressor(RegressorMixin, BaseEstimator):
         rows = _plain(rows).append_column(_ROW, pa.array(np.arange(len(rows))))
 
         history = _plain(self._rows)
+        rows = _like(rows, history.schema)
         together = pa.concat_tables([history, rows], promote_options="permissive")
         history, rows = together[: len(history)], together[len(history) :]
         if own_keys := known.get(fold(table), {}).get("key"):
@@ -112,14 +114,13 @@ class AdslRegressor(RegressorMixin, BaseEstimator):
         from sklearn.metrics import r2_score
 
         predicted = self.predict(X)
-        assert self.run_.job is not None
         (table, target), _ = _columns(self.run_.job)
         if y is None:
             rows = _folded(as_table(table, X))
             if target not in rows.column_names:
                 raise Error(f"`X` has no column `{target}` to score; give the targets as `y`")
             y = rows[target].cast(pa.float64()).to_numpy()
-        y = np.asarray(y, dtype=float).ravel()
+        y = _numbers(y)
         is_known = ~np.isnan(y)
         weights = None if sample_weight is None else np.asarray(sample_weight)[is_known]
         return float(r2_score(y[is_known], predicted[is_known], sample_weight=weights))
@@ -130,7 +131,38 @@ def _columns(job: Job) -> tuple[tuple[str, str], tuple[str, str]]:
     target, prediction = _native.target_and_prediction(job._source)
     if not (target and target[0] and prediction and prediction[0]):
         raise Error("the estimator needs a model with a `target Table.column` and a `predict Table.name = …`")
-    return (target[0], fold(target[1])), (fold(prediction[0]), fold(prediction[1]))
+    table, column = target[0], fold(target[1])
+    if fold(table) in job._source.queries:
+        raise Error(f"`X` would take the place of {table}'s `sql`; make `X` its result, or use `adsl.backtest`")
+    if (fold(table), column) in job._source.filled:
+        raise Error(f"{table} fills `{column}`, so no target could be hidden; fill `X` instead, or use `adsl.backtest`")
+    return (table, column), (fold(prediction[0]), fold(prediction[1]))
+
+
+def _numbers(y: Any) -> np.ndarray:
+    try:
+        return np.asarray(y, dtype=float).ravel()
+    except (TypeError, ValueError) as cause:
+        raise Error(f"`y` must be numbers: {cause}") from cause
+
+
+def _like(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With columns that can follow those of `schema`. Numbers may differ in kind."""
+    for place, field in enumerate(rows.schema):
+        wanted = schema.field(field.name).type if field.name in schema.names else field.type
+        if pa.types.is_null(wanted) or all(_is_number(kind) for kind in (field.type, wanted)):
+            continue
+        if rows[place].null_count == len(rows):
+            rows = rows.set_column(place, field.name, pa.nulls(len(rows), wanted))
+        elif field.type != wanted:
+            is_same_time = pa.types.is_timestamp(wanted) and getattr(field.type, "tz", "") == wanted.tz
+            if not is_same_time:
+                raise Error(f"`X` has `{field.name}` as {field.type}, and had it as {wanted} in the fit")
+    return rows
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def _refuse_unused(job: Job, variables: Mapping[str, object]) -> None:

@@ -85,8 +85,8 @@ fn read_store<T: Send>(
 pub fn predict(py: Python, call: &Call, work: Work, manifest: &str, fitted: Fitted) -> PyResult<Vec<(String, Rows)>> {
     call.run(py, || {
         let (session, manifest) = (Session::new(call, work)?, manifest.parse().or_fault("cannot read the manifest")?);
-        let model = session.dispatcher.model_text();
-        let outputs = adsl_runs::predict::predict(&session.engine(), model, &manifest, &fitted.parameters())?;
+        let job = (session.dispatcher.job(), session.dispatcher.model_text());
+        let outputs = adsl_runs::predict::predict(&session.engine(), job, &manifest, &fitted.parameters())?;
         outputs
             .names()
             .map(|name| Ok((name.to_owned(), Rows(outputs.batches(name)?.collect::<Result<_>>()?))))

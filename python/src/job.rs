@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use adsl_core::syntax::{self, ColumnName};
 use adsl_engine::{Error, Result};
-use adsl_planner::job::{Job, JobText, Overrides};
+use adsl_planner::job::{Job, JobText, Overrides, fold};
 use pyo3::prelude::*;
 
 use crate::error::raising;
@@ -20,6 +20,9 @@ pub struct Source {
     model: String,
     model_origin: PathBuf,
     store: String,
+    /// The names of the tables that have `sql`, and each filled column with its table's, in lower case.
+    queries: Vec<String>,
+    filled: Vec<(String, String)>,
 }
 
 /// Reads the job, from its file or its text, and its model unless that is given.
@@ -33,12 +36,14 @@ pub fn locate(job: Written, mut keys: Vec<String>, model: Option<String>) -> PyR
         };
         keys.extend(model.is_some().then(|| format!("model={}", Job::GIVEN_MODEL)));
         let job = written.unchecked(&keys)?;
+        let queries = job.tables.iter().filter(|(_, table)| table.sql.is_some()).map(|(name, _)| fold(name)).collect();
+        let filled = job.tables.iter().flat_map(|(name, table)| table.fill.keys().map(|it| (fold(name), fold(it)))).collect();
         let (model, model_origin) = match model {
             Some(model) => (model, Job::GIVEN_MODEL.into()),
             None => (job.read_model()?, job.model),
         };
         let JobText { text, file, origin } = written;
-        Ok(Source { text, file, origin, keys, model, model_origin, store: job.store })
+        Ok(Source { text, file, origin, keys, model, model_origin, store: job.store, queries, filled })
     })
 }
 

@@ -44,6 +44,7 @@ def failing_stream():
         (lambda sales: "sales.csv", "str, which is no table"),
         (lambda sales: None, "NoneType, which is no table"),
         (lambda sales: pl.DataFrame, "no table"),
+        (lambda sales: pl.from_pandas(sales).lazy(), "collect"),
         (lambda sales: pd.DataFrame(), "Sales"),
         (lambda sales: failing_stream(), "the disk is gone"),
     ],

@@ -121,3 +121,18 @@ def test_a_missing_target_is_unknown_and_a_missing_feature_is_an_error(sales):
         adsl.fit(
             JOB, MODEL, {"Sales": pl.from_pandas(sales).with_columns(units=pl.Series([7, 2, np.nan], dtype=pl.Float64))}
         )
+
+
+def test_a_period_is_its_first_moment_and_an_interval_is_text(sales):
+    months = pd.Series(pd.PeriodIndex(["2024-05", "2024-04", "2024-06"], freq="M"))
+    for month in (months, months.astype("category")):
+        model = MODEL + 'output Sales.is_late = Sales.month >= date("2024-05-01")'
+        run = adsl.fit(JOB, model, {"Sales": sales.assign(month=month, shop=pd.cut([9, 1, 2], [0, 5, 10]))})
+        assert run.outputs["Sales"]["is_late"].to_pylist() == [0, 1, 1]
+        assert levels(run) == {"(0, 5]": 3, "(5, 10]": 7}
+
+
+def test_a_prediction_warns_of_a_frame_in_place_of_sql(sales):
+    job = {"tables": {**JOB["tables"], "Raw": {}, "Sales": {"sql": "select * from Raw", "key": ["id"]}}}
+    with pytest.warns(adsl.FitWarning, match="place of Sales's `sql`"):
+        adsl.fit(job, MODEL, {"Raw": sales}).predict({"Sales": sales})

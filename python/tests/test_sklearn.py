@@ -83,3 +83,14 @@ def test_misuse_is_named(sales):
         estimator.fit(sales).predict(sales[["id"]])
     with pytest.raises(adsl.Error, match="needs a model with"):
         AdslRegressor(JOB, MODEL.replace("predict ", "")).fit(sales)
+    with pytest.raises(adsl.Error, match="`y` must be numbers"):
+        estimator.fit(sales, ["a", "b", "c"])
+    with pytest.raises(adsl.Error, match="`shop` as int64"):
+        estimator.fit(sales).predict(sales.assign(shop=1))
+    assert len(estimator.fit(sales.assign(note="x")).predict(sales.assign(note=np.nan))) == 3
+
+
+@pytest.mark.parametrize(("key", "value"), [("fill.units", 0), ("sql", "select 1")])
+def test_a_job_in_which_x_would_mean_something_else_is_refused(sales, key, value):
+    with pytest.raises(adsl.Error, match="adsl.backtest"):
+        AdslRegressor(adsl.Job(JOB, MODEL, set={f"tables.Sales.{key}": value})).fit(sales)

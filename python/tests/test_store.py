@@ -66,3 +66,11 @@ def test_a_store_that_is_locked_or_damaged_is_an_error(sales):
     (folder / "report.html").write_text("<p>")
     with pytest.raises(adsl.Error, match="report.html is damaged"):
         opened._repr_html_()
+
+
+def test_a_prediction_warns_of_a_variable_that_has_changed(sales):
+    job = adsl.Job({**JOB, "vars": {"k": 1, "other": 1}}, MODEL + "output Sales.more = $k", {"Sales": sales})
+    adsl.fit(job, set={"vars.k": 2, "vars.other": 2}, publish=True)
+    with pytest.warns(adsl.FitWarning, match=r"`\$k` is 1, and was 2") as caught:
+        adsl.open(job).predict()
+    assert len(caught) == 1

@@ -9,7 +9,7 @@ use adsl_planner::error::Result;
 
 use crate::baseline::Baseline;
 use crate::gates::Candidate;
-use crate::manifest::{Inference, Manifest, TableKeys, model_hash};
+use crate::manifest::{Inference, Manifest, TableKeys, model_hash, model_vars};
 use crate::report::Report;
 use crate::store::FORMAT;
 
@@ -46,6 +46,7 @@ impl Ended<'_> {
             version: env!("CARGO_PKG_VERSION"),
             fingerprint: fit.fingerprint()?,
             model: model_hash(self.dispatcher.model_text()),
+            vars: model_vars(job, self.dispatcher.model_text()),
             refused: candidate.objections(&job.publish, &baseline.manifest),
             warnings: [baseline.warnings, data_summary.warnings.clone(), fitted.backtest.warnings(), fit.warnings()]
                 .concat(),

@@ -22,6 +22,9 @@ pub struct Manifest {
     pub fingerprint: String,
     /// A hash of the model's text.
     pub model: String,
+    /// The numbers from `[vars]` that the model reads.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub vars: BTreeMap<String, f64>,
     /// Why the gates refused the run, if they did.
     pub refused: Vec<String>,
     pub warnings: Vec<String>,
@@ -129,4 +132,11 @@ impl Manifest {
 
 pub fn model_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_hex().to_string()
+}
+
+pub(crate) fn model_vars(job: &Job, text: &str) -> BTreeMap<String, f64> {
+    let is_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let read = Vec::from_iter(text.split('$').skip(1).filter_map(|rest| rest.split(|it| !is_name(it)).next()).map(fold));
+    let vars = job.model_settings(None).vars.into_iter().filter(|(name, _)| read.contains(&fold(name)));
+    vars.filter_map(|(name, number)| Some((fold(name), number?))).collect()
 }

@@ -2,17 +2,23 @@
 
 use adsl_engine::evaluate::History;
 use adsl_engine::{Engine, Outputs, Parameters, Result};
+use adsl_planner::job::Job;
 use serde::Deserialize;
 use serde_json::Value;
 use tracing::warn;
 
-use crate::manifest::model_hash;
+use crate::manifest::{model_hash, model_vars};
 
-/// Warns of what has changed since the run that `manifest` describes. `model` is the text of the engine's.
-pub fn predict(engine: &Engine, model: &str, manifest: &Value, parameters: &Parameters) -> Result<Outputs> {
+/// Warns of what has changed since the run that `manifest` describes. `job` and `model` are the engine's.
+pub fn predict(engine: &Engine, (job, model): (&Job, &str), manifest: &Value, parameters: &Parameters) -> Result<Outputs> {
     let run = manifest["run"].as_str().unwrap_or_default();
     if manifest["model"].as_str().is_some_and(|hash| hash != model_hash(model)) {
         warn!("the model has changed since run {run} was trained");
+    }
+    for (name, now) in model_vars(job, model) {
+        if let Some(then) = manifest["vars"][&name].as_f64().filter(|&then| then != now) {
+            warn!("`${name}` is {now}, and was {then} when run {run} was trained");
+        }
     }
     let outputs = engine.predict(parameters)?;
     if let Ok(then) = History::deserialize(&manifest["history"]) {

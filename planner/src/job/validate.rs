@@ -99,7 +99,7 @@ fn origin(table: &TableSpec) -> Result<()> {
     }
     require(
         table.has_source() || table.cross.is_some() || table.role.is_some(),
-        "say where its rows come from: `path`, `sql`, `postgres`, `by`, `cross` or `role`",
+        "say where its rows come from: `path`, `sql`, `postgres`, `by`, `cross` or `role`, or in a program the table's data",
     )
 }
 
