@@ -43,7 +43,7 @@ def peer(folder: Path, model: str) -> dict[str, float]:
     pixels = pd.read_parquet(folder / "pixels.parquet").pivot(index="image", columns="pixel", values="x").to_numpy()
     labels, test = images["label"].to_numpy(), images["test"].to_numpy(bool)
     softmax = LogisticRegression(tol=1e-6, max_iter=1000)
-    network = MLPClassifier((32,), "tanh", alpha=0.1, max_iter=1000, random_state=0)
+    network = MLPClassifier((32,), "tanh", alpha=0.1, random_state=0)
     fitted = (softmax if model == "softmax" else network).fit(pixels[~test], labels[~test])
     figures = {"peer_s": time.process_time() - started, "peer_right": fitted.score(pixels[test], labels[test])}
     if model == "softmax":

@@ -49,14 +49,14 @@ fn the_thesis_examples_keep_their_bits() {
 #[test]
 fn the_flights_example_keeps_its_bits_on_several_shards() {
     let trial = Trial::copy_of("configs/flights");
-    let trained = assert_pinned(&trial, "3807fc7038d2ed3a459f9cbf01a2d2cae5f7ff5a1e6288a91ea7eb7de10a4c66");
-    assert_eq!([trained.number("/settings/shards"), trained.number("/metrics/wape")], [2.0, 0.04917191316814949]);
+    let trained = assert_pinned(&trial, "b50351f7bec00254840379a759bae42050066141d55440cea610846ccdf1ce06");
+    assert_eq!([trained.number("/settings/shards"), trained.number("/metrics/wape")], [2.0, 0.04917191316814757]);
 }
 
 #[test]
 fn the_retail_example_keeps_its_bits_and_those_of_its_backtest() {
     let trial = Trial::copy_of("configs/retail");
-    let trained = assert_pinned(&trial, "d22c12b3500d2c3f18e09b15ba9a97fc41124bcca7782fdbbd74210da4cdbe04");
+    let trained = assert_pinned(&trial, "34f35f7465071344798736f1cea0b397056efee0127eb35c1e2cf167d9abcb09");
     assert_eq!(trained.manifest["metrics"]["folds"].as_array().unwrap().len(), 3);
-    assert_eq!(trained.number("/metrics/wape"), 0.40183615257656036);
+    assert_eq!(trained.number("/metrics/wape"), 0.40183615257656025);
 }

@@ -8,7 +8,7 @@ use adsl_cluster::coordinator::{Cluster, Options, record_round};
 use adsl_cluster::net::{ServerFlags, Token};
 use adsl_cluster::process::{ResourceFlags, stop_signal};
 use adsl_engine::dispatch::{Dispatcher, Transport};
-use adsl_engine::{CancellationToken, Progress};
+use adsl_engine::{CancellationToken, Device, Progress};
 use adsl_planner::error::{Context, Error, Result};
 use adsl_runs::run::Run;
 use adsl_runs::store::Store;
@@ -88,6 +88,9 @@ impl Train {
         let ClusterFlags { listen: Some(listen), workers, worker_timeout, server } = &self.cluster else {
             return Ok(Box::new(self.resources.executor()?));
         };
+        if self.resources.device != Device::Cpu {
+            return Err(Error::Invalid("with --listen only the workers train, so give --device to them".to_owned()));
+        }
         let patience = Duration::from_secs((*worker_timeout).into());
         let options =
             Options { server: server.clone(), token: Token::from_env()?, patience, memory: self.resources.memory() };

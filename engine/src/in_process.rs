@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::dispatch::Transport;
 use crate::executor::Executor;
+use crate::gpu::Device;
 use crate::protocol::{Reply, Request};
 
 /// After a failure it is of no further use.
@@ -43,7 +44,7 @@ impl InProcessTeam {
         }
         let member = |(rank, channels)| {
             let peers = Peers::new(rank, vec![1; members], Arc::new(channels));
-            Ok((Executor::new(Some(NonZeroUsize::MIN), Some(memory / members))?, Arc::new(peers)))
+            Ok((Executor::new(Some(NonZeroUsize::MIN), Some(memory / members), Device::Cpu)?, Arc::new(peers)))
         };
         Ok(Self { members: channels.into_iter().enumerate().map(member).collect::<Result<_>>()?, dissolved })
     }

@@ -42,6 +42,7 @@ pub mod executor;
 mod explain;
 #[doc(hidden)]
 pub mod fit;
+mod gpu;
 mod in_process;
 #[doc(hidden)]
 pub mod parameters;
@@ -63,5 +64,6 @@ pub use self::api::{Builder, Checked, Engine, Explanation, Fit, Outputs};
 pub use self::evaluate::{FoldScores, Metrics, Scores, StepScores, Time};
 #[doc(inline)]
 pub use self::fit::{Phase, Progress};
+pub use self::gpu::Device;
 #[doc(inline)]
 pub use self::parameters::Parameters;

@@ -47,6 +47,7 @@ def fit(
     publish: bool | str | os.PathLike[str] = False,
     threads: int | None = None,
     memory: Size | None = None,
+    device: Literal["cpu", "cuda"] = "cpu",
     progress: bool | None = None,
 ) -> Run:
     """Backtests the model if the job has `evaluate`, and fits it.
@@ -61,6 +62,7 @@ def fit(
             Otherwise no store is read or written.
         threads: How many compute. By default one for each core. The results do not depend on it.
         memory: How much the fit may take before it spills to disk, in bytes or as in `"2GiB"`.
+        device: What runs the epochs: the CPU, or an NVIDIA GPU. The results do not depend on it.
         progress: Whether to show a bar. By default a longer fit does, in a terminal or a notebook.
 
     Raises:
@@ -68,7 +70,7 @@ def fit(
         Refused: The run was to be published, and a gate refused it.
     """
     job = Job(job, model, data, set=set)
-    work = job._work(threads, memory)
+    work = job._work(threads, memory, device)
     if not isinstance(warm_start, Run | None):
         raise Error(f"`warm_start` is a {type(warm_start).__name__}; give a run, from `adsl.fit` or `adsl.open`")
     if not publish:
@@ -98,10 +100,11 @@ def backtest(
     set: Settings | None = None,
     threads: int | None = None,
     memory: Size | None = None,
+    device: Literal["cpu", "cuda"] = "cpu",
     progress: bool | None = None,
 ) -> dict[str, Any]:
     """Fits and scores the folds of the job's `evaluate`, with no final fit. The arguments are those of `fit`."""
-    work = Job(job, model, data, set=set)._work(threads, memory)
+    work = Job(job, model, data, set=set)._work(threads, memory, device)
     return dict(json.loads(watch(lambda call: _native.backtest(call, work), progress)))
 
 

@@ -38,6 +38,7 @@ class Work(NamedTuple):
     tables: list[tuple[str, pa.Table]]
     threads: int | None
     memory: str | None
+    device: str
 
 
 class Job:
@@ -99,9 +100,9 @@ class Job:
     def __repr__(self) -> str:
         return f"<adsl.Job from {self._source.origin}, with data for {list(self._tables)}>"
 
-    def _work(self, threads: int | None, memory: Size | None) -> Work:
+    def _work(self, threads: int | None, memory: Size | None, device: str = "cpu") -> Work:
         threads = None if threads is None else at_least_one("threads", threads)
-        return Work(self._source, list(self._tables.items()), threads, None if memory is None else str(memory))
+        return Work(self._source, list(self._tables.items()), threads, None if memory is None else str(memory), str(device))
 
 
 def at_least_one(name: str, count: Any) -> int:

@@ -37,7 +37,8 @@ pub fn locate(job: Written, mut keys: Vec<String>, model: Option<String>) -> PyR
         keys.extend(model.is_some().then(|| format!("model={}", Job::GIVEN_MODEL)));
         let job = written.unchecked(&keys)?;
         let queries = job.tables.iter().filter(|(_, table)| table.sql.is_some()).map(|(name, _)| fold(name)).collect();
-        let filled = job.tables.iter().flat_map(|(name, table)| table.fill.keys().map(|it| (fold(name), fold(it)))).collect();
+        let filled =
+            job.tables.iter().flat_map(|(name, table)| table.fill.keys().map(|it| (fold(name), fold(it)))).collect();
         let (model, model_origin) = match model {
             Some(model) => (model, Job::GIVEN_MODEL.into()),
             None => (job.read_model()?, job.model),

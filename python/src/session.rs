@@ -17,7 +17,7 @@ use crate::tables::Rows;
 
 /// `adsl._job.Work`.
 #[derive(FromPyObject)]
-pub struct Work(Source, Vec<(String, Rows)>, Option<NonZeroUsize>, Option<String>);
+pub struct Work(Source, Vec<(String, Rows)>, Option<NonZeroUsize>, Option<String>, String);
 
 pub struct Session {
     pub dispatcher: Arc<Dispatcher>,
@@ -27,11 +27,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(call: &Call, Work(source, tables, threads, memory): Work) -> Result<Self> {
+    pub fn new(call: &Call, Work(source, tables, threads, memory, device): Work) -> Result<Self> {
         let (job, model) = source.check(tables)?;
         let memory =
             memory.map(|size| size.parse::<ByteSize>().or_invalid("`memory` is a size, as in \"2GiB\"")).transpose()?;
-        let executor = Executor::new(threads, memory.map(|size| size.as_u64() as usize))?;
+        let executor = Executor::new(threads, memory.map(|size| size.as_u64() as usize), device.parse()?)?;
         let dispatcher = Arc::new(Dispatcher::new(Box::new(executor.clone()), call.cancellation.clone(), job, model));
         Ok(Self { dispatcher, on_progress: call.on_progress(), runtime: adsl_planner::threads::runtime(1)?, executor })
     }

@@ -10,7 +10,12 @@ use tracing::warn;
 use crate::manifest::{model_hash, model_vars};
 
 /// Warns of what has changed since the run that `manifest` describes. `job` and `model` are the engine's.
-pub fn predict(engine: &Engine, (job, model): (&Job, &str), manifest: &Value, parameters: &Parameters) -> Result<Outputs> {
+pub fn predict(
+    engine: &Engine,
+    (job, model): (&Job, &str),
+    manifest: &Value,
+    parameters: &Parameters,
+) -> Result<Outputs> {
     let run = manifest["run"].as_str().unwrap_or_default();
     if manifest["model"].as_str().is_some_and(|hash| hash != model_hash(model)) {
         warn!("the model has changed since run {run} was trained");

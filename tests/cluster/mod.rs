@@ -13,3 +13,5 @@ mod same_bits;
 mod site;
 mod slow_link;
 mod warehouse;
+
+pub use self::site::private_address;

@@ -150,7 +150,7 @@ pub fn published(store: &Path) -> Value {
 }
 
 /// Coordinators come and go, so a free port is not enough: each site has a loopback address that no other uses.
-fn private_address() -> String {
+pub fn private_address() -> String {
     static SITES: AtomicU8 = AtomicU8::new(1);
     let [.., high, low] = std::process::id().to_be_bytes();
     let host = Ipv4Addr::new(127, high | 0x80, low, SITES.fetch_add(1, Ordering::Relaxed));

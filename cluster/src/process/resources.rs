@@ -2,8 +2,8 @@
 
 use std::num::NonZeroUsize;
 
-use adsl_engine::Builder;
 use adsl_engine::executor::Executor;
+use adsl_engine::{Builder, Device};
 use adsl_planner::error::Result;
 use adsl_planner::memory::MemoryBudget;
 use bytesize::ByteSize;
@@ -19,6 +19,9 @@ pub struct ResourceFlags {
     /// the machine's, or of the container's]
     #[arg(long, value_name = "SIZE")]
     memory: Option<ByteSize>,
+    /// What runs the epochs: cpu, or cuda for an NVIDIA GPU. The results are the same
+    #[arg(long, value_name = "DEVICE", default_value = "cpu")]
+    pub device: Device,
 }
 
 impl ResourceFlags {
@@ -28,7 +31,7 @@ impl ResourceFlags {
     }
 
     pub fn executor(&self) -> Result<Executor> {
-        Executor::new(self.threads, self.memory())
+        Executor::new(self.threads, self.memory(), self.device)
     }
 
     pub fn memory(&self) -> Option<usize> {
@@ -36,7 +39,7 @@ impl ResourceFlags {
     }
 
     pub fn apply(&self, engine: Builder) -> Builder {
-        let engine = engine.threads(self.threads.map_or(0, NonZeroUsize::get));
+        let engine = engine.threads(self.threads.map_or(0, NonZeroUsize::get)).device(self.device);
         match self.memory() {
             Some(bytes) => engine.memory(bytes),
             None => engine,

@@ -83,6 +83,10 @@ pub(super) fn wrapped<T: Real, const N: usize, W: Wrapper<T, N>>(function: Funct
         Function::Unary(Unary::Floor) => each!(|a| a.floor()),
         Function::Unary(Unary::Ceil) => each!(|a| -(-a).floor()),
         Function::Unary(Unary::Round) => each!(|a| a.round()),
+        Function::Unary(op @ (Unary::Sin | Unary::Cos)) => vectors!(|operands| {
+            let result = lanes!(operands, |a| T::of(math::sine(a.widen(), truth(op == Unary::Cos))));
+            patch(function, result, &operands, math::is_moderate_angle)
+        }),
         Function::Unary(Unary::Lgamma) => where_positive!(|a| math::lgamma(a)),
         Function::Unary(Unary::Polygamma(0)) => where_positive!(|a| math::digamma(a)),
         Function::Unary(Unary::Polygamma(1)) => where_positive!(|a| math::trigamma(a)),
@@ -107,7 +111,7 @@ pub(super) fn wrapped<T: Real, const N: usize, W: Wrapper<T, N>>(function: Funct
         Function::ProductMinus(Product::Scale) => each!(|a, b, c| scale(a, b) - c),
         Function::MinusProduct(Product::Mul) => each!(|a, b, c| c - a * b),
         Function::MinusProduct(Product::Scale) => each!(|a, b, c| c - scale(a, b)),
-        Function::Unary(Unary::Sin | Unary::Cos | Unary::Atan | Unary::Erf | Unary::Polygamma(_) | Unary::Probit)
+        Function::Unary(Unary::Atan | Unary::Erf | Unary::Polygamma(_) | Unary::Probit)
         | Function::Binary(Binary::Pow)
         | Function::Ternary(Ternary::CountQuantile | Ternary::Special(_) | Ternary::Mix)
         | Function::Ternary(Ternary::Hash | Ternary::OneSidedSlope) => {
@@ -127,7 +131,7 @@ fn patch<T: Real, const N: usize>(
     function: Function,
     mut result: [T; N],
     operands: &[[T; N]; 3],
-    done: fn(T) -> bool,
+    done: impl Fn(T) -> bool,
 ) -> [T; N] {
     for lane in (0..N).filter(|&lane| !done(operands[0][lane])) {
         let [a, b, c] = operands.each_ref().map(|operand| operand[lane].widen());

@@ -1,6 +1,6 @@
 //! Elementary functions of one lane, without branches or calls, so that a loop over lanes becomes vector code.
 
-use std::f64::consts::{LN_2, LOG2_E};
+use std::f64::consts::{FRAC_2_PI, LN_2, LOG2_E};
 
 use super::Real;
 use crate::ir::BERNOULLI;
@@ -9,12 +9,16 @@ use crate::ir::BERNOULLI;
 const LN_2_HEAD: f64 = 355.0 / 512.0;
 const LN_2_TAIL: f64 = -2.121_944_400_546_905_8e-4;
 
+/// π/2 in three parts. The first two are so short that their products with a count of quarter turns are exact.
+pub(super) const QUARTER_TURN: [f64; 3] =
+    [1.570_796_326_734_125_6, 6.077_100_506_303_966e-11, 2.022_266_248_795_950_6e-21];
+
 /// Stirling's series is used from here on; smaller arguments are first raised by as much.
 const STIRLING_FROM: usize = 8;
 
 /// 1/2!, 1/3!, …
-const EXP_SERIES: [f64; 12] = {
-    let mut series = [0.5; 12];
+pub(super) const EXP_SERIES: [f64; 16] = {
+    let mut series = [0.5; 16];
     let mut term = 1;
     while term < series.len() {
         series[term] = series[term - 1] / (term + 2) as f64;
@@ -163,6 +167,26 @@ pub fn softplus<T: Real>(x: T) -> T {
     max(x, T::ZERO) + log1p(exp(-x.abs()))
 }
 
+/// Whether [`sine`] holds for it.
+#[inline(always)]
+pub fn is_moderate_angle<T: Real>(x: T) -> bool {
+    x.abs() <= T::of(1e6)
+}
+
+/// sin (x + `quarter_turns` × π/2)
+#[inline(always)]
+pub fn sine(x: f64, quarter_turns: f64) -> f64 {
+    let k = (x * FRAC_2_PI + f64::ROUNDER) - f64::ROUNDER;
+    let r = ((x - k * QUARTER_TURN[0]) - k * QUARTER_TURN[1]) - k * QUARTER_TURN[2];
+    let z = -(r * r);
+    let sin = r + r * z * horner(z, [1, 2, 16], &|n| EXP_SERIES[n]);
+    let cos = 1.0 + z * horner(z, [0, 2, 16], &|n| EXP_SERIES[n]);
+    let turns = (k + quarter_turns) * 0.25;
+    let part = turns - turns.floor();
+    let value = select((part == 0.0) | (part == 0.5), sin, cos);
+    select(part < 0.5, value, -value)
+}
+
 /// `(z, p, p′)` with Γ(x) = Γ(z) / p(x), where z is large enough for Stirling's series.
 #[inline(always)]
 fn raise<T: Real>(x: T) -> (T, T, T) {
@@ -218,7 +242,9 @@ mod tests {
             (-3000..1900).map(|step| 1.01_f64.powi(step)).chain([0.0, 1.0, 1e-40, f64::INFINITY, f64::NAN]);
         let positive_only = matches!(op, Unary::Lgamma | Unary::Polygamma(_));
         for x in magnitudes.flat_map(|x| [x, -x]).map(T::of) {
-            if positive_only && !(1e-30..f64::INFINITY).contains(&x.widen()) {
+            if positive_only && !(1e-30..f64::INFINITY).contains(&x.widen())
+                || matches!(op, Unary::Sin | Unary::Cos) && !is_moderate_angle(x)
+            {
                 continue;
             }
             let (got, wanted) = (function(x).widen(), T::of(op.apply(x.widen())).widen());
@@ -238,6 +264,8 @@ mod tests {
         check::<T>(Unary::Tanh, tanh, 0.0, epsilon);
         check::<T>(Unary::Sigmoid, sigmoid, 0.0, epsilon);
         check::<T>(Unary::Softplus, softplus, 0.0, epsilon);
+        check::<T>(Unary::Sin, |x| T::of(sine(x.widen(), 0.0)), 0.0, epsilon);
+        check::<T>(Unary::Cos, |x| T::of(sine(x.widen(), 1.0)), 0.0, epsilon);
         check::<T>(Unary::Lgamma, lgamma, 20.0, epsilon);
         check::<T>(Unary::Polygamma(0), digamma, 4.0, epsilon);
         check::<T>(Unary::Polygamma(1), trigamma, 0.0, epsilon);

@@ -11,6 +11,7 @@
 
 mod backend;
 mod compile;
+pub(crate) mod cuda;
 mod dense;
 mod elementwise;
 mod execute;
@@ -33,7 +34,8 @@ mod walk;
 use std::sync::OnceLock;
 
 pub(crate) use backend::Backend;
-pub(crate) use dense::{Dense, DenseFrame, DenseTile};
+pub use cuda::Unsupported;
+pub(crate) use dense::{Dense, DenseFrame};
 pub use frame::Frame;
 pub(crate) use indexed::{add_at, read_at};
 use instruction::{Elementwise, Function, Instruction, Product, Register, SlotChoice, SlottedState, Storage};
@@ -41,9 +43,10 @@ pub use real::Real;
 pub use segmented::{LongTile, SegmentedFrame, Segments};
 pub(crate) use simd::SQUARE;
 pub use simd::{Simd, prefetch};
+pub(crate) use tile::DenseTile;
 pub use tile::{LANES, Lanes, RowMap, Tile};
 
-use crate::ir::{Axis, CutState, Graph, Input, Node};
+use crate::ir::{Axis, Binary, CutState, Graph, Input, Node};
 
 #[derive(Debug)]
 pub struct Kernel {
@@ -94,6 +97,10 @@ struct Stage {
 impl Kernel {
     pub(crate) fn result_count(&self) -> usize {
         self.results.len()
+    }
+
+    pub(crate) fn has_power(&self) -> bool {
+        self.instructions.iter().flat_map(Instruction::steps).any(|step| step.function == Function::Binary(Binary::Pow))
     }
 
     /// The inputs that a [`Tile`] will be asked for.

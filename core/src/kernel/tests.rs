@@ -2,6 +2,7 @@
 //! every kernel path against the interpreter.
 
 mod backends;
+mod cuda;
 mod dense;
 mod segments;
 

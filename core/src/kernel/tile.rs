@@ -58,3 +58,11 @@ impl<T, O: Tile<T> + ?Sized, F: Fn(usize, &mut [Lanes<T>])> Tile<T> for WithArgu
         !matches!(input, Input::Argument(_)) && self.outer.is_unchanged(input)
     }
 }
+
+/// What matrix products need of a tile.
+pub(crate) trait DenseTile<T>: Tile<T> {
+    /// Without the lanes that pad the last group.
+    fn observations(&self) -> usize;
+    /// The rows of an input that all observations share.
+    fn load_uniform(&self, input: Input, into: &mut [T]);
+}

@@ -84,15 +84,12 @@ impl Batch {
                     batch.push_indexes(counts);
                 }
                 for tile in tiles {
-                    // The header and the maps are read where they lie, so they keep their width.
+                    // The header is read where it lies, so it keeps its width.
                     let (long, lengths) = tile.long.clone().unwrap_or((Axis::SCALAR, Vec::new()));
                     let header = [&[tile.observations as u32, long.index() as u32], &tile.rows[..], &lengths].concat();
                     batch.push(&header, u32::cast_signed);
-                    for slots in &tile.slots {
-                        batch.push_indexes(slots);
-                    }
-                    for map in &tile.maps {
-                        batch.push(map, u32::cast_signed);
+                    for indexes in tile.slots.iter().chain(&tile.maps) {
+                        batch.push_indexes(indexes);
                     }
                     for column in &tile.columns {
                         with_numbers!(column, |numbers| batch.push(numbers, std::convert::identity));
@@ -144,8 +141,12 @@ impl Batch {
     }
 
     #[inline(always)]
-    pub(super) fn elements<N: Pod>(&self, array: Array) -> &[N] {
+    fn elements<N: Pod>(&self, array: Array) -> &[N] {
         bytemuck::cast_slice(&self.contents[array.first_word as usize * WORD..][..array.len as usize * size_of::<N>()])
+    }
+
+    pub(super) fn raw(&self, Array { kind, first_word, len }: Array) -> (NumberType, &[u8]) {
+        (kind, &self.contents[first_word as usize * WORD..][..len as usize * kind.width()])
     }
 
     #[inline(always)]

@@ -278,7 +278,7 @@ fn step_wide<T: Real>(mut rows: Vectors<T>, width: usize, update: Update<T>, rea
 fn step_dense<T: Real>(mut rows: Vectors<T>, counts: &mut [T], width: usize, update: Update<T>, reached: &Reached) {
     for row in 0..width {
         for (&block, &count) in reached.blocks.iter().zip(&reached.counts) {
-            counts[block as usize * width + row] = T::of(count.into());
+            counts[block as usize * width + row] = T::of(count.cast_signed().into());
         }
     }
     for (at, counts) in counts.as_chunks_mut().0.iter_mut().enumerate() {

@@ -88,6 +88,11 @@ impl Objective {
         /// A pass sums each of its many results once a tile, which then costs more than the second-level cache does.
         const LEAST_FOR_PASSES: usize = 128;
         let has_only_passes = plan.epochs == 0 && self.kernel().axes() == [Axis::SCALAR];
+        /// Their kernels have no value on a matrix, so more observations fit in the cache.
+        const FOR_MATRIX_PRODUCTS: usize = 32;
+        if self.has_matrix_products() {
+            return FOR_MATRIX_PRODUCTS;
+        }
         self.kernel().tile_size(rows).max(if has_only_passes { LEAST_FOR_PASSES } else { 0 })
     }
 

@@ -37,19 +37,30 @@ pub struct Workload {
     pub needs_optimum: bool,
     /// Whether Newton's method does as well without epochs before it.
     pub suits_newton: bool,
+    pub has_matrix_products: bool,
     pub precision: Precision,
 }
 
 impl Plan {
     pub fn new(train: &Train, workload: Workload) -> Self {
-        let Workload { observations, terms_per_observation, has_true_gradient, needs_optimum, suits_newton, precision } =
-            workload;
+        let Workload {
+            observations,
+            terms_per_observation,
+            has_true_gradient,
+            needs_optimum,
+            suits_newton,
+            precision,
+            ..
+        } = workload;
         let terms = observations * terms_per_observation;
         let or = |given: Option<NonZeroU32>, chosen: usize| given.map_or(chosen as u32, NonZeroU32::get);
         let power_of_two = |most: usize| 1_usize << most.max(1).ilog2();
 
         // Enough steps in an epoch for shared parameters to travel, and enough terms in a step to pay for it.
         let usual = power_of_two((observations / 256).min(16_384 / terms_per_observation)).clamp(16, 1024);
+        // Stepping a matrix costs as much as multiplying it for dozens of observations.
+        let usual =
+            if workload.has_matrix_products { usual.max(power_of_two(observations / 16).min(64)) } else { usual };
         let wants_finish = needs_optimum || train.epochs.is_none() && has_true_gradient;
         let finish =
             train.finish.unwrap_or(if wants_finish { (400_000_000 / terms).clamp(2000, 20_000) as u32 } else { 0 });
@@ -145,6 +156,7 @@ mod tests {
                 has_true_gradient,
                 needs_optimum: false,
                 suits_newton: false,
+                has_matrix_products: false,
                 precision: Precision::F64,
             };
             Plan::new(&Train { epochs, ..Train::default() }, workload).finish

@@ -34,8 +34,8 @@ impl<T: Real> LongShardTile<'_, T> {
     }
 
     pub fn segment(&self, rows: Range<usize>, shares_maps: bool) -> Segment<'_, T> {
-        let ShardTile { shard, batch, arrays, .. } = self.whole;
-        let map = |(&(_, fine), &array): (&(Axis, Axis), _)| {
+        let ShardTile { shard, batch, arrays, slots, .. } = self.whole;
+        let map = |(place, (&(_, fine), &array)): (usize, (&(Axis, Axis), _))| {
             let laid_out = (fine == self.long).then(|| {
                 let mut map = vec![[0; LANES]; self.whole.groups() * rows.len()];
                 batch.segment((arrays, array), &rows, &mut map, |row| row as u32);
@@ -43,11 +43,16 @@ impl<T: Real> LongShardTile<'_, T> {
             });
             let first_lane = |map: &[u32]| map.iter().step_by(LANES).copied().collect();
             match shares_maps {
-                true => Some(first_lane(laid_out.as_deref().unwrap_or_else(|| batch.elements(array)))),
+                true => Some(first_lane(laid_out.as_deref().unwrap_or_else(|| slots.map(place).as_flattened()))),
                 false => laid_out,
             }
         };
-        Segment { of: self, maps: shard.tile_maps.iter().zip(arrays.maps).map(map).collect(), rows, shares_maps }
+        Segment {
+            of: self,
+            maps: shard.tile_maps.iter().zip(arrays.maps).enumerate().map(map).collect(),
+            rows,
+            shares_maps,
+        }
     }
 }
 

@@ -1,10 +1,10 @@
-//! The blocks that a batch reaches, and the one that each element of a tile loads, unpacked.
+//! The blocks that a batch reaches, the one that each element of a tile loads, and the tile's own maps, unpacked.
 
 use super::batch::TileArrays;
 use super::{Batch, Reached, ShardRound, StagedColumn};
 use crate::kernel::Lanes;
 
-/// Each list has an item for each lookup.
+/// Each list but the last has an item for each lookup.
 pub(super) struct Slots<'a> {
     shard: &'a ShardRound,
     /// Whether a parameter with a sparse lookup has only the batch's rows at hand, as in a round.
@@ -13,6 +13,8 @@ pub(super) struct Slots<'a> {
     stored: Vec<Vec<u32>>,
     /// As blocks of the round, where a sparse lookup is needed so.
     renumbered: Vec<Option<Vec<u32>>>,
+    /// Those into a long axis stay packed.
+    maps: Vec<Vec<u32>>,
 }
 
 impl<'a> Slots<'a> {
@@ -23,7 +25,14 @@ impl<'a> Slots<'a> {
         let lookups = shard.lookups.iter().enumerate();
         let renumbered = lookups.map(|(place, it)| (it.is_sparse && (!is_compact || has_data(place))).then(Vec::new));
         let (reached, stored) = shard.lookups.iter().map(|_| Default::default()).collect();
-        Self { shard, is_compact, reached, stored, renumbered: renumbered.collect() }
+        Self {
+            shard,
+            is_compact,
+            reached,
+            stored,
+            renumbered: renumbered.collect(),
+            maps: vec![Vec::new(); shard.tile_maps.len()],
+        }
     }
 
     #[inline(always)]
@@ -35,6 +44,11 @@ impl<'a> Slots<'a> {
 
     #[inline(always)]
     pub fn begin_tile(&mut self, batch: &Batch, tile: &TileArrays) {
+        for ((map, &array), &(_, fine)) in self.maps.iter_mut().zip(tile.maps).zip(&self.shard.tile_maps) {
+            if tile.long != Some(fine) {
+                batch.indexes(array, map);
+            }
+        }
         for (lookup, &array) in tile.slots.iter().enumerate() {
             batch.indexes(array, &mut self.stored[lookup]);
             if let Some(renumbered) = &mut self.renumbered[lookup] {
@@ -43,6 +57,12 @@ impl<'a> Slots<'a> {
                 renumbered.extend(self.stored[lookup].iter().map(|&slot| *blocks.get(slot as usize).unwrap_or(&spare)));
             }
         }
+    }
+
+    /// The tile's map at a place among the shard's.
+    #[inline(always)]
+    pub fn map(&self, place: usize) -> &[Lanes<u32>] {
+        self.maps[place].as_chunks().0
     }
 
     #[inline(always)]

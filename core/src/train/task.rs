@@ -84,6 +84,16 @@ impl<'a> ShardTask<'a> {
         Self { shard, objective, plan, kind, batches, steps_taken }
     }
 
+    /// For a device: its batches in turn; and the steps before them, the steps in all, and the epoch.
+    pub fn schedule(&self) -> (Vec<u32>, [f64; 3]) {
+        let order = self.batches.iter().map(|&batch| batch as u32).collect();
+        (order, [self.steps_taken as f64, self.all_steps(), self.epoch() as f64])
+    }
+
+    fn all_steps(&self) -> f64 {
+        (self.plan.epochs as usize * self.shard.shard_batches) as f64
+    }
+
     /// The loss and the gradient, at the values of each trained parameter's [`super::ReachedRows::rows`].
     pub fn gradient(&self, values: &[Vec<f64>], simd: Simd) -> Result<Delta<f64>, NotFinite> {
         self.run(|| self.load_values(values), LocalParameters::into_gradient, simd)
@@ -324,7 +334,7 @@ impl<'a, T: Real> Stepper<'a, T> {
                 reached.counts.resize(all.blocks, shard.batches[batches[place]].observations as u32);
             }
         }
-        let all_steps = (plan.epochs as usize * shard.shard_batches) as f64;
+        let all_steps = self.task.all_steps();
         let left = if plan.schedule == Schedule::Linear { 1.0 - (steps_taken + place) as f64 / all_steps } else { 1.0 };
         self.simd.run(
             #[inline(always)]
@@ -399,7 +409,11 @@ impl<'a, T: Real> Stepper<'a, T> {
                         if shard.lookups[lookup].is_uniform {
                             scatter_uniform(&mut local.gradient, observations, gradient);
                         } else if shard.lookups[lookup].is_ragged {
-                            local.scatter_ragged(self.slots.of_parameters(lookup), observations.div_ceil(LANES), gradient);
+                            local.scatter_ragged(
+                                self.slots.of_parameters(lookup),
+                                observations.div_ceil(LANES),
+                                gradient,
+                            );
                         } else {
                             local.scatter(
                                 simd,

@@ -40,7 +40,7 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
 
     fn map(&self, coarse: Axis, fine: Axis) -> RowMap<'_> {
         match self.shard.tile_maps.iter().position(|&axes| axes == (coarse, fine)) {
-            Some(place) => RowMap::PerLane(self.batch.elements(self.arrays.maps[place]).as_chunks().0),
+            Some(place) => RowMap::PerLane(self.slots.map(place)),
             None => RowMap::Shared(find(&self.shard.shared_maps, (coarse, fine)).as_slice()),
         }
     }

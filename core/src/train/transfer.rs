@@ -108,6 +108,12 @@ pub(super) fn gather<S: Real, T: Real>(
     }
 }
 
+/// Whether so many `vectors` are gone through for each of the `reached` blocks in turn, which sums them in another order.
+#[inline(always)]
+pub(super) fn sums_by_block(width: usize, reached: usize, vectors: usize) -> bool {
+    width == 1 && reached <= FEW.min(vectors)
+}
+
 /// Adds each lane to the block that its slot names. `reached` may list the blocks that slots can name, but for the spare.
 #[inline(always)]
 pub(super) fn scatter<T: Real>(
@@ -135,7 +141,7 @@ pub(super) fn scatter<T: Real>(
                 }
             }
         }
-    } else if let Some(reached) = reached.filter(|reached| width == 1 && reached.len() <= FEW.min(slots.len())) {
+    } else if let Some(reached) = reached.filter(|reached| sums_by_block(width, reached.len(), slots.len())) {
         for &block in reached {
             let mut sums = [T::ZERO; LANES];
             for (terms, slots) in from.iter().zip(slots) {

@@ -13,6 +13,7 @@ use super::engine::Engine;
 use crate::dispatch::Dispatcher;
 use crate::executor::Executor;
 use crate::fit::Progress;
+use crate::gpu::Device;
 
 /// Settings for an [`Engine`].
 #[must_use]
@@ -21,6 +22,7 @@ pub struct Builder {
     overrides: Overrides,
     threads: Option<NonZeroUsize>,
     memory: Option<usize>,
+    device: Device,
     on_progress: Arc<dyn Fn(&Progress) + Send + Sync>,
     cancellation: CancellationToken,
 }
@@ -45,8 +47,8 @@ impl Engine {
 
 impl Builder {
     fn new(source: JobSource) -> Self {
-        let (overrides, threads, memory, cancellation) = Default::default();
-        Self { source, overrides, threads, memory, on_progress: Arc::new(|_| ()), cancellation }
+        let (overrides, threads, memory, device, cancellation) = Default::default();
+        Self { source, overrides, threads, memory, device, on_progress: Arc::new(|_| ()), cancellation }
     }
 
     /// Gives the rows of one of the job's tables, in place of any source that the job names for it. A further call
@@ -77,6 +79,11 @@ impl Builder {
         Self { memory: Some(bytes), ..self }
     }
 
+    /// What runs the epochs. The results do not depend on it.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
     /// Calls `report` as fits go on, on the thread that waits for them.
     pub fn on_progress(self, report: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
         Self { on_progress: Arc::new(report), ..self }
@@ -98,7 +105,7 @@ impl Builder {
                 (job, model)
             }
         };
-        let executor = Executor::new(self.threads, self.memory)?;
+        let executor = Executor::new(self.threads, self.memory, self.device)?;
         let dispatcher = Arc::new(Dispatcher::new(Box::new(executor.clone()), self.cancellation, job, model));
         Ok(Engine::on(executor, dispatcher, self.on_progress))
     }

@@ -11,11 +11,13 @@ use adsl_planner::peers::Peers;
 use adsl_planner::planning::PlannedFit;
 use arrow::buffer::ScalarBuffer;
 
+use crate::gpu::Gpu;
 use crate::protocol::{Assignment, Digest};
 use crate::training::{Shards, Training};
 
 pub(crate) struct FitCache {
     budget: MemoryBudget,
+    gpu: Option<Arc<Gpu>>,
     job: Option<LoadedJob>,
 }
 
@@ -23,6 +25,7 @@ pub(crate) struct LoadedJob {
     assignment: u128,
     comparison: u128,
     pub dataset: Arc<Dataset>,
+    gpu: Option<Arc<Gpu>>,
     digest: Option<Digest>,
     /// Each by the origin of its fit.
     planned: Option<(Option<f64>, Arc<PlannedFit>)>,
@@ -36,8 +39,8 @@ pub(crate) struct LoadedJob {
 }
 
 impl FitCache {
-    pub(super) fn new(budget: MemoryBudget) -> Self {
-        Self { budget, job: None }
+    pub(super) fn new(budget: MemoryBudget, gpu: Option<Arc<Gpu>>) -> Self {
+        Self { budget, gpu, job: None }
     }
 
     pub(super) fn clear(&mut self) {
@@ -50,12 +53,12 @@ impl FitCache {
             Some(job) if job.assignment == assignment.id => job,
             // Any other goes first, so that two are never in memory together.
             other => match other.and_then(|other| other.pass_on(assignment)) {
-                Some(dataset) => LoadedJob::new(assignment, dataset),
+                Some(dataset) => LoadedJob::new(assignment, dataset, self.gpu.clone()),
                 None => {
                     let Assignment { job, model, rivals, .. } = assignment;
                     let dataset = Dataset::load(job.clone(), model.clone(), rivals, peers, &self.budget)?;
                     tracing::debug!("loaded the tables");
-                    LoadedJob::new(assignment, dataset)
+                    LoadedJob::new(assignment, dataset, self.gpu.clone())
                 }
             },
         };
@@ -64,10 +67,14 @@ impl FitCache {
 }
 
 impl LoadedJob {
-    fn new(&Assignment { id: assignment, comparison, .. }: &Assignment, dataset: Dataset) -> Self {
+    fn new(
+        &Assignment { id: assignment, comparison, .. }: &Assignment,
+        dataset: Dataset,
+        gpu: Option<Arc<Gpu>>,
+    ) -> Self {
         let (dataset, (digest, planned, shards, trainings, values, result_memory)) =
             (dataset.into(), Default::default());
-        Self { assignment, comparison, dataset, digest, planned, shards, trainings, values, result_memory }
+        Self { assignment, comparison, dataset, gpu, digest, planned, shards, trainings, values, result_memory }
     }
 
     /// Its tables, if they also serve the next assignment of its comparison.
@@ -100,7 +107,7 @@ impl LoadedJob {
             Some((_, shards)) => shards,
             None => {
                 (self.values, self.result_memory) = Default::default();
-                Arc::new(Shards::stage(self.fit(origin)?)?)
+                Arc::new(Shards::stage(self.fit(origin)?, self.gpu.as_ref())?)
             }
         };
         Ok(self.shards.insert((origin, shards)).1.clone())

@@ -18,6 +18,7 @@ use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::fit_cache::{FitCache, LoadedJob};
+use crate::gpu::{Device, Gpu};
 use crate::protocol::{Attachments, Reply, Request};
 
 #[derive(Clone)]
@@ -31,13 +32,14 @@ pub struct Executor {
 
 impl Executor {
     /// By default there is a thread for each core, and three quarters of the memory. What does not fit goes to disk.
-    pub fn new(threads: Option<NonZeroUsize>, memory: Option<usize>) -> Result<Self> {
+    pub fn new(threads: Option<NonZeroUsize>, memory: Option<usize>, device: Device) -> Result<Self> {
+        let gpu = (device == Device::Cuda).then(Gpu::open).transpose()?.map(Arc::new);
         let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
         let inherit_logs = inherit_logs();
         let pool = pool.start_handler(move |_| inherit_logs()).build().or_fault("cannot start the threads")?;
         let budget = MemoryBudget::or_default(memory);
-        let (memory, cache) = (budget.limit(), Arc::new(Mutex::new(FitCache::new(budget))));
+        let (memory, cache) = (budget.limit(), Arc::new(Mutex::new(FitCache::new(budget, gpu))));
         Ok(Self { threads: Arc::new(pool), cache, alone: Arc::new(Peers::alone()), memory })
     }
 
@@ -108,7 +110,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_is_an_error_and_the_executor_goes_on() {
-        let executor = Executor::new(NonZeroUsize::new(3), None).unwrap();
+        let executor = Executor::new(NonZeroUsize::new(3), None, Device::Cpu).unwrap();
         let outcome = executor.compute::<()>(|_, _| panic!("on purpose")).await;
         assert_eq!(outcome, Err(Error::Fault("a bug in Adsl: on purpose".to_owned())));
         assert_eq!(executor.compute(|_, _| Ok(rayon::current_num_threads())).await, Ok(3));
@@ -116,7 +118,7 @@ mod tests {
 
     #[tokio::test]
     async fn abandoned_work_is_told_so_and_ends_before_the_next_begins() {
-        let executor = Executor::new(NonZeroUsize::new(2), None).unwrap();
+        let executor = Executor::new(NonZeroUsize::new(2), None, Device::Cpu).unwrap();
         let (ended, ending) = std::sync::mpsc::channel();
         let endless = executor.compute(move |_, abandoned| {
             pollster::block_on(abandoned.cancelled());

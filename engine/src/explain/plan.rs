@@ -31,13 +31,14 @@ pub fn plan(fit: &PlannedFit, Staged { shards, owned_rows, shared_rows }: &Stage
         key if key.is_empty() || plan.shards == 1 => String::new(),
         key => format!(", placed by {}", catalog.names(key, " × ")),
     };
+    let products = if fit.objective.has_matrix_products() { ", by matrix products" } else { "" };
     let heading = ["shard", "observations", "upstream rows", "bytes"].map(str::to_owned);
     let sizes = shards
         .iter()
         .enumerate()
         .map(|(index, size)| [index, size.observations, size.upstream_rows, size.bytes].map(|n| n.to_string()));
     format!(
-        "PolyStar\n{star}\nStaged columns\n{}\nScan plan\n  {} in {}{key}\n  {} of {} in batches of {}, then a finish of up to {} passes\n  {}\n  {owned_rows} parameter rows stay with one shard, and {shared_rows} are shared\n{}",
+        "PolyStar\n{star}\nStaged columns\n{}\nScan plan\n  {} in {}{key}\n  {} of {} in batches of {}, then a finish of up to {} passes{products}\n  {}\n  {owned_rows} parameter rows stay with one shard, and {shared_rows} are shared\n{}",
         grid(staged),
         plural(fit.observations, "training observation"),
         plural(plan.shards as usize, "shard"),

@@ -21,6 +21,7 @@ use rayon::prelude::*;
 
 use super::residency::Residency;
 use super::shards::{Round, Shards};
+use crate::gpu::GpuRound;
 
 /// Up to so many shards are merged in one go, if their results take no more memory than this.
 const MERGED_SHARDS: usize = 16;
@@ -32,6 +33,9 @@ pub(crate) type Slowest = Option<(u32, f64)>;
 /// The sum of the losses, or a shard in which they were not finite.
 pub(super) type Ran = Result<(f64, Slowest), (u32, NotFinite)>;
 
+/// What a task made of its rows.
+type Visited<V> = Result<Delta<V>, NotFinite>;
+
 /// A parameter row as a kind of task has it at home.
 pub(super) trait Held: Send + Sync {
     /// What goes to a shard, and what comes back.
@@ -40,7 +44,12 @@ pub(super) trait Held: Send + Sync {
     type Order<'a>: Copy + Sync;
 
     fn read(&self) -> Self::Sent;
-    fn run(task: &ShardTask, order: Self::Order<'_>, start: Start<Self::Sent>) -> Result<Delta<Self::Sent>, NotFinite>;
+    fn run(
+        task: &ShardTask,
+        order: Self::Order<'_>,
+        start: Start<Self::Sent>,
+        gpu: Option<&GpuRound>,
+    ) -> Result<Visited<Self::Sent>>;
     /// Takes in the result of the one shard that reaches it.
     fn write(&mut self, result: Self::Sent);
     /// Takes in those of all that do.
@@ -59,8 +68,14 @@ where
         *self
     }
 
-    fn run(task: &ShardTask, (): (), start: Start<Self>) -> Result<Delta<Self>, NotFinite> {
-        T::step(task, start, Simd::chosen())
+    fn run(task: &ShardTask, (): (), start: Start<Self>, gpu: Option<&GpuRound>) -> Result<Visited<Self>> {
+        let on_cpu = || T::step(task, start, Simd::chosen());
+        match gpu.map(|gpu| gpu.step(task, &start())).transpose()? {
+            None => Ok(on_cpu()),
+            Some(Some(delta)) => Ok(Ok(delta)),
+            // The CPU finds the culprit. It never stands in for the device.
+            Some(None) => on_cpu().map_or_else(|fault| Ok(Err(fault)), |_| Err(GpuRound::refusal())),
+        }
     }
 
     fn write(&mut self, result: Self) {
@@ -87,8 +102,13 @@ impl Held for Summed {
         self.given
     }
 
-    fn run(task: &ShardTask, order: PassOrder, start: Start<[f64; 2]>) -> Result<Delta<[f64; 2]>, NotFinite> {
-        task.pass(order, &start(), Simd::chosen())
+    fn run(
+        task: &ShardTask,
+        order: PassOrder,
+        start: Start<[f64; 2]>,
+        _: Option<&GpuRound>,
+    ) -> Result<Visited<[f64; 2]>> {
+        Ok(task.pass(order, &start(), Simd::chosen()))
     }
 
     fn write(&mut self, result: [f64; 2]) {
@@ -269,14 +289,14 @@ impl<H: Held> Work<'_, H> {
     /// Runs the task on one round of a shard, and gives what it made of the shared rows.
     fn visit(&self, own: usize, round: usize) -> Result<Vec<Visit<H::Sent>>> {
         let Shards { fit, own: shards, residency, .. } = self.shards;
-        let Some(Round { batches, transfers }) = &shards[own].rounds[round] else { return Ok(Vec::new()) };
+        let Some(Round { batches, transfers, on_gpu }) = &shards[own].rounds[round] else { return Ok(Vec::new()) };
         fit.bound.dataset.peers.proceed()?;
         // A round takes a thread's shards in order, and a pass a shard's rounds.
         let later = match self.task {
             Task::Round(_) => shards.get(own + 1).map(|shard| &shard.rounds[round]),
             _ => shards[own].rounds.get(round + 1).or(shards.get(own + 1).map(|shard| &shard.rounds[0])),
         };
-        if let Some(Some(Round { batches, transfers })) = later {
+        if let Some(Some(Round { batches, transfers, .. })) = later {
             batches.read_ahead();
             transfers.read_ahead();
         }
@@ -285,7 +305,12 @@ impl<H: Held> Work<'_, H> {
         let (owned, fared) = &mut *self.owned[own].lock().unwrap_or_else(PoisonError::into_inner);
         let start = || transfers.0.iter().map(|it| it.read(&self.shared, |row| owned[row - first].read())).collect();
         let mut visits = Vec::new();
-        match H::run(&ShardTask::new(&batches, &fit.objective, &fit.plan, self.task), self.order, &start) {
+        match H::run(
+            &ShardTask::new(&batches, &fit.objective, &fit.plan, self.task),
+            self.order,
+            &start,
+            on_gpu.as_ref(),
+        )? {
             Ok(Delta { loss, rows }) => {
                 fared.loss += loss;
                 for (transfer, results) in transfers.0.iter().zip(rows) {

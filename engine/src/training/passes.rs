@@ -64,7 +64,7 @@ impl Shards {
         let numbers = Vec::from_iter(0..point.len() as u32);
         let of_shard = |shard: &Shard<Round>| {
             let mut sums = vec![0.0; pattern.size()];
-            for Round { batches, transfers } in shard.rounds.iter().flatten() {
+            for Round { batches, transfers, .. } in shard.rounds.iter().flatten() {
                 peers.proceed()?;
                 let (batches, transfers) = (batches.get()?, transfers.get()?);
                 let rows =

@@ -15,6 +15,7 @@ use adsl_planner::staging::{Shard, StagedRound};
 
 use super::residency::{Census, Place, Residency};
 use super::transfers::Transfers;
+use crate::gpu::{Gpu, GpuProgram, GpuRound};
 use crate::protocol::Staged;
 
 pub(crate) struct Shards {
@@ -30,10 +31,12 @@ pub(crate) struct Shards {
 pub(super) struct Round {
     pub batches: Kept<ShardRound>,
     pub transfers: Kept<Transfers>,
+    pub on_gpu: Option<GpuRound>,
 }
 
 impl Shards {
-    pub fn stage(fit: Arc<PlannedFit>) -> Result<Self> {
+    pub fn stage(fit: Arc<PlannedFit>, gpu: Option<&Arc<Gpu>>) -> Result<Self> {
+        let program = gpu.map(|gpu| compile_for(gpu, &fit)).transpose()?.flatten().map(Arc::new);
         let rows = Vec::from_iter(fit.objective.trained.iter().map(|trained| fit.start[trained.id.index()].len()));
         let bytes = pin_rows(&fit, rows.iter().sum())?.bytes();
         let set_aside = fit.bound.dataset.budget.set_aside("parameter rows", bytes);
@@ -43,15 +46,16 @@ impl Shards {
         let [keeper, until_located] = [(); 2].map(|()| Keeper::new(budget, "shards"));
         let staged = fit.stage(0..fit.plan.shards, |StagedRound { round, rows, .. }| {
             census.add(round.shard, &rows);
-            Ok((keeper.keep(round)?, until_located.keep(rows)?))
+            let on_gpu = program.as_ref().map(|program| program.upload(&round, &fit)).transpose()?;
+            Ok((on_gpu, keeper.keep(round)?, until_located.keep(rows)?))
         })?;
         drop((set_aside, until_located));
         let row_memory = Arc::new(pin_rows(&fit, rows.iter().sum())?);
         let (residency, most_shared_rows) = (Residency::new(&fit, census)?, AtomicUsize::new(0));
-        let locate = |(batches, rows): (_, Kept<Vec<ReachedRows>>)| {
+        let locate = |(on_gpu, batches, rows): (_, _, Kept<Vec<ReachedRows>>)| {
             let transfers = Transfers::new(rows.into_inner()?, &residency);
             most_shared_rows.fetch_max(transfers.shared_rows(), Ordering::Relaxed);
-            Ok(Round { batches, transfers: keeper.keep(transfers)? })
+            Ok(Round { batches, transfers: keeper.keep(transfers)?, on_gpu })
         };
         let own = peers.map(staged, budget.threads(), |Shard { size, rounds }| {
             let rounds = rounds.into_iter().map(|round| round.map(locate).transpose());
@@ -72,6 +76,18 @@ impl Shards {
             self.fit.bound.dataset.peers.gather(Vec::from_iter(self.own.iter().map(|shard| shard.size)))?.concat();
         Ok(Staged { shards, owned_rows: self.residency.owned_rows, shared_rows: self.residency.shared_rows })
     }
+}
+
+/// Says what the GPU will do, and what it will not. `None` if there is nothing for it.
+fn compile_for(gpu: &Arc<Gpu>, fit: &PlannedFit) -> Result<Option<GpuProgram>> {
+    let name = &gpu.name;
+    if fit.plan.epochs == 0 {
+        tracing::warn!("{name} is not used: it runs only epochs, and this fit has none; set `train.epochs`");
+        return Ok(None);
+    }
+    let program = gpu.compile(fit)?;
+    tracing::info!("the epochs run on {name}{}", if fit.plan.finish > 0 { ", and the finish on the CPU" } else { "" });
+    Ok(Some(program))
 }
 
 fn lay_out(fit: &PlannedFit, residency: &Residency) -> Layout {

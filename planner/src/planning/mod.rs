@@ -65,6 +65,7 @@ impl PlannedFit {
             has_true_gradient: bound.model.has_true_gradient(),
             needs_optimum: bound.model.needs_optimum(),
             suits_newton: objective.shape.is_linear || objective.shape.is_separable(),
+            has_matrix_products: objective.has_matrix_products(),
             precision: objective.precision,
         };
         let (plan, terms) = (Plan::new(&train, workload), observations * terms_per_observation);

@@ -2,8 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::plan::{Argument, DensePlan, Outcome, OuterProduct, Slot, Stage};
 use super::terms::{Factored, Product, Written};
-use super::{Argument, DensePlan, Outcome, OuterProduct, Slot, Stage};
 use crate::ir::{Axis, Input, Node, Op};
 
 struct Cutter<'a> {

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::Uniformity;
+use super::plan::Uniformity;
 use crate::ir::Binary::{Add, Div, Mul, NotEqual, Scale, Sub};
 use crate::ir::{Aggregator, Axis, Graph, Input, Node, Op, Ternary, Unary};
 

@@ -8,23 +8,15 @@ use self::multiply::multiply;
 use self::outer::OuterSums;
 use self::uniform::UniformValues;
 use super::loops::Maps;
-use super::tile::WithArguments;
-use super::{Backend, Kernel, LANES, Lanes, Real, Simd, Tile, math};
-use crate::ir::Input;
+use super::tile::{DenseTile, WithArguments};
+use super::{Backend, Kernel, LANES, Lanes, Real, Simd, math};
 use crate::ir::dense::{Argument, DensePlan, Outcome, Slot};
 
 #[derive(Debug)]
 pub(crate) struct Dense {
     pub plan: DensePlan,
     /// One for each stage.
-    kernels: Vec<Kernel>,
-}
-
-pub(crate) trait DenseTile<T>: Tile<T> {
-    /// Without the lanes that pad the last group.
-    fn observations(&self) -> usize;
-    /// The rows of an input that all observations share.
-    fn load_uniform(&self, input: Input, into: &mut [T]);
+    pub(super) kernels: Vec<Kernel>,
 }
 
 pub(crate) struct DenseFrame<'k, T> {

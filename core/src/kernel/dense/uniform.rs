@@ -4,10 +4,10 @@ use std::cell::Cell;
 
 use foldhash::HashMap;
 
-use super::DenseTile;
 use crate::ir::dense::DensePlan;
 use crate::ir::{Aggregator, Axis, Input, Node, Op};
 use crate::kernel::elementwise::wrapped;
+use crate::kernel::tile::DenseTile;
 use crate::kernel::walk::{Routine, Track, Walk};
 use crate::kernel::{Function, LANES, Lanes, Real, RowMap, Simd, math};
 

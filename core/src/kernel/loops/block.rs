@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::layout::Place;
+use super::layout::{Layout, Place};
 use crate::ir::{Aggregator, Axis, Direction};
 use crate::kernel::Function;
 
@@ -129,4 +129,9 @@ impl Block {
         };
         self.statements.iter().enumerate().flat_map(places).collect()
     }
+}
+
+pub(crate) struct Loops {
+    pub blocks: Vec<Block>,
+    pub layout: Layout,
 }

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::Maps;
+use super::layout::Maps;
 use super::primitives::callee;
 use crate::ir::{Axis, Definition, Direction, Graph, Node, Op, Step};
 

@@ -106,3 +106,6 @@ mod tests {
         assert_eq!(layout.temporaries, [0, 1, 2, 0]);
     }
 }
+
+/// Pairs of a coarse and a fine axis.
+pub(crate) type Maps = [(Axis, Axis)];

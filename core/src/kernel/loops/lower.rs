@@ -2,11 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::block::{Block, Call, Crossing, Statement, Value};
+use super::block::{Block, Call, Crossing, Loops, Statement, Value};
 use super::fuse::{Stage, Work, is_crossing};
-use super::layout::{Layout, Place, Port, Source};
+use super::layout::{Layout, Maps, Place, Port, Source};
 use super::primitives::callee;
-use super::{Loops, Maps};
 use crate::ir::{Aggregator, Axis, Definition, Graph, Node, Op, Step};
 use crate::kernel::Function;
 

@@ -10,17 +10,10 @@ mod lower;
 mod primitives;
 mod verify;
 
-pub(crate) use self::block::{Block, Call, Crossing, Primitive, Statement, Value};
-pub(crate) use self::layout::{Layout, Place, Source};
-use crate::ir::{Axis, Graph, Node};
-
-/// Pairs of a coarse and a fine axis.
-pub(crate) type Maps = [(Axis, Axis)];
-
-pub(crate) struct Loops {
-    pub blocks: Vec<Block>,
-    pub layout: Layout,
-}
+pub(crate) use self::block::{Block, Call, Crossing, Loops, Primitive, Statement, Value};
+pub(crate) use self::layout::{Layout, Maps, Place, Source};
+pub(crate) use self::primitives::callee;
+use crate::ir::{Graph, Node};
 
 impl Loops {
     /// No loop reads through one of the `lane_maps`, which differ within a vector. A [`Crossing`] does that instead.

@@ -5,7 +5,7 @@ use crate::ir::{Binary, Op, Ternary, Unary};
 use crate::kernel::Function;
 
 /// The function to call for an operation that is not spelled here.
-pub(super) fn callee<V>(op: Op<V>) -> Option<Function> {
+pub(crate) fn callee<V>(op: Op<V>) -> Option<Function> {
     use Unary::{Abs, Ceil, Detach, Floor, Mark, Neg, Recip, Require, Sign, Sqrt};
     match op {
         Op::Unary(Detach | Require(_) | Mark(_) | Neg | Abs | Recip | Sqrt | Floor | Ceil | Sign, _)

@@ -8,7 +8,8 @@
 
 use foldhash::HashSet;
 
-use super::{Block, Call, Crossing, Layout, Loops, Maps, Place, Source, Statement, Value};
+use super::block::{Block, Call, Crossing, Loops, Statement, Value};
+use super::layout::{Layout, Maps, Place, Source};
 use crate::ir::Axis;
 
 type Verified = Result<(), String>;

@@ -6,8 +6,9 @@ use bytemuck::cast_slice_mut;
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
 use super::assembler::Extension;
+use super::frame::Frame;
 use super::generate::{Code, Target};
-use super::{Frame, Slice};
+use super::slice::Slice;
 use crate::kernel::loops::{Loops, Maps};
 use crate::kernel::{Kernel, Real, Tile};
 

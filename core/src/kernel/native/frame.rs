@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
-use super::Slice;
 use super::generate::{Code, Entry};
+use super::slice::Slice;
 use crate::ir::Axis;
 use crate::kernel::indexed::check_places;
 use crate::kernel::loops::Source;
@@ -40,10 +40,12 @@ impl<T: Real> Frame<T> {
         }
         let ports = vec![Vec::new(); code.layout.ports.len()];
         let buffers = vec![Vec::new(); code.layout.buffers.len()];
-        let looped = code.entries.iter().filter_map(|entry| if let Entry::LastRow(axis) = *entry { Some(axis) } else { None });
+        let looped =
+            code.entries.iter().filter_map(|entry| if let Entry::LastRow(axis) = *entry { Some(axis) } else { None });
         let held = code.layout.ports.iter().map(|port| port.axis).chain(code.layout.buffers.iter().copied());
         let axes = Vec::from_iter(BTreeSet::from_iter(looped.chain(held).filter(|&axis| axis != Axis::SCALAR)));
-        let (rows, (maps, table, groups, precision)) = (vec![1; axes.last().map_or(1, |last| last.index() + 1)], Default::default());
+        let (rows, (maps, table, groups, precision)) =
+            (vec![1; axes.last().map_or(1, |last| last.index() + 1)], Default::default());
         let lane_map = |(place, entry): (usize, &Entry)| match *entry {
             Entry::LaneMap { coarse, fine } => Some((place, coarse, fine)),
             _ => None,
@@ -54,7 +56,8 @@ impl<T: Real> Frame<T> {
 
     #[inline(always)]
     pub fn result(&self, index: usize) -> &[Lanes<T>] {
-        &cast_slice(&self.ports[index]).as_chunks().0[..self.groups * self.rows[self.code.layout.ports[index].axis.index()]]
+        &cast_slice(&self.ports[index]).as_chunks().0
+            [..self.groups * self.rows[self.code.layout.ports[index].axis.index()]]
     }
 
     #[inline(always)]
@@ -80,7 +83,10 @@ impl<T: Real> Frame<T> {
             if let Source::Input(input) = port.source
                 && (is_resized || !tile.is_unchanged(input))
             {
-                tile.load(input, &mut cast_slice_mut(memory).as_chunks_mut().0[..self.groups * self.rows[port.axis.index()]]);
+                tile.load(
+                    input,
+                    &mut cast_slice_mut(memory).as_chunks_mut().0[..self.groups * self.rows[port.axis.index()]],
+                );
             }
         }
         for &(entry, coarse, fine) in &self.lane_maps {

@@ -8,10 +8,10 @@ use iced_x86::{MemoryOperand, Register};
 use indexmap::IndexSet;
 use memmap2::{Mmap, MmapMut};
 
-use super::Slice;
 use super::allocate::{Allocated, Instruction, Operand, allocate};
 use super::assembler::{Assembler, Extension, Wide, emit};
 use super::callee::Callee;
+use super::slice::Slice;
 use crate::ir::{Axis, Direction};
 use crate::kernel::LANES;
 use crate::kernel::loops::{Call, Crossing, Layout, Loops, Place};

@@ -1,6 +1,6 @@
 //! Generates x86-64 machine code for a kernel's loops, so that most values pass through registers and not through memory.
 //!
-//! The code is the program of one observation, run on a [`Slice`] of them. `allocate` assigns registers, `generate`
+//! The code is the program of one observation, run on a [`slice::Slice`] of them. `allocate` assigns registers, `generate`
 //! writes the function, and `assembler` encodes it for AVX2 or AVX-512. For `exp` and its like, it calls the definitions
 //! which the interpreter uses.
 
@@ -11,11 +11,10 @@ mod callee;
 pub(super) mod emulator;
 mod frame;
 mod generate;
+mod slice;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
-
-use bytemuck::{Pod, Zeroable};
 
 use self::assembler::Extension;
 pub(super) use self::frame::Frame;
@@ -23,11 +22,6 @@ use self::generate::{Code, Target};
 use super::loops::{Loops, Maps};
 use super::{Real, Simd};
 use crate::ir::{Axis, Graph, Node};
-
-/// One element of 16 observations in single precision, or of 8 in double.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct Slice([u8; 64]);
 
 /// A kernel's code, which is generated on first use.
 #[derive(Default)]

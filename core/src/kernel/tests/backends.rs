@@ -5,7 +5,7 @@ use crate::ir::{Aggregator, Axis, Binary, DataId, Family, Graph, Input, Op, Quan
 use crate::kernel::loops::{Loops, Maps};
 use crate::kernel::{Backend, Frame, Kernel, LANES, Lanes, Real, RowMap, Simd, Tile};
 
-type Bits = Vec<Vec<Option<u64>>>;
+pub(super) type Bits = Vec<Vec<Option<u64>>>;
 
 /// A NaN may have any sign and payload.
 fn bits_of<'a, T: Real>(kernel: &Kernel, result: impl Fn(usize) -> &'a [Lanes<T>]) -> Bits {
@@ -75,19 +75,21 @@ fn generated_code_gives_the_interpreters_bits() {
 }
 
 /// Three columns that hold every combination of some awkward numbers.
-struct Edges;
+pub(super) struct Edges {
+    /// Of each axis but the scalar one.
+    pub rows: usize,
+}
 
 const EDGES: [f64; 12] =
     [0.0, -0.0, 1.0, -1.0, 2.5, -2.5, 1e-40, 1e-310, 3e38, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
-const EDGE_ROWS: usize = 9;
 
 impl<T: Real> Tile<T> for Edges {
     fn groups(&self) -> usize {
-        EDGES.len().pow(3) / EDGE_ROWS / LANES
+        EDGES.len().pow(3) / self.rows / LANES
     }
 
     fn rows(&self, axis: Axis) -> usize {
-        if axis == Axis::SCALAR { 1 } else { EDGE_ROWS }
+        if axis == Axis::SCALAR { 1 } else { self.rows }
     }
 
     fn map(&self, _: Axis, _: Axis) -> RowMap<'_> {
@@ -118,7 +120,7 @@ fn generated_code_gives_the_interpreters_bits_for_zeros_infinities_and_nans() {
     for op in [&unary[..], &binary.map(|op| Op::Binary(op, a, b)), &ternary, &[Op::Position]].concat() {
         let value = graph.add(op, AXES[1]);
         let [sum, most] = [Aggregator::Sum, Aggregator::Max].map(|how| graph.aggregate(how, value, Axis::SCALAR));
-        assert!(assert_backends_agree(&Kernel::of_nodes(&graph, &[value, sum, most]), &[], &Edges, op));
+        assert!(assert_backends_agree(&Kernel::of_nodes(&graph, &[value, sum, most]), &[], &Edges { rows: 9 }, op));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::kernel::{Simd, math};
 use crate::train::Trained;
 
 /// Some rows of one parameter, and where they lie in this process's vectors. Which rows make up a segment does not
@@ -24,8 +25,16 @@ pub(super) fn dots(segments: &[Segment], a: &[f64], b: &[f64]) -> Vec<f64> {
 /// Eight running sums, so that the compiler may use vectors without changing the order.
 pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    let sums =
-        a.iter().zip(b).fold([0.0; 8], |sums, (a, b)| std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]));
+    let sums = Simd::chosen().run(
+        #[inline(always)]
+        || {
+            let mut sums = [0.0; 8];
+            for (&a, &b) in a.iter().zip(b) {
+                sums = math::zip(sums, math::zip(a, b, |a, b| a * b), |sum, term| sum + term);
+            }
+            sums
+        },
+    );
     sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
 }
 
@@ -38,7 +47,14 @@ pub(super) fn scaled(factor: f64, terms: &[f64]) -> Vec<f64> {
 }
 
 pub(super) fn add_scaled(sum: &mut [f64], factor: f64, terms: &[f64]) {
-    sum.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
+    Simd::chosen().run(
+        #[inline(always)]
+        || {
+            for (sum, term) in sum.iter_mut().zip(terms) {
+                *sum += factor * term;
+            }
+        },
+    );
 }
 
 /// Zero in the rows that are not `kept`, even where they were NaN.
