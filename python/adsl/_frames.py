@@ -54,7 +54,8 @@ def _with_plain_values(table: pa.Table) -> pa.Table:
         name = getattr(kind, "extension_name", None)
         if name not in ("pandas.period", "pandas.interval"):
             continue
-        values = table[place].cast(kind).to_pandas()
+        chunks = [chunk if chunk.type == kind else chunk.dictionary_decode() for chunk in table[place].chunks]
+        values = pa.chunked_array(chunks, kind).to_pandas()
         if name == "pandas.period":
             column, metadata = pa.array(values.dt.to_timestamp()), {PERIOD: kind.freq}
         else:
