@@ -6,6 +6,7 @@ BINARIES is the folder of a release build. Data are written under SCRATCH_DIR, a
   shuffled=SCALE  the same, with the sales in no order
   threads         each workload on one thread and on two, beside what the machine gains from two separate runs at once
   threads=SCALE   the same, for `retail` at that scale
+  vectors         each workload with AVX2 and with AVX-512, on one thread
   lines=SCALE     `baskets` at that scale under --memory 1GiB; 10 is 200M order lines
   loss=SCALE      `baskets` on two workers, and again with one killed halfway and replaced
   series=STEPS    smoothing of one series under --memory 512MiB and with no limit, keyed by itself and as a cross
@@ -27,6 +28,7 @@ from pathlib import Path
 from statistics import mean, median, quantiles
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -116,6 +118,26 @@ def threads(bench: Bench, scale: str | None = None) -> Iterator[Figures]:
         }
 
 
+def vectors(bench: Bench) -> Iterator[Figures]:
+    if "avx512vl" not in Path("/proc/cpuinfo").read_text():
+        sys.exit("this machine has no AVX-512")
+    bench.script("make_data.py")
+
+    def train(name: str, simd: str) -> Figures:
+        with patch.dict(os.environ, ADSL_SIMD=simd):
+            return bench.workload(name, "--threads", "1")
+
+    for name in ["retail", "smooth", "taxi", "baskets", "orders"]:
+        turns = [[train(name, simd) for simd in ("avx2", "avx512")] for _ in range(9)]
+        seconds = [[run["seconds"]["train"] for run in turn] for turn in turns]
+        yield {
+            "workload": name,
+            "seconds": [round(median(times), 3) for times in zip(*seconds, strict=True)],
+            "speedup_quartiles": [round(speedup, 2) for speedup in quantiles(old / new for old, new in seconds)],
+            "fingerprints": len({run["fingerprint"] for turn in turns for run in turn}),
+        }
+
+
 def lines(bench: Bench, scale: str) -> Iterator[Figures]:
     bench.script("make_data.py", scale, "baskets")
     run = bench.workload("baskets", "--memory", "1GiB")
@@ -183,7 +205,7 @@ def small(bench: Bench) -> Iterator[Figures]:
     yield {"run_seconds": round(median(ours), 3), "import_jax_seconds": round(median(theirs), 3)}
 
 
-EXPERIMENTS: list[Callable[..., Iterator[Figures]]] = [rows, shuffled, threads, lines, loss, series, skew, small]
+EXPERIMENTS: list[Callable[..., Iterator[Figures]]] = [rows, shuffled, threads, vectors, lines, loss, series, skew, small]
 
 if __name__ == "__main__":
     by_name = {experiment.__name__: experiment for experiment in EXPERIMENTS}
