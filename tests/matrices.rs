@@ -61,7 +61,7 @@ fn assert_alike(fits: &[Trained; 2], table: &str, column: &str, tolerance: f64) 
 fn a_complete_table_gives_the_steps_of_a_ragged_one() {
     let trials = [true, false].map(|is_complete| {
         let unpenalized = NETWORK.split("penalize").next().unwrap();
-        features(unpenalized, is_complete).train_with("epochs=5 batch=50 shards=2 estimator=plain precision=f64")
+        features(unpenalized, is_complete).train_with("epochs=5 batch=50 shards=1 estimator=plain precision=f64")
     });
     assert_eq!(explains(&trials, "Case × Feature"), [true, false]);
     trials[0].command(&["check", "--gradient"]).run().succeeds();

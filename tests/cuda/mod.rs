@@ -104,6 +104,7 @@ fn every_order_of_sums_and_every_optimiser_has_its_bits_on_the_device() {
         orders(COUNTS).train_with("epochs=2 batch=300 optimizer=momentum estimator=plain rate=0.01"),
         orders(vectors).train_with("epochs=2 batch=50 optimizer=adagrad schedule=constant"),
         orders(choice).train_with("epochs=3 batch=40"),
+        orders(choice.split("; penalize").next().unwrap()).train_with("epochs=3 batch=20 shards=1 rounds=1"),
         features(NETWORK, true).train_with("epochs=3 batch=50"),
         features(NETWORK, true).train_with("epochs=2 precision=f64 optimizer=sgd"),
         features(NETWORK, false).train_with("epochs=2"),

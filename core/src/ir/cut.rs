@@ -36,12 +36,15 @@ pub(crate) enum CutInput {
 
 impl CutInput {
     pub fn of(input: Input) -> Option<Self> {
-        let Input::Argument(number) = input else { return None };
-        Some(match number as usize {
+        if let Input::Argument(number) = input { Some(Self::of_argument(number as usize)) } else { None }
+    }
+
+    pub fn of_argument(number: usize) -> Self {
+        match number {
             0 => Self::Position,
             odd if odd % 2 == 1 => Self::Carried(odd / 2),
             even => Self::Last(even / 2 - 1),
-        })
+        }
     }
 
     fn input(self) -> Input {

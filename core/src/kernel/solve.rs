@@ -1,8 +1,9 @@
 //! Runs a solver on a tile. Its body is a kernel of its own, which sees the same rows and reads only its arguments.
 
+use super::tile::WithArguments;
 use super::walk::{Memory, Walk};
-use super::{Frame, LANES, Lanes, Real, RowMap, Tile};
-use crate::ir::{Axis, Elements, Input, Method};
+use super::{Frame, LANES, Lanes, Real, Tile};
+use crate::ir::{Elements, Method};
 
 /// Each of `walks` has the solution, and then an operand.
 #[inline(never)]
@@ -18,12 +19,13 @@ pub(super) fn solve<T: Real>(
         runs.into_iter().flat_map(|run| (0..run.len()).map(move |row| run.at(row)))
     };
     let operands = walks.iter().map(|walk| cells(walk, 1).map(|cell| cell.get()).collect());
-    let mut arguments = Arguments { outer: tile, values: [Vec::new()].into_iter().chain(operands).collect() };
-    let given = Vec::from_iter(arguments.values[1..][..method.given()].iter().map(|operand| widen(operand)));
-    let elements = Elements { rows: arguments.values[1].len() / tile.groups(), lanes: LANES, is_single: T::IS_SINGLE };
+    let mut arguments: Vec<Vec<_>> = [Vec::new()].into_iter().chain(operands).collect();
+    let given = Vec::from_iter(arguments[1..][..method.given()].iter().map(|operand| widen(operand)));
+    let elements = Elements { rows: arguments[1].len() / tile.groups(), lanes: LANES, is_single: T::IS_SINGLE };
     let solution = method.solve(elements, &given, &mut |unknown| {
-        arguments.values[0] = narrow(unknown).collect();
-        body.run(&arguments);
+        arguments[0] = narrow(unknown).collect();
+        let load = |number: usize, into: &mut [Lanes<T>]| into.copy_from_slice(&arguments[number]);
+        body.run(&WithArguments { outer: tile, load });
         (0..body.kernel.result_count()).map(|result| widen(body.result(result))).collect()
     });
     cells(&walks[0], 0).zip(narrow(&solution)).for_each(|(cell, vector)| cell.set(vector));
@@ -35,28 +37,4 @@ fn widen<T: Real>(vectors: &[Lanes<T>]) -> Vec<f64> {
 
 fn narrow<T: Real>(numbers: &[f64]) -> impl Iterator<Item = Lanes<T>> {
     numbers.as_chunks::<LANES>().0.iter().map(|vector| vector.map(T::of))
-}
-
-struct Arguments<'a, T> {
-    outer: &'a dyn Tile<T>,
-    values: Vec<Vec<Lanes<T>>>,
-}
-
-impl<T: Real> Tile<T> for Arguments<'_, T> {
-    fn groups(&self) -> usize {
-        self.outer.groups()
-    }
-
-    fn rows(&self, axis: Axis) -> usize {
-        self.outer.rows(axis)
-    }
-
-    fn map(&self, coarse: Axis, fine: Axis) -> RowMap<'_> {
-        self.outer.map(coarse, fine)
-    }
-
-    fn load(&self, input: Input, into: &mut [Lanes<T>]) {
-        let Input::Argument(number) = input else { unreachable!("a body reads only its arguments") };
-        into.copy_from_slice(&self.values[number as usize]);
-    }
 }

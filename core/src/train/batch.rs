@@ -29,7 +29,7 @@ pub struct TileData {
     /// The axis that is read in segments, and its rows in each observation. An array on it has the elements of the first
     /// observation, then those of the next, and at last the one that pads them.
     pub long: Option<(Axis, Vec<u32>)>,
-    /// For each lookup, the block that each element loads.
+    /// For each lookup, the block that each element loads; and then the same for those that are inlined.
     pub slots: Vec<Vec<u32>>,
     pub maps: Vec<Vec<u32>>,
     pub columns: Vec<Numbers>,
@@ -41,6 +41,7 @@ pub struct Batch {
     pub(super) observations: usize,
     pub(super) tiles: usize,
     lookups: usize,
+    slots: usize,
     maps: usize,
     arrays: Vec<Array>,
     /// Whole words, and aligned as words are.
@@ -102,6 +103,7 @@ impl Batch {
             observations: tiles.iter().map(|tile| tile.observations).sum(),
             tiles: tiles.len(),
             lookups: reached.len(),
+            slots: tiles[0].slots.len(),
             maps: tiles[0].maps.len(),
             arrays: batch.arrays,
             contents: raw::into_bytes(batch.words),
@@ -134,7 +136,7 @@ impl Batch {
         let per_tile = arrays.len() / self.tiles;
         let arrays = &arrays[tile * per_tile..][..per_tile];
         let header = self.elements::<u32>(arrays[0]);
-        let (slots, rest) = arrays[1..].split_at(self.lookups);
+        let (slots, rest) = arrays[1..].split_at(self.slots);
         let (maps, columns) = rest.split_at(self.maps);
         let long = Some(Axis::new(header[1] as usize)).filter(|&axis| axis != Axis::SCALAR);
         TileArrays { observations: header[0] as usize, rows: &header[2..], long, slots, maps, columns }

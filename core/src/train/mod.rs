@@ -7,6 +7,7 @@ mod descent;
 mod device;
 mod factor;
 mod finish;
+mod inlining;
 mod kinks;
 mod local;
 mod merge;

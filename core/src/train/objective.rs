@@ -6,13 +6,14 @@ use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Walker};
 
 use super::assembly::Term;
+use super::inlining::Inlined;
 use super::kinks::Kinks;
 use super::paths::Gated;
 use super::speculation::Speculation;
 use super::{Pass, Pattern, Plan, Shape, Trained, uniformity};
 use crate::ir::dense::{DensePlan, Uniformity};
 use crate::ir::{Axis, Input, Node, Op, ParameterId, Program};
-use crate::kernel::{Dense, Kernel};
+use crate::kernel::{Dense, Kernel, Segments};
 use crate::model::{Model, Staged, StagedLoss};
 use crate::settings::{Paths, Precision, Train};
 use crate::star::TableId;
@@ -34,6 +35,8 @@ pub struct Objective {
     pub(super) gradient: Speculation,
     /// What steps run in place of `gradient`, if they follow only some paths.
     pub(super) gated: Option<Gated>,
+    /// Likewise, if they load some lookups onto finer axes.
+    pub(super) inlined: Option<Inlined>,
     /// By [`Pass`], of the loss as it is and with its kinks smoothed.
     passes: [[OnceLock<Speculation>; 2]; Pass::KINDS],
     assemblies: [OnceLock<(Speculation, Vec<Term>)>; 2],
@@ -68,9 +71,25 @@ impl Objective {
             cluster,
             gradient,
             gated,
+            inlined: None,
             passes,
             assemblies,
         }
+    }
+
+    /// Lets steps load ragged lookups onto the finer axes that read them. `most_rows` gives the length of the fine axis in the
+    /// longest observation, for a `(coarse, fine)` map from such a lookup.
+    pub fn inline_lookups(&mut self, most_rows: impl Fn(Axis, Axis) -> Option<usize>) {
+        // No gradient can be on an axis that is taken in segments, and the memory must not decide the order of sums.
+        let suits = |coarse, fine| most_rows(coarse, fine).is_some_and(|rows| rows <= Segments::NEVER_CUT);
+        if self.gated.is_none() && self.gradient.dense.is_none() {
+            self.inlined = Inlined::new(&self.loss, suits);
+        }
+    }
+
+    /// The `(coarse, fine)` maps by which lookups are inlined.
+    pub fn inlined_maps(&self) -> &[(Axis, Axis)] {
+        self.inlined.as_ref().map_or(&[], |inlined| &inlined.maps)
     }
 
     /// Runs `adjoint`.

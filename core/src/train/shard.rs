@@ -60,6 +60,8 @@ pub struct Lookup {
     pub is_uniform: bool,
     /// An observation loads several blocks, in rising order, and then the spare one.
     pub is_ragged: bool,
+    /// Steps load it onto a finer axis, by the slots at this place among a tile's.
+    pub inlined: Option<usize>,
 }
 
 /// How a parameter's rows fall into the blocks of a lookup.

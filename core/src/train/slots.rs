@@ -2,7 +2,7 @@
 
 use super::batch::TileArrays;
 use super::{Batch, Reached, ShardRound, StagedColumn};
-use crate::kernel::Lanes;
+use crate::kernel::{Kernel, Lanes};
 
 /// Each list but the last has an item for each lookup.
 pub(super) struct Slots<'a> {
@@ -10,11 +10,13 @@ pub(super) struct Slots<'a> {
     /// Whether a parameter with a sparse lookup has only the batch's rows at hand, as in a round.
     is_compact: bool,
     pub reached: Vec<Reached>,
+    /// Which of a tile's slots are read.
+    places: Vec<usize>,
     stored: Vec<Vec<u32>>,
     /// As blocks of the round, where a sparse lookup is needed so.
     renumbered: Vec<Option<Vec<u32>>>,
-    /// Those into a long axis stay packed.
-    maps: Vec<Vec<u32>>,
+    /// Those into a long axis stay packed, as do those that the kernel has no use for.
+    maps: Vec<Option<Vec<u32>>>,
 }
 
 impl<'a> Slots<'a> {
@@ -29,10 +31,28 @@ impl<'a> Slots<'a> {
             shard,
             is_compact,
             reached,
+            places: (0..shard.lookups.len()).collect(),
             stored,
             renumbered: renumbered.collect(),
-            maps: vec![Vec::new(); shard.tile_maps.len()],
+            maps: vec![Some(Vec::new()); shard.tile_maps.len()],
         }
+    }
+
+    /// For the `kernel` of steps with inlined lookups.
+    pub fn inline(&mut self, kernel: &Kernel) {
+        for (place, lookup) in self.places.iter_mut().zip(&self.shard.lookups) {
+            *place = lookup.inlined.unwrap_or(*place);
+        }
+        let axes = kernel.axes();
+        for (map, (coarse, _)) in self.maps.iter_mut().zip(&self.shard.tile_maps) {
+            map.take_if(|_| !axes.contains(coarse));
+        }
+    }
+
+    /// Whether each observation's slots rise, and end with the spare block.
+    #[inline(always)]
+    pub fn is_ragged(&self, lookup: usize) -> bool {
+        self.shard.lookups[lookup].is_ragged && self.places[lookup] == lookup
     }
 
     #[inline(always)]
@@ -45,12 +65,12 @@ impl<'a> Slots<'a> {
     #[inline(always)]
     pub fn begin_tile(&mut self, batch: &Batch, tile: &TileArrays) {
         for ((map, &array), &(_, fine)) in self.maps.iter_mut().zip(tile.maps).zip(&self.shard.tile_maps) {
-            if tile.long != Some(fine) {
+            if let Some(map) = map.as_mut().filter(|_| tile.long != Some(fine)) {
                 batch.indexes(array, map);
             }
         }
-        for (lookup, &array) in tile.slots.iter().enumerate() {
-            batch.indexes(array, &mut self.stored[lookup]);
+        for (lookup, &place) in self.places.iter().enumerate() {
+            batch.indexes(tile.slots[place], &mut self.stored[lookup]);
             if let Some(renumbered) = &mut self.renumbered[lookup] {
                 let (blocks, spare) = (&self.reached[lookup].blocks, self.shard.lookups[lookup].blocks as u32);
                 renumbered.clear();
@@ -62,7 +82,7 @@ impl<'a> Slots<'a> {
     /// The tile's map at a place among the shard's.
     #[inline(always)]
     pub fn map(&self, place: usize) -> &[Lanes<u32>] {
-        self.maps[place].as_chunks().0
+        self.maps[place].as_deref().unwrap_or_default().as_chunks().0
     }
 
     #[inline(always)]

@@ -191,8 +191,12 @@ impl<'a> ShardTask<'a> {
         simd: Simd,
     ) -> Result<Delta<V>, NotFinite> {
         let dense = self.objective.gradient.dense.as_ref().filter(|_| self.gated().is_none());
+        let inlined = self.objective.inlined.as_ref().filter(|_| matches!(self.kind, Task::Round(_)));
         let run = |kernel: &Kernel| {
             let mut stepper = Stepper::new(self, (kernel, dense), load(), simd);
+            if inlined.is_some() {
+                stepper.slots.inline(kernel);
+            }
             (0..self.batches.len()).for_each(|place| stepper.take(place));
             let rows: Vec<Vec<V>> = stepper.local.into_iter().map(unload).collect();
             let is_finite =
@@ -201,7 +205,7 @@ impl<'a> ShardTask<'a> {
         };
         let (delta, is_finite) = match self.gated() {
             Some(gated) => run(&gated.kernel),
-            None => self.objective.gradient.run(run),
+            None => inlined.map_or(&self.objective.gradient, |inlined| &inlined.gradient).run(run),
         };
         if is_finite { Ok(delta) } else { Err(self.blame(load(), simd)) }
     }
@@ -358,7 +362,7 @@ impl<'a, T: Real> Stepper<'a, T> {
         // A sparse step has more time for it than the tiles have.
         let steps_sparsely = matches!(self.task.kind, Task::Round(_)) && shard.lookups.iter().any(|it| it.is_sparse);
         let upcoming = if steps_sparsely { &[] } else { std::mem::take(&mut self.upcoming) };
-        let mut upcoming = upcoming.chunks(upcoming.len().div_ceil(batch.tiles).max(1));
+        let mut upcoming = upcoming.chunks(upcoming.len().div_ceil(2 * batch.tiles).max(1));
         let mut first = self.task.first_observation(batches[place]);
         simd.run(
             #[inline(always)]
@@ -383,6 +387,8 @@ impl<'a, T: Real> Stepper<'a, T> {
                         gates: &self.gates,
                         is_still: self.task.kind == Task::Pass,
                     });
+                    // In two parts, as the CPU stalls once it has a dozen lines on their way.
+                    prefetch(upcoming.next().unwrap_or_default());
                     first += observations;
                     if let Some(assembly) = &mut self.assembly {
                         assembly.add(simd, &self.slots, observations, |index| self.runner.result(index));
@@ -408,7 +414,7 @@ impl<'a, T: Real> Stepper<'a, T> {
                         }
                         if shard.lookups[lookup].is_uniform {
                             scatter_uniform(&mut local.gradient, observations, gradient);
-                        } else if shard.lookups[lookup].is_ragged {
+                        } else if self.slots.is_ragged(lookup) {
                             local.scatter_ragged(
                                 self.slots.of_parameters(lookup),
                                 observations.div_ceil(LANES),

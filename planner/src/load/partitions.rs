@@ -18,7 +18,7 @@ use crate::kept::{Keeper, Kept, spill_by_serde};
 use crate::keys::show_cells;
 use crate::offenders::{Example, Offenders};
 use crate::shuffle::Bucket;
-use crate::star_scan::Lists;
+use crate::star_scan::{ListSize, Lists};
 use crate::tables::{Column, Extent, Table, Traits};
 
 /// The facts of one range of the anchor's keys.
@@ -50,12 +50,12 @@ pub(crate) struct PartitionEntry {
 struct Summary {
     /// Each table's rows, and its columns.
     tables: BTreeMap<TableId, (usize, BTreeMap<String, Traits>)>,
-    listed: BTreeMap<TableId, usize>,
+    listed: BTreeMap<TableId, ListSize>,
 }
 
 pub(super) enum Partitioned {
     /// All partitions, and how many rows the lists of each table have.
-    Built(Vec<PartitionEntry>, BTreeMap<TableId, usize>),
+    Built(Vec<PartitionEntry>, BTreeMap<TableId, ListSize>),
     /// Rows of this table refer to facts that their partitions lack.
     Straying(TableId),
 }
@@ -178,6 +178,6 @@ impl Summary {
                 *all = all.merge(traits);
             }
         }
-        other.listed.into_iter().for_each(|(table, rows)| *self.listed.entry(table).or_default() += rows);
+        other.listed.into_iter().for_each(|(table, size)| self.listed.entry(table).or_default().add(size));
     }
 }

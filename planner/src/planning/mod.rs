@@ -43,7 +43,7 @@ impl PlannedFit {
         check_room(&bound)?;
         let train = bound.dataset.job.train.clone();
         let dataset = bound.dataset.clone();
-        let objective = Objective::new(&mut bound.model, &train, &|table| dataset.whole.rows(table));
+        let mut objective = Objective::new(&mut bound.model, &train, &|table| dataset.whole.rows(table));
         let weights = Weights::count(&bound, &objective)?;
         let observations = weights.observations();
         if observations == 0 {
@@ -73,6 +73,10 @@ impl PlannedFit {
             return Err(Error::Invalid(
                 "the scale of a prior is learned by the finish, so `train.finish` cannot be 0".to_owned(),
             ));
+        }
+        if plan.epochs > 0 {
+            let is_lane_map = |coarse, fine| scan.is_ragged(coarse) && !scan.is_shared(coarse, fine);
+            objective.inline_lookups(|coarse, fine| is_lane_map(coarse, fine).then(|| scan.most_rows(fine)));
         }
         Ok(Self { placement: weights.place(plan.shards), bound, origin, start, objective, plan, observations, terms })
     }

@@ -112,3 +112,13 @@ impl Extents {
         elements.into_flattened()
     }
 }
+
+/// For each element of a `map` in a tile of so many `groups`, the element of `coarse` that it refers to.
+pub(super) fn broadcast(coarse: &[u32], map: &[u32], groups: usize) -> Vec<u32> {
+    let [coarse, map] = [coarse, map].map(|array| array.as_chunks::<LANES>().0);
+    let mut fine = Vec::<[u32; LANES]>::with_capacity(map.len());
+    for (coarse, map) in coarse.chunks(coarse.len() / groups).zip(map.chunks(map.len() / groups)) {
+        fine.extend(map.iter().map(|rows| std::array::from_fn(|lane| coarse[rows[lane] as usize][lane])));
+    }
+    fine.into_flattened()
+}

@@ -176,6 +176,14 @@ impl<'a> ShardLayout<'a> {
         }
     }
 
+    /// Each lookup that steps load onto a finer axis, and the place of that map among the tile maps.
+    pub fn inlined(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.lookups.iter().enumerate().filter_map(|(lookup, blocks)| {
+            let map = self.fit.objective.inlined_maps().iter().find(|(coarse, _)| *coarse == self.axis_of(blocks))?;
+            Some((lookup, self.tile_maps.iter().position(|own| own == map).expect("the loss has this broadcast")))
+        })
+    }
+
     /// The axis on which an observation names a lookup's blocks.
     pub fn axis_of(&self, blocks: &Blocks) -> Axis {
         if let Blocks::Ragged(table) = blocks { self.scan.star.axis(*table) } else { Axis::SCALAR }

@@ -12,7 +12,7 @@ use adsl_core::train::{
 use adsl_core::with_numbers;
 use fixedbitset::FixedBitSet;
 
-use super::lanes::Extents;
+use super::lanes::{Extents, broadcast};
 use super::layout::{Blocks, Place, ShardLayout};
 use super::reach::{defer_repeats, reach, renumber};
 use super::records::Records;
@@ -161,8 +161,11 @@ impl<'a> ShardBuilder<'a> {
             is_sparse: false,
             is_uniform: blocks.is_uniform(),
             is_ragged: matches!(blocks, Blocks::Ragged(_)),
+            inlined: None,
         };
         let mut lookups = Vec::from_iter(self.layout.lookups.iter().zip(&*numberings).map(lookup));
+        let inlined = Vec::from_iter(self.layout.inlined());
+        inlined.iter().zip(lookups.len()..).for_each(|(&(lookup, _), place)| lookups[lookup].inlined = Some(place));
         let spread = Vec::from_iter(self.layout.spread_columns.iter().map(|&(lookup, value)| {
             let values = self.block_values(lookup, value, &numberings[lookup].reached);
             (lookup, Numbers::of_floats(&values, self.layout.fit.plan.precision))
@@ -191,6 +194,12 @@ impl<'a> ShardBuilder<'a> {
                 reached
             };
             let reached = Vec::from_iter(lookups.iter_mut().zip(&mut counts).enumerate().map(reach));
+            for tile in &mut tiles {
+                let groups = tile.observations.div_ceil(LANES);
+                for &(lookup, map) in &inlined {
+                    tile.slots.push(broadcast(&tile.slots[lookup], &tile.maps[map], groups));
+                }
+            }
             Batch::pack(&reached, &tiles)
         };
         (batches.iter().enumerate().map(pack).collect(), lookups)

@@ -12,6 +12,7 @@ use adsl_core::star::{Class, PolyStar, Routes, TableId};
 
 pub use self::elements::Window;
 pub use self::evaluate::{Evaluated, Evaluator};
+pub(crate) use self::lists::ListSize;
 pub use self::lists::Lists;
 use self::lists::mean_len;
 pub use self::table_tile::{Inputs, SharedMaps, State};
@@ -75,6 +76,13 @@ impl<'a> StarScan<'a> {
             None => self.lists.and_then(|lists| lists.mean_len(factor)).unwrap_or_else(|| self.tables.rows(factor)),
         };
         self.free_factors(axis).into_iter().map(rows).product()
+    }
+
+    /// A length that an axis exceeds in no visit.
+    pub fn most_rows(&self, axis: Axis) -> usize {
+        let listed = |factor| self.lists.filter(|_| self.star.class(factor) != Class::Full)?.most_rows(factor);
+        let rows = |factor| listed(factor).unwrap_or_else(|| self.tables.rows(factor));
+        self.free_factors(axis).into_iter().map(rows).fold(1, usize::saturating_mul)
     }
 
     /// The length of an axis in one visit.

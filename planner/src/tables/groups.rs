@@ -42,6 +42,11 @@ impl Groups {
         self.rows.len()
     }
 
+    /// In any one group.
+    pub fn most_rows(&self) -> usize {
+        self.starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0)
+    }
+
     pub fn bytes(&self) -> usize {
         size_of_val(&self.starts[..]) + size_of_val(&self.rows[..])
     }

@@ -45,9 +45,10 @@ pub(super) fn allocate(block: &Block, layout: &mut Layout, registers: usize) -> 
     }
     let carried = block.updated().filter(|place| matches!(place, Place::Cell(_)) && !calls);
     let pinned: Vec<_> = carried.take(registers / 2).zip((0..registers).rev()).collect();
-    let (holders, homes) = (vec![None; registers - pinned.len()], vec![None; statements.len()]);
+    let (holders, homes) = (vec![None; registers], vec![None; statements.len()]);
     let updated = block.updated().collect();
-    let mut allocator = Allocator { layout, updated, uses, pinned, holders, homes, instructions: Vec::new() };
+    let mut allocator =
+        Allocator { layout, statements, updated, uses, pinned, holders, homes, instructions: Vec::new() };
     for (at, statement) in statements.iter().enumerate() {
         allocator.statement(at, statement);
         if let Some(&place) = block.kept.get(&at) {
@@ -60,11 +61,12 @@ pub(super) fn allocate(block: &Block, layout: &mut Layout, registers: usize) -> 
 
 struct Allocator<'a> {
     layout: &'a mut Layout,
+    statements: &'a [Statement],
     updated: HashSet<Place>,
     /// For each value, the statements that use it, in order.
     uses: Vec<Vec<usize>>,
     pinned: Vec<(Place, Register)>,
-    /// The value in each of the other registers.
+    /// The value in each register. The pinned ones come last.
     holders: Vec<Option<Value>>,
     /// Where each value can be loaded from.
     homes: Vec<Option<Place>>,
@@ -74,10 +76,8 @@ struct Allocator<'a> {
 impl Allocator<'_> {
     fn statement(&mut self, at: usize, statement: &Statement) {
         match *statement {
-            Statement::Read(place) if self.updated.contains(&place) => {
-                let from = self.pin(place).map_or(Operand::Memory(place), Operand::Register);
-                self.load(at, from, at);
-            }
+            Statement::Read(place) if let Some(pin) = self.pin(place) => self.holders[pin] = Some(at),
+            Statement::Read(place) if self.updated.contains(&place) => _ = self.load(at, Operand::Memory(place), at),
             // What does not change is loaded when it is first used.
             Statement::Read(place) => self.homes[at] = Some(place),
             Statement::Constant(bits) => self.homes[at] = Some(self.layout.constant(bits)),
@@ -91,7 +91,7 @@ impl Allocator<'_> {
                     }
                 };
                 let operands = values.iter().enumerate().map(operand).collect();
-                let to = self.claim(at, at + 1);
+                let to = self.claim_pin(at).unwrap_or_else(|| self.claim(at, at + 1));
                 self.instructions.push(Instruction::Apply(primitive, to, operands));
             }
             Statement::Call(call) => self.call(Instruction::Call(call), at),
@@ -105,11 +105,20 @@ impl Allocator<'_> {
     }
 
     fn write(&mut self, place: Place, value: Value, now: usize) {
-        let from = self.fetch(value, now);
-        self.instructions.push(match self.pin(place) {
-            Some(to) => Instruction::Load(to, Operand::Register(from)),
-            None => Instruction::Store(place, from),
-        });
+        match self.pin(place) {
+            Some(pin) if self.holders[pin] == Some(value) => {}
+            Some(pin) => {
+                if let Some(old) = self.holders[pin].take().filter(|&old| self.next_use(old, now).is_some()) {
+                    self.load(old, Operand::Register(pin), now);
+                }
+                let from = self.fetch(value, now);
+                self.instructions.push(Instruction::Load(pin, Operand::Register(from)));
+            }
+            None => {
+                let from = self.fetch(value, now);
+                self.instructions.push(Instruction::Store(place, from));
+            }
+        }
         if !self.updated.contains(&place) {
             self.homes[value].get_or_insert(place);
         }
@@ -128,10 +137,22 @@ impl Allocator<'_> {
         to
     }
 
+    /// Takes the register of a pinned cell that `value` is written to, if that has been read for the last time. A copy
+    /// would lengthen the chain from row to row.
+    fn claim_pin(&mut self, value: Value) -> Option<Register> {
+        let pin =
+            |&at: &usize| if let Statement::Write(place, _) = self.statements[at] { self.pin(place) } else { None };
+        let is_done = |&pin: &Register| self.holders[pin].is_some_and(|old| self.next_use(old, value + 1).is_none());
+        let pin = self.uses[value].iter().filter_map(pin).find(is_done)?;
+        self.holders[pin] = Some(value);
+        Some(pin)
+    }
+
     /// Takes a register for `value`, sparing those that the statements from `now` on need soonest.
     fn claim(&mut self, value: Value, now: usize) -> Register {
         let needed_at = |register: &Register| self.holders[*register].and_then(|held| self.next_use(held, now));
-        let register = (0..self.holders.len()).max_by_key(|register| needed_at(register).unwrap_or(usize::MAX));
+        let unpinned = 0..self.holders.len() - self.pinned.len();
+        let register = unpinned.max_by_key(|register| needed_at(register).unwrap_or(usize::MAX));
         let register = register.expect("some registers are not pinned");
         self.vacate(register, now);
         self.holders[register] = Some(value);

@@ -2,9 +2,10 @@
 
 use super::checkpoints::Checkpoints;
 use super::{LongTile, Segments};
-use crate::ir::{Axis, CutInput, Input, sweep_direction};
+use crate::ir::{CutInput, sweep_direction};
 use crate::kernel::loops::Maps;
-use crate::kernel::{Backend, LANES, Lanes, Real, RowMap, Segmented, Simd, Tile};
+use crate::kernel::tile::WithArguments;
+use crate::kernel::{Backend, LANES, Lanes, Real, Segmented, Simd};
 
 /// The slots of each state of a sweep, group by group.
 type States<T> = Vec<Vec<Lanes<T>>>;
@@ -63,12 +64,14 @@ impl<'k, T: Real> SegmentedFrame<'k, T> {
         let stage = &kernel.stages[number];
         stage.finished.iter().for_each(|&sweep| self.reach(sweep, steps, tile));
         stage.carried.iter().for_each(|&sweep| self.reach(sweep, sweep_direction(sweep).row(segment, steps), tile));
-        let Self { segments, ref checkpoints, ref mut backends, .. } = *self;
+        let Self { segments, groups, ref checkpoints, ref mut backends, .. } = *self;
         if stage.has_maps {
             backends[number].forget_maps();
         }
+        let surroundings = Surroundings { kernel, checkpoints, segments, segment, groups };
+        let load = |argument: usize, into: &mut [Lanes<T>]| surroundings.load(argument, into);
         tile.with_segment(segments.rows_of(segment), &mut |outer| {
-            backends[number].run(&WithStates { outer, kernel, checkpoints, segments, segment });
+            backends[number].run(&WithArguments { outer, load });
         });
     }
 
@@ -112,41 +115,28 @@ fn states_before<T>(checkpoints: &[Option<Checkpoints<States<T>>>], sweep: usize
     nearest.filter(|(kept, _)| *kept == step).expect("the sweep was taken to this step").1
 }
 
-/// One segment, and what its stage reads of all the others.
-struct WithStates<'a, T> {
-    outer: &'a dyn Tile<T>,
+/// What a stage reads of all segments but its own.
+struct Surroundings<'a, T> {
     kernel: &'a Segmented,
     checkpoints: &'a [Option<Checkpoints<States<T>>>],
     segments: Segments,
     segment: usize,
+    groups: usize,
 }
 
-impl<T: Real> Tile<T> for WithStates<'_, T> {
-    fn groups(&self) -> usize {
-        self.outer.groups()
-    }
-
-    fn rows(&self, axis: Axis) -> usize {
-        self.outer.rows(axis)
-    }
-
-    fn map(&self, coarse: Axis, fine: Axis) -> RowMap<'_> {
-        self.outer.map(coarse, fine)
-    }
-
-    fn load(&self, input: Input, into: &mut [Lanes<T>]) {
+impl<T: Real> Surroundings<'_, T> {
+    fn load(&self, argument: usize, into: &mut [Lanes<T>]) {
         let (rows, steps) = (self.segments.rows_of(self.segment), self.segments.count());
-        let (state, step) = match CutInput::of(input) {
-            None => return self.outer.load(input, into),
-            Some(CutInput::Position) => {
+        let (state, step) = match CutInput::of_argument(argument) {
+            CutInput::Position => {
                 return into.iter_mut().zip(rows.cycle()).for_each(|(to, row)| *to = [T::of(row as f64); LANES]);
             }
-            Some(CutInput::Last(state)) => (state, steps),
-            Some(CutInput::Carried(state)) => {
+            CutInput::Last(state) => (state, steps),
+            CutInput::Carried(state) => {
                 (state, sweep_direction(self.kernel.states[state].sweep).row(self.segment, steps))
             }
         };
-        let (cut, groups) = (self.kernel.states[state], self.groups());
+        let (cut, groups) = (self.kernel.states[state], self.groups);
         let place = self.kernel.sweeps[cut.sweep].states.partition_point(|&other| other < state);
         let slots = &states_before(self.checkpoints, cut.sweep, step)[place];
         // A segment's first row takes a delay's first slot, so the slots are turned to match.

@@ -31,6 +31,8 @@ pub struct Segments {
 impl Segments {
     /// Long enough to pay for starting a kernel, and short enough for the second-level cache.
     pub const SHORTEST: usize = 512;
+    /// An axis of up to so many rows is taken whole, however little memory there is.
+    pub const NEVER_CUT: usize = 2 * Self::SHORTEST;
 
     pub fn count(self) -> usize {
         self.rows.div_ceil(self.len)
@@ -55,7 +57,7 @@ impl Kernel {
             return None;
         }
         let long = self.axes().into_iter().max_by_key(|&axis| rows(axis))?;
-        let segmented = (rows(long) > 2 * Segments::SHORTEST).then(|| self.segmented(long))??;
+        let segmented = (rows(long) > Segments::NEVER_CUT).then(|| self.segmented(long))??;
         (segmented.segments(rows).count() > 2).then_some(segmented)
     }
 }

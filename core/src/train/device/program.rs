@@ -26,11 +26,11 @@ impl DeviceProgram {
         if !is_single && objective.kernel().has_power() {
             return Err(Unsupported("a power with `precision = \"f64\"`".to_owned()));
         }
-        let kernel = objective
-            .gradient
-            .dense
-            .as_ref()
-            .map_or_else(|| CudaKernel::new(objective.kernel()), CudaKernel::of_dense)?;
+        let kernel = match (&objective.gradient.dense, &objective.inlined) {
+            (Some(dense), _) => CudaKernel::of_dense(dense),
+            (_, Some(inlined)) => CudaKernel::new(&inlined.gradient.exact),
+            _ => CudaKernel::new(objective.kernel()),
+        }?;
 
         let optimizer = match plan.optimizer {
             Optimizer::Sgd => "SGD",

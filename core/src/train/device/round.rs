@@ -16,7 +16,7 @@ use crate::train::batch::TileArrays;
 use crate::train::slots::Slots;
 use crate::train::tile::find;
 use crate::train::transfer::sums_by_block;
-use crate::train::{Batch, BlockLayout, Delta, Lookup, Objective, Plan, Row, ShardRound, StagedColumn, block_stride};
+use crate::train::{Batch, BlockLayout, Delta, Objective, Plan, Row, ShardRound, StagedColumn, block_stride};
 
 /// What the host must remember of a round that is on the device.
 pub struct DeviceRound {
@@ -53,6 +53,7 @@ impl DeviceRound {
         let mut writer = Writer { program, shard, objective, plan, parameters, words, columns, placed, work: 0 };
         let (mut slots, mut tiles, mut batches, mut work) =
             (Slots::new(shard, false), Vec::<Range<usize>>::new(), Vec::new(), 0);
+        objective.inlined.iter().for_each(|inlined| slots.inline(&inlined.gradient.exact));
         for batch in &shard.batches {
             if (0..batch.tiles).any(|tile| batch.tile(tile).long.is_some()) {
                 return Err(Unsupported("an observation that is so long that it is taken in segments".to_owned()));
@@ -252,8 +253,8 @@ impl Writer<'_> {
         BlockLayout { lookup, width }: BlockLayout,
         (slots, list): (&Slots, u32),
     ) {
+        let (is_sparse, is_ragged) = (self.shard.lookups[lookup].is_sparse, slots.is_ragged(lookup));
         let (reached, slots) = (&slots.reached[lookup].blocks, slots.of_data(lookup));
-        let Lookup { is_sparse, is_ragged, .. } = self.shard.lookups[lookup];
         if !is_sparse && !is_ragged && sums_by_block(width, reached.len(), slots.len()) {
             for &block in reached {
                 let to = self.reserve(1);

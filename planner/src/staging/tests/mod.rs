@@ -36,12 +36,14 @@ fn fit(model: &str) -> PlannedFit {
     let lines = |header: &str, rows: u32, line: &dyn Fn(u32) -> String| {
         (0..rows).fold(header.to_owned(), |text, row| text + "\n" + &line(row))
     };
-    write("sales.csv", lines("id,shop,units", SALES, &|sale| format!("{sale},{},{}", shop_of(sale), units_of(sale))));
+    let sale = |sale: u32| format!("{sale},{},{},{}", shop_of(sale), sale % 23, units_of(sale));
+    write("sales.csv", lines("id,shop,kind,units", SALES, &sale));
     write("shops.csv", lines("shop,size", SHOPS, &|shop| format!("{shop},{shop}")));
     let job = r#"
         model = "model.adsl"
         tables.Sales = { path = "sales.csv", key = ["id"] }
         tables.Shop = { path = "shops.csv", key = ["shop"] }
+        tables.Kind = { by = "Sales", key = ["kind"] }
         tables.Factor = { sql = "select value as factor from range(3)", key = ["factor"] }
         train = { shards = 4, rounds = 1, epochs = 1, batch = 8, shuffle = false, optimizer = "sgd", schedule = "constant", precision = "f64" }
     "#;
@@ -144,6 +146,26 @@ fn a_round_of_several_shards_follows_the_contract() {
         let expected = 1.0 + moved[row as usize] / reach[row as usize];
         assert!((value - expected).abs() < 1e-12, "row {row}: {value}, not {expected}");
     }
+}
+
+#[test]
+fn inlining_a_lookup_changes_no_step() {
+    let model = "observe Shop\nparam Kind.level = 0.5\nminimize (sum(Kind.level * Sales.units) / 100 - 1)^2";
+    let steps = |fit: &PlannedFit| {
+        let start = [vec![[0.5, 0.0, 0.0, 0.0]; 23]];
+        let changes = merged(&shards(fit), &start, |shard, start| {
+            let task = ShardTask::new(shard, &fit.objective, &fit.plan, Task::Round(0));
+            f64::step(&task, &|| start.to_vec(), Simd::chosen()).unwrap().rows
+        });
+        Vec::from_iter(changes.into_iter().map(|change| change.apply(start[0][0])[0]))
+    };
+    let (inlined, mut crossing) = (fit(model), fit(model));
+    crossing.objective.inline_lookups(|_, _| Some(1 << 20));
+    assert_eq!([&inlined, &crossing].map(|fit| fit.objective.inlined_maps().len()), [1, 0]);
+    let (inlined, crossing) = (steps(&inlined), steps(&crossing));
+    assert!(inlined.len() == 23 && inlined.iter().all(|&value| value != 0.5));
+    assert!(inlined.iter().zip(&crossing).all(|(a, b)| (a - b).abs() < 1e-14), "{inlined:?}, not {crossing:?}");
+    assert!(fit(&format!("{model}\npenalize Kind.level^2")).objective.inlined_maps().is_empty());
 }
 
 #[test]

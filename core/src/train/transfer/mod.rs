@@ -2,7 +2,9 @@
 //!
 //! The loops are plain `for`s. A `for_each` may stay a call, which is then compiled without the vector instructions.
 
-use crate::kernel::{LANES, Lanes, Real, SQUARE, Simd, add_at, math, read_at};
+mod wide;
+
+use crate::kernel::{LANES, Lanes, Real, Simd, add_at, math, read_at};
 
 /// From this width on, a block is padded to whole vectors and moved by transposing.
 const WIDE: usize = 8;
@@ -53,28 +55,7 @@ pub(super) fn gather<S: Real, T: Real>(
             }
         }
     } else if is_wide(width) {
-        let (pieces, squares) = (blocks.as_chunks::<SQUARE>().0, width.div_ceil(SQUARE));
-        for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
-            for (side, slots) in slots.as_chunks::<SQUARE>().0.iter().enumerate() {
-                let mut sources = [&pieces[..squares]; SQUARE];
-                for (source, &slot) in sources.iter_mut().zip(slots) {
-                    *source = &pieces[slot as usize * (stride / SQUARE)..][..squares];
-                }
-                for (piece, rows) in (0..squares).zip(rows.chunks_mut(SQUARE)) {
-                    let mut square = [&sources[0][piece]; SQUARE];
-                    for lane in 0..SQUARE {
-                        square[lane] = &sources[lane][piece];
-                    }
-                    for (row, values) in simd.transpose(square).iter().enumerate() {
-                        if let Some(to) = rows.get_mut(row) {
-                            for lane in 0..SQUARE {
-                                to[side * SQUARE + lane] = T::of(values[lane].widen());
-                            }
-                        }
-                    }
-                }
-            }
-        }
+        wide::gather(simd, blocks, width, slots, into);
     } else if width == 1 && blocks.len() <= FEW {
         for (row, slots) in into.iter_mut().zip(slots) {
             let mut values = [T::ZERO; LANES];
@@ -126,21 +107,7 @@ pub(super) fn scatter<T: Real>(
 ) {
     let stride = block_stride(width);
     if is_wide(width) {
-        let (pieces, zeros) = (blocks.as_chunks_mut::<SQUARE>().0, [T::ZERO; SQUARE]);
-        for (rows, slots) in from.chunks_exact(width).zip(slots) {
-            for (side, slots) in slots.as_chunks::<SQUARE>().0.iter().enumerate() {
-                for (piece, rows) in rows.chunks(SQUARE).enumerate() {
-                    let mut square = [&zeros; SQUARE];
-                    for (row, terms) in square.iter_mut().enumerate() {
-                        *terms = rows.get(row).map_or(&zeros, |terms| &terms.as_chunks().0[side]);
-                    }
-                    for (&terms, &slot) in simd.transpose(square).iter().zip(slots) {
-                        let sums = &mut pieces[slot as usize * (stride / SQUARE) + piece];
-                        *sums = math::zip(*sums, terms, |a, b| a + b);
-                    }
-                }
-            }
-        }
+        wide::scatter(simd, blocks, width, slots, from);
     } else if let Some(reached) = reached.filter(|reached| sums_by_block(width, reached.len(), slots.len())) {
         for &block in reached {
             let mut sums = [T::ZERO; LANES];
