@@ -205,7 +205,17 @@ def small(bench: Bench) -> Iterator[Figures]:
     yield {"run_seconds": round(median(ours), 3), "import_jax_seconds": round(median(theirs), 3)}
 
 
-EXPERIMENTS: list[Callable[..., Iterator[Figures]]] = [rows, shuffled, threads, vectors, lines, loss, series, skew, small]
+EXPERIMENTS: list[Callable[..., Iterator[Figures]]] = [
+    rows,
+    shuffled,
+    threads,
+    vectors,
+    lines,
+    loss,
+    series,
+    skew,
+    small,
+]
 
 if __name__ == "__main__":
     by_name = {experiment.__name__: experiment for experiment in EXPERIMENTS}

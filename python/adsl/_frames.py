@@ -25,13 +25,17 @@ def fold(name: str) -> str:
 def as_table(name: str, frame: Frame) -> pa.Table:
     kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__qualname__}".removeprefix("builtins.")
     if isinstance(frame, type) or not hasattr(frame, "__arrow_c_stream__"):
-        advice = "call its `collect()`" if hasattr(frame, "collect") else "give one of pandas, Polars, pyarrow or DuckDB"
+        advice = (
+            "call its `collect()`" if hasattr(frame, "collect") else "give one of pandas, Polars, pyarrow or DuckDB"
+        )
         raise Error(f"table {name}: it is given a {kind}, which is no table with `__arrow_c_stream__`; {advice}")
     try:
         table = pa.RecordBatchReader.from_stream(frame).read_all()
     except Exception as cause:
         said = "; ".join(map(str, cause.args)) or type(cause).__name__
-        raise Error(f"table {name}: cannot read its {kind} as an Arrow table: {said}\neach column needs one type that Arrow has, even if it is not used") from cause
+        raise Error(
+            f"table {name}: cannot read its {kind} as an Arrow table: {said}\neach column needs one type that Arrow has, even if it is not used"
+        ) from cause
     return _with_plain_values(_with_named_index(table) if hasattr(frame, "iloc") else table).replace_schema_metadata()
 
 

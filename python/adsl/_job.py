@@ -102,7 +102,9 @@ class Job:
 
     def _work(self, threads: int | None, memory: Size | None, device: str = "cpu") -> Work:
         threads = None if threads is None else at_least_one("threads", threads)
-        return Work(self._source, list(self._tables.items()), threads, None if memory is None else str(memory), str(device))
+        return Work(
+            self._source, list(self._tables.items()), threads, None if memory is None else str(memory), str(device)
+        )
 
 
 def at_least_one(name: str, count: Any) -> int:

@@ -24,7 +24,9 @@ def text_of(program, what):
 sources = sorted(Path(sys.argv[1]).glob("*.cu"))
 for source in sources:
     program, options = ctypes.c_void_p(), source.with_suffix(".options").read_bytes().split()
-    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None) == 0
+    assert (
+        nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None) == 0
+    )
     failure = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
     assert not failure, text_of(program, "ProgramLog")
     ptx = text_of(program, "PTX")
