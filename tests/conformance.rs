@@ -82,6 +82,7 @@ fn train_every_way(trial: &Trial, outputs: &[String]) -> Trained {
     compare("2 threads", train("2", None));
     compare("5 threads", train("5", None));
     compare("no vectors", train("2", Some("scalar")));
+    compare("AVX2, if the CPU has it", train("2", Some("avx2")));
     let on_disk = ["--memory", "0B"];
     compare("tables and shards on disk", trial.run(&mut trial.command(&on_disk)));
     rearrange(trial, 1);

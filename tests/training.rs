@@ -213,3 +213,10 @@ fn a_short_last_batch_does_not_pull_a_small_fit_its_way() {
             .holds_within(0.03);
     }
 }
+
+#[test]
+fn an_instruction_set_that_the_cpu_lacks_is_named_in_a_warning() {
+    let trial = Trial::shop("observe Items; param level = 0; minimize (level - Items.price)^2");
+    let log = |name| trial.run(trial.command(&[]).env("ADSL_SIMD", name)).log;
+    assert!(log("sse").contains("ADSL_SIMD is \"sse\"") && !log("scalar").contains("ADSL_SIMD"));
+}

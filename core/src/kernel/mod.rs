@@ -41,9 +41,8 @@ pub(crate) use indexed::{add_at, read_at};
 use instruction::{Elementwise, Function, Instruction, Product, Register, SlotChoice, SlottedState, Storage};
 pub use real::Real;
 pub use segmented::{LongTile, SegmentedFrame, Segments};
-pub(crate) use simd::SQUARE;
 pub use simd::{Simd, prefetch};
-pub(crate) use tile::DenseTile;
+pub(crate) use tile::{DenseTile, SQUARE};
 pub use tile::{LANES, Lanes, RowMap, Tile};
 
 use crate::ir::{Axis, Binary, CutState, Graph, Input, Node};

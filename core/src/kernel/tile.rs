@@ -4,6 +4,9 @@ use crate::ir::{Axis, Input};
 
 pub const LANES: usize = 16;
 
+/// The side of the squares that are transposed, unless a register holds all lanes.
+pub(crate) const SQUARE: usize = 8;
+
 /// One element of each of [`LANES`] observations.
 pub type Lanes<T> = [T; LANES];
 

@@ -8,6 +8,7 @@ use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use adsl_core::kernel::Simd;
 use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::memory::MemoryBudget;
 use adsl_planner::peers::Peers;
@@ -33,6 +34,7 @@ pub struct Executor {
 impl Executor {
     /// By default there is a thread for each core, and three quarters of the memory. What does not fit goes to disk.
     pub fn new(threads: Option<NonZeroUsize>, memory: Option<usize>, device: Device) -> Result<Self> {
+        log_instruction_set();
         let gpu = (device == Device::Cuda).then(Gpu::open).transpose()?.map(Arc::new);
         let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
@@ -93,6 +95,15 @@ impl Executor {
             drop(sender.send(outcome));
         });
         outcome.await.or_fault("the threads have stopped")?
+    }
+}
+
+fn log_instruction_set() {
+    let chosen = Simd::chosen().name();
+    tracing::debug!("the instruction set is {chosen}");
+    if let Some(name) = Simd::requested().filter(|name| name != chosen) {
+        let available = Vec::from_iter(Simd::available().into_iter().map(Simd::name)).join(", ");
+        tracing::warn!("ADSL_SIMD is {name:?}, which is not among this CPU's {available}; using {chosen}");
     }
 }
 

@@ -5,6 +5,9 @@ use indexmap::IndexSet;
 
 use crate::ir::{Axis, Input};
 
+/// Pairs of a coarse and a fine axis.
+pub(crate) type Maps = [(Axis, Axis)];
+
 #[derive(Default)]
 pub(crate) struct Layout {
     /// The inputs and the results, which hold a whole tile. The results come first.
@@ -106,6 +109,3 @@ mod tests {
         assert_eq!(layout.temporaries, [0, 1, 2, 0]);
     }
 }
-
-/// Pairs of a coarse and a fine axis.
-pub(crate) type Maps = [(Axis, Axis)];

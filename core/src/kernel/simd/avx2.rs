@@ -4,7 +4,9 @@ use std::arch::x86_64::*;
 
 use bytemuck::{bytes_of, cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
-use super::{Memory, Real, Routine, SQUARE, Walk};
+use crate::kernel::real::Real;
+use crate::kernel::tile::SQUARE;
+use crate::kernel::walk::{Memory, Routine, Walk};
 
 pub fn is_available() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt")

@@ -5,7 +5,9 @@ use std::mem::transmute;
 
 use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
 
-use super::{Memory, Real, Routine, Walk, avx2};
+use super::avx2;
+use crate::kernel::real::Real;
+use crate::kernel::walk::{Memory, Routine, Walk};
 
 pub fn is_available() -> bool {
     avx2::is_available()

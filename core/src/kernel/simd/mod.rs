@@ -9,10 +9,8 @@ use std::sync::LazyLock;
 
 use super::Real;
 use super::indexed::check_places;
+use super::tile::SQUARE;
 use super::walk::{Memory, Routine, Walk};
-
-/// The side of the squares that are transposed, but see [`Simd::transposes_lanes`].
-pub(crate) const SQUARE: usize = 8;
 
 /// Proof that the CPU has an instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,13 +38,18 @@ impl Simd {
         levels.into_iter().flatten().map(Self).collect()
     }
 
-    /// The widest instruction set, or the one that `ADSL_SIMD` names if the CPU has it.
+    /// The one that is [`Self::requested`] if the CPU has it, and else the widest.
     pub fn chosen() -> Self {
         static CHOSEN: LazyLock<Simd> = LazyLock::new(|| {
-            let (available, wanted) = (Simd::available(), std::env::var("ADSL_SIMD").unwrap_or_default());
+            let (available, wanted) = (Simd::available(), Simd::requested().unwrap_or_default());
             *available.iter().find(|simd| simd.name() == wanted).unwrap_or(&available[available.len() - 1])
         });
         *CHOSEN
+    }
+
+    /// The name in `ADSL_SIMD`.
+    pub fn requested() -> Option<String> {
+        std::env::var("ADSL_SIMD").ok().filter(|name| !name.is_empty())
     }
 
     pub fn name(self) -> &'static str {
@@ -135,8 +138,8 @@ impl Simd {
         #[cfg(target_arch = "x86_64")]
         {
             let (mut rows, mut transposed) = ([&[][..]; SIDE], [[T::ZERO; SIDE]; SIDE]);
-            for row in 0..SIDE {
-                rows[row] = square[row];
+            for (row, numbers) in rows.iter_mut().zip(square) {
+                *row = numbers.as_slice();
             }
             if self.has_avx512() && size_of::<[T; SIDE]>() == 64 {
                 // SAFETY: a `Simd` exists only for features that were detected.
