@@ -63,6 +63,6 @@ def _with_plain_values(table: pa.Table) -> pa.Table:
         if name == "pandas.period":
             column, metadata = pa.array(values.dt.to_timestamp()), {PERIOD: kind.freq}
         else:
-            column, metadata = pa.array(values.astype(str), pa.string(), mask=values.isna().to_numpy()), None
+            column, metadata = pa.array(values.astype(str).where(values.notna()), pa.string()), None
         table = table.set_column(place, pa.field(field.name, column.type, metadata=metadata), column)
     return table
