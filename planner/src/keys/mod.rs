@@ -21,4 +21,5 @@ pub(crate) use self::integers::IntegerIndex;
 pub(crate) use self::packed::PackedKeys;
 pub use self::sort_keys::{KeyCodec, SortKeys};
 pub(crate) use self::stored::Keys;
+pub(crate) use self::text::dictionary_of;
 pub use self::text::hash;

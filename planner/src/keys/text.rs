@@ -1,8 +1,13 @@
 //! Numbers a set of texts. A look-up of a short one costs a single cache miss, and many are under way at once.
 
+use std::sync::Arc;
+
 use adsl_core::kernel::prefetch;
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, DictionaryArray, Int32Array, NullBufferBuilder, StringArray, StringBuilder, UInt32Array,
+};
 use arrow::compute::take;
+use arrow::datatypes::Int32Type;
 use rayon::prelude::*;
 
 use super::MISSING;
@@ -134,6 +139,31 @@ impl TextTable {
     }
 }
 
+/// For a few distinct texts, several times as quick as Arrow's cast, which hashes and compares each as bytes.
+pub(crate) fn dictionary_of<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> DictionaryArray<Int32Type> {
+    const FIRST_ROOM: usize = 1 << 10;
+    let (mut table, mut entries) = (TextTable::with_room_for(FIRST_ROOM), Vec::<&str>::new());
+    let mut code = |text: &'a str| {
+        let slot = Slot::of(text.as_bytes());
+        let at = table.probe(&slot, table.home(&slot), |number| entries[number as usize] == text);
+        if table.slots[at].number != MISSING {
+            return table.slots[at].number as i32;
+        }
+        table.slots[at] = Slot { number: entries.len() as u32, ..slot };
+        entries.push(text);
+        if 2 * entries.len() > table.room() {
+            table = TextTable::of(entries.len(), 8 * entries.len(), |number| entries[number as usize].as_bytes());
+        }
+        entries.len() as i32 - 1
+    };
+    let (mut codes, mut nulls) = (Vec::with_capacity(texts.size_hint().0), NullBufferBuilder::new(0));
+    for text in texts {
+        nulls.append(text.is_some());
+        codes.push(text.map_or(0, &mut code));
+    }
+    DictionaryArray::new(Int32Array::new(codes.into(), nulls.finish()), Arc::new(StringArray::from(entries)))
+}
+
 /// The distinct texts of a column, in the order of their bytes.
 pub(super) struct TextIndex {
     pub sorted: StringArray,
@@ -188,12 +218,20 @@ fn sort_distinct(chunks: &[&dyn Array]) -> StringArray {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use rand::{Rng, SeedableRng};
     use rand_xoshiro::Xoshiro256PlusPlus;
 
     use super::*;
+
+    #[test]
+    fn a_dictionary_has_each_text_once_and_keeps_nulls() {
+        let text = |row: usize| (!row.is_multiple_of(7)).then(|| format!("{}{}", "x".repeat(row % 20), row % 3000));
+        let texts = StringArray::from_iter((0..9000).map(text));
+        let dictionary = dictionary_of(texts.iter());
+        assert_eq!(dictionary.values().len(), 3000);
+        assert_eq!(StringArray::from_iter(dictionary.downcast_dict::<StringArray>().unwrap()), texts);
+        assert_eq!(dictionary_of([None, None].into_iter()).null_count(), 2);
+    }
 
     #[test]
     fn texts_of_every_length_rank_as_they_sort() {

@@ -1,13 +1,16 @@
 //! Record batches that a program has in memory. They are read where they lie.
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::DataType;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, DictionaryArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Int32Type, Schema};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
 use super::{BATCH_ROWS, Found, Fragment, Rows};
 use crate::error::{Context, Error, Result};
 use crate::job::fold;
+use crate::keys::dictionary_of;
 use crate::source::failure::distinct_names;
 
 struct Batches(Vec<RecordBatch>);
@@ -49,14 +52,40 @@ impl Rows for Batches {
         self.0.iter().map(RecordBatch::num_rows).collect()
     }
 
-    /// Building a dictionary costs more than it saves, and a large one would be gone through again for each slice.
+    /// A large dictionary would be gone through again for each slice, and one of rare texts is not worth building.
     fn repeats(&self, position: usize) -> bool {
-        let words = self.0.first().and_then(|batch| batch.column(position).as_any_dictionary_opt());
-        words.is_some_and(|words| words.values().len() <= BATCH_ROWS)
+        const SAMPLE: usize = 1 << 12;
+        let Some(column) = self.0.first().map(|batch| batch.column(position)) else { return false };
+        let sample = column.slice(0, column.len().min(SAMPLE));
+        match column.as_any_dictionary_opt() {
+            Some(words) => words.values().len() <= BATCH_ROWS,
+            None => as_dictionary(&sample).is_some_and(|words| 8 * words.values().len() <= sample.len()),
+        }
     }
 
     fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let batch = self.0[chunk].project(&Vec::from_iter(columns.iter().map(|(position, _)| *position)));
-        Ok(futures::stream::iter([batch.or_fault("cannot select its columns")]).boxed())
+        let batch = batch.or_fault("cannot select its columns")?;
+        let laid_out = |(column, (_, wanted)): (&ArrayRef, &(usize, DataType))| {
+            let words = matches!(wanted, DataType::Dictionary(..)).then(|| as_dictionary(column)).flatten();
+            words.map_or_else(|| column.clone(), |words| Arc::new(words) as ArrayRef)
+        };
+        let arrays = Vec::from_iter(batch.columns().iter().zip(columns).map(laid_out));
+        let fields = batch.schema_ref().fields().iter().zip(&arrays);
+        let fields = fields.map(|(field, array)| Field::clone(field).with_data_type(array.data_type().clone()));
+        let (schema, rows) = (Schema::new(Vec::from_iter(fields)), Some(batch.num_rows()));
+        let batch =
+            RecordBatch::try_new_with_options(schema.into(), arrays, &RecordBatchOptions::new().with_row_count(rows));
+        Ok(futures::stream::iter([batch.or_fault("cannot lay out its text")]).boxed())
+    }
+}
+
+/// `None` unless it is plain text.
+fn as_dictionary(column: &ArrayRef) -> Option<DictionaryArray<Int32Type>> {
+    match column.data_type() {
+        DataType::Utf8 => Some(dictionary_of(column.as_string::<i32>().iter())),
+        DataType::LargeUtf8 => Some(dictionary_of(column.as_string::<i64>().iter())),
+        DataType::Utf8View => Some(dictionary_of(column.as_string_view().iter())),
+        _ => None,
     }
 }
