@@ -18,6 +18,7 @@ mod execute;
 mod frame;
 mod indexed;
 mod instruction;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports, reason = "some parts serve only `native`"))]
 pub(crate) mod loops;
 pub(crate) mod math;
 #[cfg(target_arch = "x86_64")]
