@@ -139,7 +139,7 @@ impl TextTable {
     }
 }
 
-/// For a few distinct texts, several times as quick as Arrow's cast, which hashes and compares each as bytes.
+/// For texts that repeat. Unlike in Arrow's cast, a short one is hashed and compared as two words.
 pub(crate) fn dictionary_of<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> DictionaryArray<Int32Type> {
     const FIRST_ROOM: usize = 1 << 10;
     let (mut table, mut entries) = (TextTable::with_room_for(FIRST_ROOM), Vec::<&str>::new());
