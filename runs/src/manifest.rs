@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use adsl_core::settings::Infer;
+use adsl_core::syntax::variables;
 use adsl_core::train::{Plan, Trained};
 use adsl_engine::evaluate::{BacktestTable, Feed, History, Metrics, Time};
 use adsl_engine::fit::{Fitting, Seconds, WarmStart};
@@ -135,9 +136,7 @@ pub fn model_hash(text: &str) -> String {
 }
 
 pub(crate) fn model_vars(job: &Job, text: &str) -> BTreeMap<String, f64> {
-    let is_name = |letter: char| letter.is_alphanumeric() || letter == '_';
-    let read =
-        Vec::from_iter(text.split('$').skip(1).filter_map(|rest| rest.split(|it| !is_name(it)).next()).map(fold));
+    let read = Vec::from_iter(variables(text).map(fold));
     let vars = job.model_settings(None).vars.into_iter().filter(|(name, _)| read.contains(&fold(name)));
     vars.filter_map(|(name, number)| Some((fold(name), number?))).collect()
 }

@@ -4,7 +4,9 @@ use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Elementwise, Function, Instruction, Kernel, Product, Register, SlotChoice, SlottedState, Storage};
+use super::{
+    Elementwise, Function, Instruction, Kernel, Product, Register, SlotChoice, SlottedState, Storage, three_operands,
+};
 use crate::ir::{Aggregator, Axis, Binary, Definition, Graph, Node, Op, Program, Solution, Step, Unary};
 
 impl Kernel {
@@ -252,7 +254,7 @@ impl Compiler<'_> {
     }
 
     fn registers(&self, operands: &[Node]) -> [Register; 3] {
-        std::array::from_fn(|place| self.register(*operands.get(place).unwrap_or(&operands[0])))
+        three_operands(operands).map(|operand| self.register(operand))
     }
 
     fn assign(&mut self, node: Node, axis: Axis) -> Register {

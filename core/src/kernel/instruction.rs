@@ -94,6 +94,11 @@ pub(crate) enum Function {
     MinusProduct(Product),
 }
 
+/// A [`Function`] is always given three operands. Those that it does not read repeat the first.
+pub(crate) fn three_operands<V: Copy>(operands: &[V]) -> [V; 3] {
+    std::array::from_fn(|place| *operands.get(place).unwrap_or(&operands[0]))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Product {
     Mul,

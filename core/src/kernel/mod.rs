@@ -39,7 +39,9 @@ pub use cuda::Unsupported;
 pub(crate) use dense::{Dense, DenseFrame};
 pub use frame::Frame;
 pub(crate) use indexed::{add_at, read_at};
-use instruction::{Elementwise, Function, Instruction, Product, Register, SlotChoice, SlottedState, Storage};
+use instruction::{
+    Elementwise, Function, Instruction, Product, Register, SlotChoice, SlottedState, Storage, three_operands,
+};
 pub use real::Real;
 pub use segmented::{LongTile, SegmentedFrame, Segments};
 pub use simd::{Simd, prefetch};

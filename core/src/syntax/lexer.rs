@@ -57,6 +57,11 @@ pub(super) fn tokenize(text: &Text, piece: Span) -> Result<Vec<Token<'_>>, Diagn
     Ok(tokens)
 }
 
+/// The names that a model writes after `$`, outside its comments and texts.
+pub fn variables(model: &str) -> impl Iterator<Item = &str> {
+    Kind::lexer(model).spanned().filter(|(kind, _)| *kind == Ok(Kind::Variable)).map(|(_, span)| &model[span][1..])
+}
+
 fn stray(text: &str, span: Span) -> Diagnostic {
     let first = text.chars().next().unwrap_or_default();
     let help = match first {
@@ -71,4 +76,14 @@ fn stray(text: &str, span: Span) -> Diagnostic {
     };
     let shown = if first.is_ascii_graphic() { first.to_string() } else { first.escape_debug().to_string() };
     Diagnostic::new(span, format!("unexpected `{shown}`")).help(help)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dollar_in_a_comment_or_a_text_names_no_variable() {
+        assert!(variables("x = $größe * `$a` # was $old\nwarn y > $most \"over $limit\"").eq(["größe", "most"]));
+    }
 }

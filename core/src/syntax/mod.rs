@@ -8,4 +8,5 @@ mod parser;
 
 pub use columns::{ColumnName, target_and_prediction};
 pub use diagnostic::{Diagnostic, Span, Text};
+pub use lexer::variables;
 pub(crate) use parser::{parse_expression, parse_model};

@@ -21,5 +21,5 @@ pub(crate) use self::integers::IntegerIndex;
 pub(crate) use self::packed::PackedKeys;
 pub use self::sort_keys::{KeyCodec, SortKeys};
 pub(crate) use self::stored::Keys;
-pub(crate) use self::text::dictionary_of;
+pub(crate) use self::text::as_dictionary;
 pub use self::text::hash;

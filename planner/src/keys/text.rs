@@ -7,7 +7,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, DictionaryArray, Int32Array, NullBufferBuilder, StringArray, StringBuilder, UInt32Array,
 };
 use arrow::compute::take;
-use arrow::datatypes::Int32Type;
+use arrow::datatypes::{DataType, Int32Type};
 use rayon::prelude::*;
 
 use super::MISSING;
@@ -139,8 +139,18 @@ impl TextTable {
     }
 }
 
+/// `None` unless it is plain text.
+pub(crate) fn as_dictionary(column: &ArrayRef) -> Option<DictionaryArray<Int32Type>> {
+    match column.data_type() {
+        DataType::Utf8 => Some(dictionary_of(column.as_string::<i32>().iter())),
+        DataType::LargeUtf8 => Some(dictionary_of(column.as_string::<i64>().iter())),
+        DataType::Utf8View => Some(dictionary_of(column.as_string_view().iter())),
+        _ => None,
+    }
+}
+
 /// For texts that repeat. Unlike in Arrow's cast, a short one is hashed and compared as two words.
-pub(crate) fn dictionary_of<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> DictionaryArray<Int32Type> {
+fn dictionary_of<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> DictionaryArray<Int32Type> {
     const FIRST_ROOM: usize = 1 << 10;
     let (mut table, mut entries) = (TextTable::with_room_for(FIRST_ROOM), Vec::<&str>::new());
     let mut code = |text: &'a str| {
@@ -194,9 +204,15 @@ impl TextIndex {
 /// Sorts by the first twelve bytes in which texts can differ, as integers, and only then the ties by all the rest.
 fn sort_distinct(chunks: &[&dyn Array]) -> StringArray {
     const PREFIX: usize = 12;
-    let mut all = StringBuilder::with_capacity(chunks.iter().map(|chunk| chunk.len()).sum(), 0);
+    let offsets = chunks.iter().filter_map(|chunk| chunk.as_string_opt::<i32>()).map(StringArray::value_offsets);
+    let bytes = offsets.map(|offsets| (offsets[offsets.len() - 1] - offsets[0]) as usize).sum();
+    let mut all = StringBuilder::with_capacity(chunks.iter().map(|chunk| chunk.len()).sum(), bytes);
     chunks.iter().for_each(|chunk| drop(map_text(*chunk, (), |text| all.append_value(text))));
-    let all = all.finish();
+    let mut all = all.finish();
+    if all.iter().is_sorted_by(|text, next| text < next) {
+        all.shrink_to_fit();
+        return all;
+    }
     let text = |place: u32| all.value(place as usize).as_bytes();
     let places = 0..all.len() as u32;
     let shared = |shared: usize, place| text(0)[..shared].iter().zip(text(place)).take_while(|(a, b)| a == b).count();

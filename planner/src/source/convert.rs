@@ -15,12 +15,14 @@ use super::cells::{
 use super::column::TEXT;
 use super::format::is_text;
 use crate::error::{Context, Error, Result};
+use crate::keys::as_dictionary;
 
 pub(super) fn convert(array: &ArrayRef, to: &DataType, spelling: &Spelling) -> Result<ArrayRef> {
     use DataType::*;
     match (array.data_type(), to) {
         (from, to) if from == to => Ok(array.clone()),
         (Null, _) => Ok(new_null_array(to, array.len())),
+        (_, Dictionary(..)) if let Some(words) = as_dictionary(array) => strict(&(Arc::new(words) as ArrayRef), to),
         (from, to) if is_text(from) && is_text(to) => strict(array, to),
         (Dictionary(_, values), _) => convert(&strict(array, values)?, to, spelling),
         (_, Dictionary(..)) => strict(&strict(&convert(array, &TEXT, spelling)?, &Utf8)?, to),

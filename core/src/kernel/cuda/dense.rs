@@ -10,7 +10,7 @@ use super::function::{Array, CudaKernel, Function, OBSERVE, OuterSums, SHARE, ad
 use crate::ir::dense::{Argument, DensePlan, Outcome, Slot};
 use crate::ir::{Aggregator, Axis, Node, Op};
 use crate::kernel::loops::{Block, Place, Statement, callee};
-use crate::kernel::{Dense, LANES};
+use crate::kernel::{Dense, LANES, three_operands};
 
 /// Where each uniform node starts in `shared`.
 type Starts = HashMap<Node, usize>;
@@ -114,10 +114,7 @@ impl Function<'_> {
                     }
                 }
             }
-            (_, Some(function)) => {
-                let operands = op.operands();
-                call(function, &[0, 1, 2].map(|place| at(*operands.get(place).unwrap_or(&operands[0]), "row")))?
-            }
+            (_, Some(function)) => call(function, &three_operands(&op.operands()).map(|operand| at(operand, "row")))?,
             _ => {
                 let mut block = Block::new(axis, None);
                 // A cell of its number stands for each operand.

@@ -9,7 +9,7 @@ use crate::ir::{Aggregator, Axis, Input, Node, Op};
 use crate::kernel::elementwise::wrapped;
 use crate::kernel::tile::DenseTile;
 use crate::kernel::walk::{Routine, Track, Walk};
-use crate::kernel::{Function, LANES, Lanes, Real, RowMap, Simd, math};
+use crate::kernel::{Function, LANES, Lanes, Real, RowMap, Simd, math, three_operands};
 
 pub(super) struct UniformValues<'k, T> {
     plan: &'k DensePlan,
@@ -45,7 +45,7 @@ impl<'k, T: Real> UniformValues<'k, T> {
             let elementwise = Function::of(op).map(|function| {
                 let track =
                     |node| Track { start: places[&node].start, outer_stride: 0, stride: 1, len: rows.div_ceil(LANES) };
-                let [a, b, c] = [0, 1, 2].map(|place| *operands.get(place).unwrap_or(&operands[0]));
+                let [a, b, c] = three_operands(&operands);
                 (wrapped(function, simd), Walk::new([node, a, b, c].map(track), 1))
             });
             let is_learned = matches!(op, Op::Input(Input::Parameter(_)))

@@ -7,7 +7,7 @@ use super::fuse::{Stage, Work, is_crossing};
 use super::layout::{Layout, Maps, Place, Port, Source};
 use super::primitives::callee;
 use crate::ir::{Aggregator, Axis, Definition, Graph, Node, Op, Step};
-use crate::kernel::Function;
+use crate::kernel::{Function, three_operands};
 
 pub(super) fn lower(graph: &Graph, stages: Vec<Stage>, results: &[Node], lane_maps: &Maps) -> Loops {
     let ports = (0..)
@@ -137,8 +137,7 @@ impl Lowerer<'_> {
     }
 
     fn call(&mut self, function: Function, axis: Axis, op: Op<Place>) -> Place {
-        let (to, operands) = (self.layout.reserve(axis), op.operands());
-        let from = std::array::from_fn(|position| *operands.get(position).unwrap_or(&operands[0]));
+        let (to, from) = (self.layout.reserve(axis), three_operands(&op.operands()));
         self.block().add(Statement::Call(Call { function, axis, to, from }));
         to
     }

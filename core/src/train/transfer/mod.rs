@@ -4,23 +4,11 @@
 
 mod wide;
 
+pub use self::wide::{block_stride, is_wide};
 use crate::kernel::{LANES, Lanes, Real, Simd, add_at, math, read_at};
-
-/// From this width on, a block is padded to whole vectors and moved by transposing.
-const WIDE: usize = 8;
 
 /// With this few rows, comparing every lane with each is quicker than going lane by lane.
 const FEW: usize = 8;
-
-/// The distance between blocks of `width` rows.
-pub fn block_stride(width: usize) -> usize {
-    if is_wide(width) { width.next_multiple_of(LANES) } else { width }
-}
-
-/// Whether the rows of a block fill vectors by themselves.
-pub fn is_wide(width: usize) -> bool {
-    width >= WIDE
-}
 
 /// How many vectors of slots, from the first, name consecutive blocks. Most do where a batch reaches few blocks twice.
 #[inline(always)]

@@ -4,6 +4,19 @@
 
 use crate::kernel::{LANES, Lanes, Real, SQUARE, Simd, math};
 
+/// From this width on, a block is padded to whole vectors and moved by transposing.
+const WIDE: usize = 8;
+
+/// The distance between blocks of `width` rows.
+pub fn block_stride(width: usize) -> usize {
+    if is_wide(width) { width.next_multiple_of(LANES) } else { width }
+}
+
+/// Whether the rows of a block fill vectors by themselves.
+pub fn is_wide(width: usize) -> bool {
+    width >= WIDE
+}
+
 #[inline(never)]
 pub(super) fn gather<S: Real, T: Real>(
     simd: Simd,
@@ -40,7 +53,7 @@ fn gather_squares<S: Real, T: Real, const SIDE: usize>(
     slots: &[Lanes<u32>],
     into: &mut [Lanes<T>],
 ) {
-    let (pieces, squares, stride) = (blocks.as_chunks::<SIDE>().0, width.div_ceil(SIDE), width.next_multiple_of(LANES));
+    let (pieces, squares, stride) = (blocks.as_chunks::<SIDE>().0, width.div_ceil(SIDE), block_stride(width));
     for (rows, slots) in into.chunks_exact_mut(width).zip(slots) {
         for (side, slots) in slots.as_chunks::<SIDE>().0.iter().enumerate() {
             let mut sources = [&pieces[..squares]; SIDE];
@@ -72,7 +85,7 @@ fn scatter_squares<T: Real, const SIDE: usize>(
     slots: &[Lanes<u32>],
     from: &[Lanes<T>],
 ) {
-    let (pieces, zeros, stride) = (blocks.as_chunks_mut::<SIDE>().0, [T::ZERO; SIDE], width.next_multiple_of(LANES));
+    let (pieces, zeros, stride) = (blocks.as_chunks_mut::<SIDE>().0, [T::ZERO; SIDE], block_stride(width));
     for (rows, slots) in from.chunks_exact(width).zip(slots) {
         for (side, slots) in slots.as_chunks::<SIDE>().0.iter().enumerate() {
             for (piece, rows) in rows.chunks(SIDE).enumerate() {

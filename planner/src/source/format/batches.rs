@@ -1,16 +1,14 @@
 //! Record batches that a program has in memory. They are read where they lie.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, DictionaryArray, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Field, Int32Type, Schema};
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::DataType;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
 use super::{BATCH_ROWS, Found, Fragment, Rows};
 use crate::error::{Context, Error, Result};
 use crate::job::fold;
-use crate::keys::dictionary_of;
+use crate::keys::as_dictionary;
 use crate::source::failure::distinct_names;
 
 struct Batches(Vec<RecordBatch>);
@@ -65,27 +63,6 @@ impl Rows for Batches {
 
     fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let batch = self.0[chunk].project(&Vec::from_iter(columns.iter().map(|(position, _)| *position)));
-        let batch = batch.or_fault("cannot select its columns")?;
-        let laid_out = |(column, (_, wanted)): (&ArrayRef, &(usize, DataType))| {
-            let words = matches!(wanted, DataType::Dictionary(..)).then(|| as_dictionary(column)).flatten();
-            words.map_or_else(|| column.clone(), |words| Arc::new(words) as ArrayRef)
-        };
-        let arrays = Vec::from_iter(batch.columns().iter().zip(columns).map(laid_out));
-        let fields = batch.schema_ref().fields().iter().zip(&arrays);
-        let fields = fields.map(|(field, array)| Field::clone(field).with_data_type(array.data_type().clone()));
-        let (schema, rows) = (Schema::new(Vec::from_iter(fields)), Some(batch.num_rows()));
-        let batch =
-            RecordBatch::try_new_with_options(schema.into(), arrays, &RecordBatchOptions::new().with_row_count(rows));
-        Ok(futures::stream::iter([batch.or_fault("cannot lay out its text")]).boxed())
-    }
-}
-
-/// `None` unless it is plain text.
-fn as_dictionary(column: &ArrayRef) -> Option<DictionaryArray<Int32Type>> {
-    match column.data_type() {
-        DataType::Utf8 => Some(dictionary_of(column.as_string::<i32>().iter())),
-        DataType::LargeUtf8 => Some(dictionary_of(column.as_string::<i64>().iter())),
-        DataType::Utf8View => Some(dictionary_of(column.as_string_view().iter())),
-        _ => None,
+        Ok(futures::stream::iter([batch.or_fault("cannot select its columns")]).boxed())
     }
 }
