@@ -5,11 +5,11 @@ use super::{Lanes, Real};
 /// Panics unless every place is below `len`.
 #[inline(always)]
 pub(super) fn check_places(places: &[u32], len: usize) {
-    let (len, mut is_outside) = (len.try_into().unwrap_or(u32::MAX), false);
+    let mut last = 0;
     for &place in places {
-        is_outside |= place >= len;
+        last = last.max(place);
     }
-    assert!(!is_outside, "a place lies beyond its table");
+    assert!(places.is_empty() || (last as usize) < len, "a place lies beyond its table");
 }
 
 /// Fills each lane with the number at its place.

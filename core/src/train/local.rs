@@ -276,9 +276,12 @@ fn step_wide<T: Real>(mut rows: Vectors<T>, width: usize, update: Update<T>, rea
 /// Every row is stepped, and those that were not reached keep their old fields.
 #[inline(always)]
 fn step_dense<T: Real>(mut rows: Vectors<T>, counts: &mut [T], width: usize, update: Update<T>, reached: &Reached) {
-    for row in 0..width {
-        for (&block, &count) in reached.blocks.iter().zip(&reached.counts) {
-            counts[block as usize * width + row] = T::of(count.cast_signed().into());
+    let blocks = reached.blocks.iter().zip(&reached.counts);
+    let blocks = blocks.map(|(&block, count)| (block as usize, T::of(count.cast_signed().into())));
+    for (block, count) in blocks {
+        match width {
+            1 => counts[block] = count,
+            _ => counts[block * width..][..width].fill(count),
         }
     }
     for (at, counts) in counts.as_chunks_mut().0.iter_mut().enumerate() {

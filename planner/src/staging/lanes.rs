@@ -113,12 +113,20 @@ impl Extents {
     }
 }
 
-/// For each element of a `map` in a tile of so many `groups`, the element of `coarse` that it refers to.
-pub(super) fn broadcast(coarse: &[u32], map: &[u32], groups: usize) -> Vec<u32> {
-    let [coarse, map] = [coarse, map].map(|array| array.as_chunks::<LANES>().0);
+/// For each element of a tile's `map`, the element of `coarse` that it refers to. `lengths` has those of the coarse and
+/// the fine axis in each observation.
+///
+/// Padding takes an observation's last. Most have the same first, and sums to it would each wait for the one before.
+pub(super) fn broadcast(coarse: &[u32], map: &[u32], lengths: &[[usize; 2]]) -> Vec<u32> {
+    let ([coarse, map], groups) = ([coarse, map].map(|array| array.as_chunks::<LANES>().0), lengths.chunks(LANES));
     let mut fine = Vec::<[u32; LANES]>::with_capacity(map.len());
-    for (coarse, map) in coarse.chunks(coarse.len() / groups).zip(map.chunks(map.len() / groups)) {
+    let arrays = coarse.chunks(coarse.len() / groups.len()).zip(map.chunks(map.len() / groups.len()));
+    for ((coarse, map), lengths) in arrays.zip(groups) {
+        let first = fine.len();
         fine.extend(map.iter().map(|rows| std::array::from_fn(|lane| coarse[rows[lane] as usize][lane])));
+        for (lane, &[blocks, rows]) in lengths.iter().enumerate() {
+            fine[first + rows..].iter_mut().for_each(|slots| slots[lane] = coarse[blocks.saturating_sub(1)][lane]);
+        }
     }
     fine.into_flattened()
 }

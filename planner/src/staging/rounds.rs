@@ -173,9 +173,11 @@ impl<'a> ShardBuilder<'a> {
         let mut counts = Vec::from_iter(lookups.iter().map(|lookup| vec![0; lookup.blocks + 1]));
         let (mut slots, mut all_reach): (Vec<_>, Vec<_>) =
             numberings.iter_mut().map(|it| (it.slots.drain(..), &mut it.reach[..])).unzip();
-        let pack = |(batch, tiles): (usize, &Vec<&[u32]>)| {
+        let pack = |(batch, records): (usize, &Vec<&[u32]>)| {
             let mut tiles = Vec::from_iter(
-                tiles.iter().map(|tile| self.tile(tile, slots.iter_mut().flat_map(Iterator::next).collect(), &spread)),
+                records
+                    .iter()
+                    .map(|tile| self.tile(tile, slots.iter_mut().flat_map(Iterator::next).collect(), &spread)),
             );
             let observations = tiles.iter().map(|tile| tile.observations as u32).sum();
             let reach = |(place, (lookup, counts)): (usize, (&mut Lookup, &mut Vec<u32>))| {
@@ -194,10 +196,12 @@ impl<'a> ShardBuilder<'a> {
                 reached
             };
             let reached = Vec::from_iter(lookups.iter_mut().zip(&mut counts).enumerate().map(reach));
-            for tile in &mut tiles {
-                let groups = tile.observations.div_ceil(LANES);
+            for (tile, records) in tiles.iter_mut().zip(records) {
                 for &(lookup, map) in &inlined {
-                    tile.slots.push(broadcast(&tile.slots[lookup], &tile.maps[map], groups));
+                    let axes = <[Axis; 2]>::from(self.layout.tile_maps[map]);
+                    let lengths =
+                        Vec::from_iter(records.iter().map(|&it| axes.map(|axis| self.extents.length(axis, it))));
+                    tile.slots.push(broadcast(&tile.slots[lookup], &tile.maps[map], &lengths));
                 }
             }
             Batch::pack(&reached, &tiles)
