@@ -32,6 +32,8 @@ pub struct Workload {
     pub observations: usize,
     /// The mean length of an observation's longest axis.
     pub terms_per_observation: usize,
+    /// How many columns and parameters the loss reads.
+    pub inputs: usize,
     pub has_true_gradient: bool,
     /// Whether the job has `[infer]`, or the model a prior to learn.
     pub needs_optimum: bool,
@@ -75,7 +77,11 @@ impl Plan {
         let epochs = train.epochs.unwrap_or(affordable as u32);
         // A merge averages the shards' steps, so past a few shards each must still have hundreds in an epoch.
         let useful = (steps / 256).max((steps / 32).min(4)).min(terms / 16_384);
-        let shards = or(train.shards, power_of_two(useful).min(1024)).min(observations.try_into().unwrap_or(u32::MAX));
+        // Past 128 they fit worse and merge more slowly, so more serve only to keep each within a thread's memory.
+        let needed = (terms.saturating_mul(workload.inputs) >> if precision == Precision::F32 { 24 } else { 23 })
+            .next_power_of_two();
+        let shards = or(train.shards, power_of_two(useful).min(needed.clamp(128, 1024)))
+            .min(observations.try_into().unwrap_or(u32::MAX));
         // Shards drift apart between merges, which matters less the more epochs there are.
         let merges = if shards == 1 || epochs == 0 { 1 } else { 40_usize.div_ceil(epochs.max(1) as usize).min(8) };
         let rounds = or(train.rounds, merges).min(steps.div_ceil(shards as usize) as u32);
@@ -141,6 +147,17 @@ impl Precision {
 mod tests {
     use super::*;
 
+    const SMALL: Workload = Workload {
+        observations: 100,
+        terms_per_observation: 1,
+        inputs: 2,
+        has_true_gradient: true,
+        needs_optimum: false,
+        suits_newton: false,
+        has_matrix_products: false,
+        precision: Precision::F32,
+    };
+
     #[test]
     fn single_precision_bounds_stay_inside() {
         let [low, high] = Precision::F32.narrow([0.01, 0.1]);
@@ -148,17 +165,17 @@ mod tests {
     }
 
     #[test]
+    fn past_128_shards_only_their_size_adds_more() {
+        let shards =
+            |(observations, inputs)| Plan::new(&Train::default(), Workload { observations, inputs, ..SMALL }).shards;
+        let jobs = [(20_000_000, 10), (200_000_000, 10), (200_000_000, 40), (200_000_000, 400), (9_000_000_000, 3)];
+        assert_eq!(jobs.map(shards), [64, 128, 512, 512, 1024]);
+    }
+
+    #[test]
     fn the_finish_is_left_out_for_given_epochs_and_for_rounding() {
         let finish = |epochs, has_true_gradient| {
-            let workload = Workload {
-                observations: 100,
-                terms_per_observation: 1,
-                has_true_gradient,
-                needs_optimum: false,
-                suits_newton: false,
-                has_matrix_products: false,
-                precision: Precision::F64,
-            };
+            let workload = Workload { has_true_gradient, ..SMALL };
             Plan::new(&Train { epochs, ..Train::default() }, workload).finish
         };
         assert_eq!([finish(Some(3), true), finish(None, false)], [0, 0]);

@@ -62,6 +62,7 @@ impl PlannedFit {
         let workload = Workload {
             observations,
             terms_per_observation,
+            inputs: objective.staged.len() + objective.trained.len(),
             has_true_gradient: bound.model.has_true_gradient(),
             needs_optimum: bound.model.needs_optimum(),
             suits_newton: objective.shape.is_linear || objective.shape.is_separable(),
