@@ -1,15 +1,28 @@
 //! For `#[serde(with)]`: writes a vector as it lies in memory, which is many times faster than number by number.
 
-use bytemuck::Pod;
+use bytemuck::checked::try_pod_read_unaligned;
+use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serializer};
 
-pub fn serialize<T: Pod, S: Serializer>(items: &[T], serializer: S) -> Result<S::Ok, S::Error> {
+pub fn serialize<T: NoUninit, S: Serializer>(items: &[T], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(bytemuck::cast_slice(items))
 }
 
 pub fn deserialize<'de, T: Pod, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     <&[u8]>::deserialize(deserializer).map(|bytes| items(bytes).collect())
+}
+
+/// As [`deserialize`], where not all bits make an item.
+pub fn deserialize_checked<'de, T: CheckedBitPattern, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    let items = <&[u8]>::deserialize(deserializer)?.chunks(size_of::<T>());
+    let mut all = Vec::with_capacity(items.len());
+    for item in items {
+        all.push(try_pod_read_unaligned(item).map_err(serde::de::Error::custom)?);
+    }
+    Ok(all)
 }
 
 /// The items that some bytes hold, wherever those lie.

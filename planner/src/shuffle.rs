@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::codec::{decode, encode};
 use crate::error::Result;
-use crate::kept::{Keeper, Kept, Spill};
+use crate::kept::{Keeper, Kept, Spill, Turn};
 use crate::memory::MemoryBudget;
 use crate::peers::{Message, Peers};
 
@@ -79,8 +79,10 @@ impl Shuffle<'_> {
         let Self { peers, owners, .. } = *self;
         let (keeper, threads) = (&self.keeper, self.budget.threads());
         let buckets = Mutex::new(Vec::from_iter(owners.iter().map(|_| Bucket(Vec::new()))));
+        let own = Vec::from_iter((0..owners.len()).filter(|&bucket| owners[bucket] == peers.rank()));
         let keep = |Block { bucket, tag, rows }| {
-            let kept = keeper.keep(rows)?;
+            let turn = Turn { number: own.partition_point(|&other| other < bucket), count: own.len() };
+            let kept = keeper.keep_until(Some(turn), rows)?;
             buckets.lock().unwrap_or_else(PoisonError::into_inner)[bucket].0.push((tag, kept));
             Ok(())
         };

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Batch;
 use crate::ir::{Axis, DataId};
+use crate::numbers::Numbers;
+use crate::numbers::dictionary::Dictionary;
 
 /// The batches that a shard takes in one round of each epoch. It needs nothing else, so it can wait on disk by itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +27,8 @@ pub struct ShardRound {
     /// What the checkpoints of a long tile may take.
     pub checkpoint_bytes: usize,
     pub batches: Vec<Batch>,
+    /// If the batches are compact: the entries for each of a tile's columns.
+    pub dictionaries: Vec<Numbers>,
 }
 
 impl ShardRound {
@@ -34,6 +38,16 @@ impl ShardRound {
             StagedColumn::Blocks { values, .. } => size_of_val(&values[..]),
         };
         self.columns.iter().map(column).chain(self.batches.iter().map(Batch::bytes)).sum()
+    }
+
+    /// The same round in fewer bytes, for the disk. It must not be compact already.
+    pub fn compact(&self) -> Self {
+        /// A dictionary has at most one entry for so many bytes of the round, so that one which overflows wastes little.
+        const BYTES_PER_ENTRY: usize = 256;
+        let columns = self.columns.iter().filter(|(_, column)| matches!(column, StagedColumn::Tile(_)));
+        let mut dictionaries = Vec::from_iter(columns.map(|_| Dictionary::new(self.bytes() / BYTES_PER_ENTRY)));
+        let batches = self.batches.iter().map(|batch| batch.compact(&mut dictionaries)).collect();
+        Self { batches, dictionaries: dictionaries.into_iter().map(Dictionary::into_entries).collect(), ..self.clone() }
     }
 
     /// The contents of the batches, which serde leaves out so that they can be used where they are read.

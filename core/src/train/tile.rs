@@ -74,7 +74,8 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
                 }
                 Input::Data(id) => match find(&self.shard.columns, id) {
                     StagedColumn::Tile(column) => {
-                        self.batch.numbers(self.arrays.columns[*column], into.as_flattened_mut())
+                        let entries = self.shard.dictionaries.get(*column);
+                        self.batch.numbers(self.arrays.columns[*column], entries, into.as_flattened_mut())
                     }
                     StagedColumn::Blocks { lookup, width, values } => {
                         gather(self.simd, values, *width, self.slots.of_data(*lookup), into)

@@ -132,6 +132,7 @@ impl<'a> ShardBuilder<'a> {
             tile_maps: self.layout.tile_maps.clone(),
             checkpoint_bytes: self.kernel_bytes,
             batches,
+            dictionaries: Vec::new(),
         };
         Some(StagedRound { round, rows, order: records.iter().map(|&record| self.order[record as usize]).collect() })
     }

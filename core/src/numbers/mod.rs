@@ -1,13 +1,18 @@
 //! Numbers in the narrowest type that holds them, for tables and for shards. Less memory is fewer cache misses.
 
-use bytemuck::Pod;
+pub(crate) mod bits;
+pub(crate) mod dictionary;
+mod encoding;
+
+use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Real, Simd};
 use crate::settings::Precision;
 
 /// In order of width: each kind of integer holds all those before it, and `U64` and the floats hold zeros.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
 pub enum NumberType {
     U8,
     U16,
@@ -18,15 +23,15 @@ pub enum NumberType {
     F64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Numbers {
-    U8(#[serde(with = "crate::raw")] Vec<u8>),
-    U16(#[serde(with = "crate::raw")] Vec<u16>),
-    I32(#[serde(with = "crate::raw")] Vec<i32>),
-    I64(#[serde(with = "crate::raw")] Vec<i64>),
-    U64(#[serde(with = "crate::raw")] Vec<u64>),
-    F32(#[serde(with = "crate::raw")] Vec<f32>),
-    F64(#[serde(with = "crate::raw")] Vec<f64>),
+    U8(Vec<u8>),
+    U16(Vec<u16>),
+    I32(Vec<i32>),
+    I64(Vec<i64>),
+    U64(Vec<u64>),
+    F32(Vec<f32>),
+    F64(Vec<f64>),
 }
 
 /// Evaluates an expression with a name for the Rust type that a [`NumberType`] stands for.

@@ -1,14 +1,17 @@
 //! The observations of one step, packed into one run of memory with each array in its narrowest type.
 
+mod compact;
+
 use std::ops::Range;
 
-use bytemuck::Pod;
+use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::Axis;
 use crate::kernel::{LANES, Lanes, Real, Simd, prefetch};
-use crate::numbers::{Number, NumberType, Numbers, with_type};
+use crate::numbers::dictionary::decode;
+use crate::numbers::{Number, NumberType, Numbers, bits, with_type};
 use crate::{raw, with_numbers};
 
 const WORD: usize = size_of::<u64>();
@@ -43,6 +46,7 @@ pub struct Batch {
     lookups: usize,
     slots: usize,
     maps: usize,
+    #[serde(serialize_with = "raw::serialize", deserialize_with = "raw::deserialize_checked")]
     arrays: Vec<Array>,
     /// Whole words, and aligned as words are.
     #[serde(skip)]
@@ -56,11 +60,23 @@ struct Packer {
     words: Vec<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
 pub(super) struct Array {
-    kind: NumberType,
     first_word: u32,
     len: u32,
+    kind: NumberType,
+    /// In a compact batch, the bits of each integer, or of each float's code in its column's dictionary. Otherwise 0.
+    width: u8,
+    padding: u16,
+}
+
+impl Array {
+    #[inline(always)]
+    fn bytes(self) -> Range<usize> {
+        let (first, len) = (self.first_word as usize * WORD, self.len as usize);
+        first..first + if self.width == 0 { len * self.kind.width() } else { bits::packed_bytes(len, self.width) }
+    }
 }
 
 /// The arrays of one tile.
@@ -116,8 +132,7 @@ impl Batch {
 
     /// Takes its own from the front of `all`.
     pub(super) fn take_contents(&mut self, all: &mut Bytes) -> Option<()> {
-        let Array { kind, first_word, len } = *self.arrays.last()?;
-        let bytes = (first_word as usize * WORD + len as usize * kind.width()).next_multiple_of(WORD);
+        let bytes = self.arrays.last()?.bytes().end.next_multiple_of(WORD);
         let own = (bytes <= all.len()).then(|| all.split_to(bytes))?;
         let is_aligned = own.as_ptr().cast::<u64>().is_aligned();
         self.contents = if is_aligned { own } else { raw::into_bytes(raw::items::<u64>(&own).collect()) };
@@ -131,10 +146,12 @@ impl Batch {
         self.indexes(self.arrays[2 * lookup + 1], &mut into.counts);
     }
 
+    fn arrays_per_tile(&self) -> usize {
+        (self.arrays.len() - 2 * self.lookups) / self.tiles
+    }
+
     pub(super) fn tile(&self, tile: usize) -> TileArrays<'_> {
-        let arrays = &self.arrays[2 * self.lookups..];
-        let per_tile = arrays.len() / self.tiles;
-        let arrays = &arrays[tile * per_tile..][..per_tile];
+        let arrays = &self.arrays[2 * self.lookups + tile * self.arrays_per_tile()..][..self.arrays_per_tile()];
         let header = self.elements::<u32>(arrays[0]);
         let (slots, rest) = arrays[1..].split_at(self.slots);
         let (maps, columns) = rest.split_at(self.maps);
@@ -147,19 +164,32 @@ impl Batch {
         bytemuck::cast_slice(&self.contents[array.first_word as usize * WORD..][..array.len as usize * size_of::<N>()])
     }
 
-    pub(super) fn raw(&self, Array { kind, first_word, len }: Array) -> (NumberType, &[u8]) {
-        (kind, &self.contents[first_word as usize * WORD..][..len as usize * kind.width()])
+    /// Of a batch that is not compact.
+    pub(super) fn raw(&self, array: Array) -> (NumberType, &[u8]) {
+        (array.kind, &self.contents[array.bytes()])
     }
 
     #[inline(always)]
     pub(super) fn indexes(&self, array: Array, into: &mut Vec<u32>) {
         into.resize(array.len as usize, 0);
-        with_type!(array.kind, |N| convert(self.elements::<N>(array), into, |index| index.integer() as u32));
+        match array.width {
+            0 => with_type!(array.kind, |N| convert(self.elements::<N>(array), into, |index| index.integer() as u32)),
+            width => bits::unpack(&self.contents[array.bytes()], width, into, |index| index),
+        }
     }
 
+    /// `entries` are those of the column's dictionary, if the batch is compact.
     #[inline(always)]
-    pub(super) fn numbers<T: Real>(&self, array: Array, into: &mut [T]) {
-        with_type!(array.kind, |N| convert(self.elements::<N>(array), into, |number| T::of(number.float())));
+    pub(super) fn numbers<T: Real>(&self, array: Array, entries: Option<&Numbers>, into: &mut [T]) {
+        if array.width == 0 {
+            return with_type!(array.kind, |N| convert(self.elements::<N>(array), into, |it| T::of(it.float())));
+        }
+        let packed = &self.contents[array.bytes()];
+        match entries.filter(|_| array.kind >= NumberType::F32) {
+            Some(Numbers::F32(entries)) => decode(entries, packed, array.width, into.as_chunks_mut().0),
+            Some(Numbers::F64(entries)) => decode(entries, packed, array.width, into.as_chunks_mut().0),
+            _ => bits::unpack(packed, array.width, into, |integer| T::of(integer.cast_signed().into())),
+        }
     }
 
     /// Lays some `rows` of an array on a tile's long axis out in lanes. Those past the last observation repeat another.
@@ -205,10 +235,16 @@ impl Packer {
 
     #[inline(always)]
     fn push<S: Copy, N: Number>(&mut self, values: &[S], narrow: impl Fn(S) -> N) {
-        let first_word = self.words.len();
-        self.arrays.push(Array { kind: N::TYPE, first_word: narrow_len(first_word), len: narrow_len(values.len()) });
-        self.words.resize(first_word + (values.len() * size_of::<N>()).div_ceil(WORD), 0);
-        convert(values, bytemuck::cast_slice_mut(&mut self.words[first_word..]), narrow);
+        convert(values, bytemuck::cast_slice_mut(self.add(N::TYPE, 0, values.len())), narrow);
+    }
+
+    /// The bytes of a further array.
+    #[inline(always)]
+    fn add(&mut self, kind: NumberType, width: u8, len: usize) -> &mut [u8] {
+        let array = Array { kind, width, first_word: narrow_len(self.words.len()), len: narrow_len(len), padding: 0 };
+        self.arrays.push(array);
+        self.words.resize(array.bytes().end.div_ceil(WORD), 0);
+        &mut bytemuck::cast_slice_mut(&mut self.words)[array.bytes()]
     }
 }
 
