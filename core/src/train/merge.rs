@@ -3,20 +3,22 @@
 //! Shards are merged in pairs, then pairs of pairs, over a tree that depends on nothing but their number. So a worker
 //! can merge its own shards before it sends anything, and the bits are the same however the shards are assigned.
 
+use std::borrow::Cow;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
 use super::Row;
-use crate::kernel::{Real, Simd};
+use crate::kernel::{Real, Simd, prefetch};
 
 /// The weight of one observation. Weights then add up to less than one, so no weighted sum overflows.
 const UNIT: f32 = 1.0 / (1_u64 << 32) as f32;
 /// So many rows are summed at a time, in the cache.
 const BLOCK_ROWS: usize = 1 << 10;
-/// Visits are merged as lists if together they have fewer than one in so many of the rows that they span.
-const DENSE_FROM_ONE_IN: usize = 3;
+/// Lists are merged change by change if together they have fewer than one in so many of the rows that they span.
+const BLOCKS_FROM_ONE_IN: usize = 16;
+const WORD: usize = u64::BITS as usize;
 
 /// What some shards made of one shared row. It is packed, so that a message can be read where it lies.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -29,32 +31,20 @@ pub struct Change<V> {
     pub sum: V,
 }
 
-/// What one task made of some shared rows, which are in rising order.
-#[derive(Clone, Default)]
-pub struct Visit<V> {
-    pub rows: Vec<u32>,
-    pub reach: Vec<f32>,
-    pub results: Vec<V>,
-}
+/// A node of the tree: its first shard, and its changes in rising order of rows.
+pub type Branch<'a, V> = (u32, &'a [Change<V>]);
 
 /// A row as tasks take it and return it. As a trait, it has the merges compiled in this crate.
-pub trait Merge: Pod + Default + Send + Sync {
-    /// Merges two lists in rising order of rows into another.
-    fn merge(left: &[Change<Self>], right: &[Change<Self>]) -> Vec<Change<Self>>;
-
-    /// Appends what [`Self::merge`] would make of the leaves of a tree. They began from `shared`.
-    fn merge_visits(visits: &[Visit<Self>], shared: &[Self], into: &mut Vec<Change<Self>>);
+pub trait Merge: Summand + Default + Send + Sync {
+    /// The changes of the node above some `branches`, which are in order and do not overlap.
+    fn merge(branches: &[Branch<Self>]) -> Vec<Change<Self>>;
 }
 
 macro_rules! merge {
     ($($type:ty),*) => {$(
         impl Merge for $type {
-            fn merge(left: &[Change<Self>], right: &[Change<Self>]) -> Vec<Change<Self>> {
-                merge_lists(left, right)
-            }
-
-            fn merge_visits(visits: &[Visit<Self>], shared: &[Self], into: &mut Vec<Change<Self>>) {
-                merge_visits(visits, shared, into);
+            fn merge(branches: &[Branch<Self>]) -> Vec<Change<Self>> {
+                merge(&Vec::from_iter(branches.iter().copied().filter(|(_, changes)| !changes.is_empty()))).into_owned()
             }
         }
     )*};
@@ -62,7 +52,7 @@ macro_rules! merge {
 
 merge!(Row<f32>, Row<f64>, [f64; 2]);
 
-trait Summand: Pod {
+pub trait Summand: Pod {
     /// What a task adds to a row's sum.
     fn term(start: Self, result: Self, reach: f32) -> Self;
     fn plus(self, other: Self) -> Self;
@@ -90,6 +80,14 @@ impl Summand for [f64; 2] {
     #[inline(always)]
     fn plus(self, other: Self) -> Self {
         [self[0] + other[0], self[1] + other[1]]
+    }
+}
+
+impl<V: Summand> Change<V> {
+    /// That of one task, which took a row from `start` to `result`.
+    #[inline(always)]
+    pub fn of_task(row: u32, reach: f32, start: V, result: V) -> Self {
+        Self { row, reach, sum: V::term(start, result, reach) }
     }
 }
 
@@ -122,109 +120,139 @@ fn merge_lists<V: Summand>(left: &[Change<V>], right: &[Change<V>]) -> Vec<Chang
     merged
 }
 
-fn merge_visits<V: Summand>(visits: &[Visit<V>], shared: &[V], into: &mut Vec<Change<V>>) {
-    let ends = visits.iter().flat_map(|visit| visit.rows.first().into_iter().chain(visit.rows.last()));
-    let Some((&first, &last)) = ends.clone().min().zip(ends.max()) else { return };
-    let (rows, terms) = (first as usize..last as usize + 1, visits.iter().map(|it| it.rows.len()).sum::<usize>());
-    if let [visit] = visits {
-        let all = visit.rows.iter().zip(&visit.reach).zip(&visit.results);
-        return into.extend(all.map(|((&row, &reach), &result)| Change {
-            row,
-            reach,
-            sum: V::term(shared[row as usize], result, reach),
-        }));
-    }
-    if terms * DENSE_FROM_ONE_IN < rows.len() {
-        let (left, right) = visits.split_at(left_leaves(visits.len()));
-        let [left, right] = [left, right].map(|visits| {
-            let mut changes = Vec::new();
-            merge_visits(visits, shared, &mut changes);
-            changes
-        });
-        return into.append(&mut merge_lists(&left, &right));
+/// None of the `branches` is empty.
+fn merge<'a, V: Summand>(branches: &[Branch<'a, V>]) -> Cow<'a, [Change<V>]> {
+    let [_, _, ..] = branches else { return branches.first().map_or(&[][..], |(_, changes)| changes).into() };
+    let lists = branches.iter().map(|(_, changes)| changes);
+    let first = lists.clone().map(|changes| changes[0].row).min().unwrap_or(0) as usize;
+    let end = lists.clone().map(|changes| changes[changes.len() - 1].row).max().unwrap_or(0) as usize + 1;
+    let terms = lists.map(|changes| changes.len()).sum::<usize>();
+    if terms * BLOCKS_FROM_ONE_IN < (end - first).max(BLOCK_ROWS) {
+        let (left, right) = branches.split_at(left_branches(branches));
+        return merge_lists(&merge(left), &merge(right)).into();
     }
 
-    let len = rows.len().min(BLOCK_ROWS);
-    let depth = visits.len().next_power_of_two().ilog2() as usize;
-    let mut blocks = vec![Block { reach: vec![0.0; len], sums: vec![V::zeroed(); len] }; depth];
-    let (mut cursors, mut reached) =
-        (Vec::from_iter(visits.iter().map(|visit| (visit, 0))), vec![Change::zeroed(); len]);
-    into.reserve(terms.min(rows.len()));
-    for first in rows.clone().step_by(len) {
-        sum_tree(&mut cursors, first, &shared[first..rows.end.min(first + len)], &mut blocks);
-        let (Block { reach, sums }, mut count) = (&mut blocks[0], 0);
-        for ((reach, sum), row) in reach.iter_mut().zip(sums).zip(first as u32..) {
-            let (reach, sum) = (std::mem::take(reach), std::mem::replace(sum, V::zeroed()));
-            reached[count] = Change { row, reach, sum };
-            count += usize::from(reach > 0.0);
-        }
-        into.extend_from_slice(&reached[..count]);
+    let (mut branches, mut merged) = (branches.to_vec(), Vec::with_capacity(terms.min(end - first)));
+    let depth = (branches[0].0 ^ branches[branches.len() - 1].0).ilog2() as usize + 1;
+    let mut blocks = Vec::from_iter((0..depth).map(|_| Block::empty()));
+    while let Some(first) = branches.iter().filter_map(|(_, changes)| Some(changes.first()?.row)).min() {
+        sum_tree(&mut branches, first, &mut blocks);
+        blocks[0].drain(first, &mut merged);
     }
+    merged.into()
 }
 
-/// The sums of some consecutive rows.
-#[derive(Clone)]
-struct Block<V> {
-    reach: Vec<f32>,
-    sums: Vec<V>,
+/// How many of two or more lie left of their root. A node begins at a multiple of its size, so their bits tell.
+fn left_branches<V>(branches: &[Branch<V>]) -> usize {
+    let bit = 1 << (branches[0].0 ^ branches[branches.len() - 1].0).ilog2();
+    branches.partition_point(|(shard, _)| shard & bit == 0)
 }
 
-/// Leaves in the first of some empty `blocks` the sums of the rows from `first` on, which began at `start`. Each visit
-/// comes with how many of its rows are done.
-fn sum_tree<V: Summand>(visits: &mut [(&Visit<V>, usize)], first: usize, start: &[V], blocks: &mut [Block<V>]) {
-    if let [visit] = visits {
-        return blocks[0].add_visit(visit, first, start);
+/// Moves to the first of some empty `blocks` the changes to the rows from `first` on.
+fn sum_tree<V: Summand>(branches: &mut [Branch<V>], first: u32, blocks: &mut [Block<V>]) {
+    if let [(_, changes)] = branches {
+        return blocks[0].add(changes, first);
     }
-    let (left, right) = visits.split_at_mut(left_leaves(visits.len()));
-    sum_tree(left, first, start, blocks);
+    let (left, right) = branches.split_at_mut(left_branches(branches));
+    sum_tree(left, first, blocks);
     let (block, spare) = blocks.split_at_mut(1);
-    if let [visit] = right {
-        return block[0].add_visit(visit, first, start);
+    if let [(_, changes)] = right {
+        return block[0].add(changes, first);
     }
-    sum_tree(right, first, start, spare);
+    sum_tree(right, first, spare);
     block[0].take_in(&mut spare[0]);
 }
 
+/// The sums of some consecutive rows.
+struct Block<V> {
+    is_reached: [u64; BLOCK_ROWS / WORD],
+    reach: [f32; BLOCK_ROWS],
+    sums: [V; BLOCK_ROWS],
+}
+
 impl<V: Summand> Block<V> {
-    fn add_visit(&mut self, (visit, done): &mut (&Visit<V>, usize), first: usize, start: &[V]) {
-        let (all_reach, sums, mut count) = (&mut self.reach[..start.len()], &mut self.sums[..start.len()], 0);
-        for ((&row, &reach), &result) in
-            visit.rows[*done..].iter().zip(&visit.reach[*done..]).zip(&visit.results[*done..])
-        {
-            let at = row as usize - first;
-            if at >= start.len() {
+    fn empty() -> Self {
+        Self { is_reached: [0; _], reach: [0.0; _], sums: [V::zeroed(); _] }
+    }
+
+    /// Takes those from the front of `changes` that are to its rows.
+    fn add(&mut self, changes: &mut &[Change<V>], first: u32) {
+        let (mut count, mut word, mut bits, mut marks) = (0, 0, 0, [0; BLOCK_ROWS / WORD]);
+        for &Change { row, reach, sum } in *changes {
+            let at = (row - first) as usize;
+            if at >= BLOCK_ROWS {
                 break;
             }
-            (all_reach[at], sums[at]) = (all_reach[at] + reach, sums[at].plus(V::term(start[at], result, reach)));
+            (self.reach[at], self.sums[at]) = (self.reach[at] + reach, self.sums[at].plus(sum));
+            // The word stays in a register, or each change would wait for the store of the last.
+            bits = select_unpredictable(at / WORD == word, bits, 0) | 1 << (at % WORD);
+            word = at / WORD;
+            marks[word] = bits;
             count += 1;
         }
-        *done += count;
+        self.is_reached.iter_mut().zip(marks).for_each(|(all, marks)| *all |= marks);
+        *changes = &changes[count..];
+        // The hardware cannot follow so many lists at once.
+        prefetch(&changes[..changes.len().min(count + 2).min(WORD)]);
     }
 
     /// Leaves the other empty.
     fn take_in(&mut self, other: &mut Self) {
+        /// From so many rows of a word on, it is quicker to add them all.
+        const DENSE: u32 = 20;
         Simd::chosen().run(
             #[inline(always)]
             || {
-                for (reach, other) in self.reach.iter_mut().zip(&mut other.reach) {
-                    *reach += std::mem::take(other);
-                }
-                for (sum, other) in self.sums.iter_mut().zip(&mut other.sums) {
-                    *sum = sum.plus(std::mem::replace(other, V::zeroed()));
+                for word in 0..BLOCK_ROWS / WORD {
+                    let bits = std::mem::take(&mut other.is_reached[word]);
+                    self.is_reached[word] |= bits;
+                    if bits.count_ones() < DENSE {
+                        for at in places(word, bits) {
+                            let (reach, sum) = other.take(at);
+                            (self.reach[at], self.sums[at]) = (self.reach[at] + reach, self.sums[at].plus(sum));
+                        }
+                        continue;
+                    }
+                    let rows = word * WORD..(word + 1) * WORD;
+                    for (reach, other) in self.reach[rows.clone()].iter_mut().zip(&mut other.reach[rows.clone()]) {
+                        *reach += std::mem::take(other);
+                    }
+                    for (sum, other) in self.sums[rows.clone()].iter_mut().zip(&mut other.sums[rows]) {
+                        *sum = sum.plus(std::mem::replace(other, V::zeroed()));
+                    }
                 }
             },
         );
     }
+
+    fn drain(&mut self, first: u32, into: &mut Vec<Change<V>>) {
+        for word in 0..BLOCK_ROWS / WORD {
+            into.extend(places(word, std::mem::take(&mut self.is_reached[word])).map(|at| {
+                let (reach, sum) = self.take(at);
+                Change { row: first + at as u32, reach, sum }
+            }));
+        }
+    }
+
+    #[inline(always)]
+    fn take(&mut self, at: usize) -> (f32, V) {
+        (std::mem::take(&mut self.reach[at]), std::mem::replace(&mut self.sums[at], V::zeroed()))
+    }
 }
 
-/// Of a node that has more than one.
-fn left_leaves(leaves: usize) -> usize {
-    leaves.next_power_of_two() / 2
+/// The rows of a block that one of its words marks.
+#[inline(always)]
+fn places(word: usize, mut bits: u64) -> impl Iterator<Item = usize> {
+    (0..bits.count_ones()).map(move |_| {
+        let bit = bits.trailing_zeros() as usize;
+        bits &= bits - 1;
+        (word * WORD + bit) % BLOCK_ROWS
+    })
 }
 
 /// The children of a node of the tree, which has more than one shard. The root has them all.
 pub fn children(node: &Range<u32>) -> [Range<u32>; 2] {
-    let middle = node.start + left_leaves(node.len()) as u32;
+    let middle = node.start + node.len().next_power_of_two() as u32 / 2;
     [node.start..middle, middle..node.end]
 }
 
@@ -246,61 +274,61 @@ mod tests {
 
     use super::*;
 
-    fn merged<V: Merge>(visits: &[Visit<V>], shared: &[V]) -> Vec<Change<V>> {
-        let mut changes = Vec::new();
-        V::merge_visits(visits, shared, &mut changes);
-        changes
+    /// Each task gives a row, its reach and its result, and all rows began at `start`.
+    fn merged<V: Merge>(start: V, tasks: &[&[(u32, f32, V)]]) -> Vec<Change<V>> {
+        let change = |&(row, reach, result): &_| Change::of_task(row, reach, start, result);
+        let lists = Vec::from_iter(tasks.iter().map(|task| Vec::from_iter(task.iter().map(change))));
+        V::merge(&Vec::from_iter((0..).zip(lists.iter().map(Vec::as_slice))))
     }
 
     #[test]
     fn a_merge_weighs_each_shards_row_by_its_reach() {
         let row = |value: f64| [value, 0.0, 0.0, 1.0];
-        let visits = [
-            Visit { rows: vec![0, 1], reach: vec![3.0, 5.0], results: vec![row(2.0), row(0.1)] },
-            Visit { rows: vec![0, 7], reach: vec![1.0, 2.0], results: vec![row(-3.0), row(0.3)] },
-        ];
-        let found = merged(&visits, &[row(0.0); 8]).into_iter().map(|it| (it.row, it.reach, it.apply(row(0.0))));
+        let tasks = [&[(0, 3.0, row(2.0)), (1, 5.0, row(0.1))][..], &[(0, 1.0, row(-3.0)), (7, 2.0, row(0.3))]];
+        let found = merged(row(0.0), &tasks).into_iter().map(|it| (it.row, it.reach, it.apply(row(0.0))));
         assert_eq!(Vec::from_iter(found), [(0, 4.0, row(0.75)), (1, 5.0, row(0.1)), (7, 2.0, row(0.3))]);
     }
 
     #[test]
     fn a_row_that_no_shard_moves_keeps_its_bits_and_a_huge_one_stays_finite() {
         let (start, end) = ([0.1_f32, 0.3, 0.0, 7.0], [0.1, 0.3, 3e38, 7.0]);
-        let visits = [3.0, 7e8, 11.0].map(|reach| Visit { rows: vec![0], reach: vec![reach], results: vec![end] });
-        let [value, momentum, variance, steps] = merged(&visits, &[start])[0].apply(start);
+        let changes = merged(start, &[&[(0, 3.0, end)], &[(0, 7e8, end)], &[(0, 11.0, end)]]);
+        let [value, momentum, variance, steps] = changes[0].apply(start);
         assert!([value, momentum, steps] == [0.1, 0.3, 7.0] && (variance / 3e38 - 1.0).abs() < 1e-6);
     }
 
     #[test]
     fn a_sum_that_is_not_finite_stays_in_its_row() {
-        let visits = [
-            Visit { rows: vec![1, 2], reach: vec![1.0, 1.0], results: vec![[f64::INFINITY; 2], [0.5; 2]] },
-            Visit { rows: vec![0, 2], reach: vec![1.0, 2.0], results: vec![[3.0; 2], [0.25; 2]] },
-        ];
-        let found =
-            Vec::from_iter(merged(&visits, &[[9.0; 2]; 3]).into_iter().map(|it| (it.row, it.reach, { it.sum }[1])));
+        let tasks =
+            [&[(1, 1.0, [f64::INFINITY; 2]), (2, 1.0, [0.5; 2])][..], &[(0, 1.0, [3.0; 2]), (2, 2.0, [0.25; 2])]];
+        let found = Vec::from_iter(merged([9.0; 2], &tasks).into_iter().map(|it| (it.row, it.reach, { it.sum }[1])));
         assert_eq!(found, [(0, 1.0, 3.0), (1, 1.0, f64::INFINITY), (2, 3.0, 0.75)]);
     }
 
     #[test]
-    fn visits_merge_to_the_bits_of_their_lists_however_dense_they_are() {
-        fn by_lists(visits: &[Visit<Row<f32>>], shared: &[Row<f32>]) -> Vec<Change<Row<f32>>> {
-            if visits.len() == 1 {
-                return merged(visits, shared);
+    fn any_cut_of_the_tree_merges_to_the_bits_of_its_pairs_however_dense_they_are() {
+        fn by_pairs(node: &Range<u32>, leaves: &[Vec<Change<Row<f32>>>]) -> Vec<Change<Row<f32>>> {
+            if node.len() == 1 {
+                return leaves[node.start as usize].clone();
             }
-            let (left, right) = visits.split_at(left_leaves(visits.len()));
-            Merge::merge(&by_lists(left, shared), &by_lists(right, shared))
+            let [left, right] = children(node).map(|child| by_pairs(&child, leaves));
+            merge_lists(&left, &right)
         }
-        for seed in 0..60 {
+        for seed in 0..120 {
             let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-            let shared: Vec<Row<f32>> = (0..random.random_range(1..3 * BLOCK_ROWS)).map(|_| random.random()).collect();
-            let density = [0.9, 0.1, 0.002][seed as usize % 3];
-            let visits = Vec::from_iter((0..1 + seed / 3).map(|_| {
-                let rows = Vec::from_iter((0..shared.len() as u32).filter(|_| random.random_bool(density)));
-                let reach = rows.iter().map(|_| f32::from(random.random_range(1..100_u8))).collect();
-                Visit { reach, results: rows.iter().map(|_| random.random()).collect(), rows }
+            let (rows, shards) = (random.random_range(1..5 * BLOCK_ROWS as u32), 1 + seed as u32 / 4);
+            let density = [0.9, 0.1, 0.02, 0.001][seed as usize % 4];
+            let leaves = Vec::from_iter((0..shards).map(|_| {
+                let rows = Vec::from_iter((0..rows).filter(|_| random.random_bool(density)));
+                let change = |row| Change { row, reach: random.random_range(1..100_u8).into(), sum: random.random() };
+                Vec::from_iter(rows.into_iter().map(change))
             }));
-            let [found, expected] = [merged(&visits, &shared), by_lists(&visits, &shared)];
+            // Those before the cut come as single shards, and the others as few nodes.
+            let cut = random.random_range(0..=shards);
+            let nodes = (0..cut).map(|shard| shard..shard + 1).chain(cover(0..shards, &(cut..shards)));
+            let lists = Vec::from_iter(nodes.map(|node| (node.start, by_pairs(&node, &leaves))));
+            let found = Merge::merge(&Vec::from_iter(lists.iter().map(|(shard, list)| (*shard, &list[..]))));
+            let expected = by_pairs(&(0..shards), &leaves);
             assert!(bytemuck::cast_slice::<_, u8>(&found) == bytemuck::cast_slice::<_, u8>(&expected), "seed {seed}");
         }
     }

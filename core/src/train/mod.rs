@@ -35,7 +35,7 @@ pub use descent::{Descent, Outcome, Step, Verdict};
 pub use device::{DeviceProgram, DeviceRound};
 pub use factor::rank_one;
 pub use finish::{Finish, Halt, Layout, Passes, Problem, Segment, StandardErrors, Status, Sums};
-pub use merge::{Change, Merge, Visit, children, cover};
+pub use merge::{Branch, Change, Merge, children, cover};
 pub use objective::Objective;
 pub use optimizer::is_at_full_speed;
 pub use pass::Pass;

@@ -1,25 +1,21 @@
 //! Runs a task on all shards of all processes: fetches the shared rows, visits the shards, and merges their changes.
 
-use std::cell::LazyCell;
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use adsl_core::kernel::Simd;
-use adsl_core::raw::{self, into_bytes};
+use adsl_core::raw::into_bytes;
 use adsl_core::train::{
-    Change, Delta, Merge, NotFinite, PassOrder, Row, ShardTask, Start, Steps, Task, Trained, Visit, children, cover,
+    Branch, Change, Delta, Merge, NotFinite, PassOrder, Row, ShardTask, Start, Steps, Task, Trained, children, cover,
 };
 use adsl_planner::codec::{decode, encode};
 use adsl_planner::error::{Error, Result};
-use adsl_planner::peers::{Message, Peers};
+use adsl_planner::peers::Message;
 use adsl_planner::staging::explain_failure;
-use bytemuck::Zeroable;
 use bytes::Bytes;
 use rayon::prelude::*;
 
-use super::residency::Residency;
 use super::shards::{Round, Shards};
 use crate::gpu::GpuRound;
 
@@ -152,7 +148,7 @@ impl Shards {
         let split =
             |rows: &Range<usize>| Mutex::new((owned.split_off_mut(..rows.len()).unwrap_or_default(), Fared::default()));
         let (own_shards, root) = (fit.shards_of(peers.rank()), 0..fit.plan.shards);
-        let shared = fetch(residency, peers, home)?;
+        let shared = self.wanted.fetch(task, residency, peers, home, H::read)?;
         let affordable = MERGED_BYTES / (self.most_shared_rows * size_of::<Change<H::Sent>>()).max(1);
         let work = Work {
             shards: self,
@@ -175,23 +171,29 @@ impl Shards {
             [header.clone()].into_iter().chain(parts).collect()
         };
         let trained = &fit.objective.trained;
-        let (mut merged, mut fared) = (vec![BTreeMap::new(); trained.len()], Vec::new());
-        for message in peers.exchange(residency.homes.iter().map(message).collect::<Vec<Message>>())? {
+        let messages = peers.exchange(residency.homes.iter().map(message).collect::<Vec<Message>>())?;
+        let (mut branches, mut fared) = (vec![Vec::<Branch<H::Sent>>::new(); trained.len()], Vec::new());
+        for message in &messages {
             let (nodes, theirs): (Vec<Range<u32>>, Vec<Fared>) = decode(&message[0])?;
-            for (at, changes) in message.into_iter().skip(1).enumerate() {
-                let node = &nodes[at / trained.len()];
-                merged[at % trained.len()].insert((node.start, node.end), changes);
+            for (at, changes) in message[1..].iter().enumerate() {
+                branches[at % trained.len()].push((nodes[at / trained.len()].start, bytemuck::cast_slice(changes)));
             }
             fared.extend(theirs);
+        }
+        if fared.len() != root.len() {
+            return Err(Error::Fault(format!(
+                "the workers sent the changes of {} of {} shards",
+                fared.len(),
+                root.len()
+            )));
         }
         if let Some(failed) = (0..).zip(&fared).find_map(|(shard, fared)| Some((shard, fared.failure?))) {
             return Ok(Err(failed));
         }
-        for (place, sent) in merged.iter().enumerate() {
+        for (place, branches) in branches.iter().enumerate() {
             let (home, first) = (&mut home[residency.home_firsts[place]..], residency.homes[peers.rank()][place].start);
-            for &change in bytemuck::cast_slice::<_, Change<H::Sent>>(&merge_nodes::<H::Sent>(&root, sent)?) {
-                home[(change.row - first) as usize].apply(change, &trained[place]);
-            }
+            let changes = if let [(_, changes)] = branches[..] { changes } else { &Merge::merge(branches) };
+            changes.iter().for_each(|&change| home[(change.row - first) as usize].apply(change, &trained[place]));
         }
         let slowest = (0..).zip(fared.iter().map(|fared| fared.seconds)).max_by(|a, b| a.1.total_cmp(&b.1));
         Ok(Ok((fared.iter().map(|fared| fared.loss).sum(), slowest)))
@@ -203,37 +205,6 @@ impl Shards {
     }
 }
 
-/// Each process gets from each home the rows that any of its shards reaches.
-fn fetch<H: Held>(residency: &Residency, peers: &Peers, home: &[H]) -> Result<Vec<H::Sent>> {
-    if residency.is_replicated || peers.count() == 1 {
-        return Ok(home.iter().map(H::read).collect());
-    }
-    let whole = LazyCell::new(|| into_bytes(Vec::from_iter(home.iter().map(H::read))));
-    let answer = |(place, wanted): (usize, &Option<Vec<u32>>)| {
-        let (own, first, size) =
-            (&residency.homes[peers.rank()][place], residency.home_firsts[place], size_of::<H::Sent>());
-        match wanted {
-            Some(rows) => {
-                into_bytes(Vec::from_iter(rows.iter().map(|row| home[first + (row - own.start) as usize].read())))
-            }
-            None => whole.slice(first * size..(first + own.len()) * size),
-        }
-    };
-    let answers = residency.wanted_by.iter().map(|wanted| wanted.iter().enumerate().map(answer).collect());
-    let (messages, mut shared) = (peers.exchange(answers.collect())?, Vec::with_capacity(residency.shared_rows));
-    for place in 0..residency.home_firsts.len() {
-        for ((homes, wanted), message) in residency.homes.iter().zip(&residency.wanted_from).zip(&messages) {
-            let Some(rows) = &wanted[place] else {
-                shared.extend(raw::items::<H::Sent>(&message[place]));
-                continue;
-            };
-            shared.resize(homes[place].end as usize, H::Sent::zeroed());
-            rows.iter().zip(raw::items(&message[place])).for_each(|(&row, value)| shared[row as usize] = value);
-        }
-    }
-    Ok(shared)
-}
-
 /// Those of some changes that are to these rows.
 fn within<V: Merge>(bytes: &Bytes, rows: &Range<u32>) -> Bytes {
     let changes: &[Change<V>] = bytemuck::cast_slice(bytes);
@@ -242,15 +213,12 @@ fn within<V: Merge>(bytes: &Bytes, rows: &Range<u32>) -> Bytes {
     bytes.slice(start..end)
 }
 
-/// Completes the tree of merges above the nodes that the processes sent.
-fn merge_nodes<V: Merge>(node: &Range<u32>, sent: &BTreeMap<(u32, u32), Bytes>) -> Result<Bytes> {
-    match sent.get(&(node.start, node.end)) {
-        Some(changes) => Ok(changes.clone()),
-        None if node.len() == 1 => Err(Error::Fault(format!("no worker sent the changes of shard {}", node.start))),
-        None => {
-            let [left, right] = children(node).map(|child| merge_nodes::<V>(&child, sent));
-            Ok(into_bytes(V::merge(bytemuck::cast_slice(&left?), bytemuck::cast_slice(&right?))))
-        }
+/// `lists` are those of neighbouring nodes of one size, or of two siblings, from a left child on.
+fn merge<V: Merge>(mut lists: Vec<Vec<Change<V>>>) -> Vec<Change<V>> {
+    match &mut lists[..] {
+        [only] => std::mem::take(only),
+        [none, only] if none.is_empty() => std::mem::take(only),
+        _ => V::merge(&Vec::from_iter((0..).zip(lists.iter().map(Vec::as_slice)))),
     }
 }
 
@@ -262,32 +230,20 @@ impl<H: Held> Work<'_, H> {
             Task::Round(round) if node.len() <= self.merged_shards => {
                 let round = (round % u64::from(self.shards.fit.plan.rounds)) as usize;
                 let shards = node.clone().into_par_iter().with_max_len(1);
-                Ok(self.merge(shards.map(|shard| self.visit(own(shard), round)).collect::<Result<_>>()?))
+                shards.map(|shard| self.visit(own(shard), round)).collect::<Result<_>>().map(merge)
             }
-            _ if node.len() == 1 => (0..self.shards.fit.plan.rounds as usize).try_fold(Vec::new(), |all, round| {
-                let more = self.merge(vec![self.visit(own(node.start), round)?]);
-                Ok(if all.is_empty() { more } else { Merge::merge(&all, &more) })
-            }),
+            _ if node.len() == 1 => (0..self.shards.fit.plan.rounds as usize)
+                .try_fold(Vec::new(), |all, round| Ok(merge(vec![all, self.visit(own(node.start), round)?]))),
             _ => {
                 let [left, right] = children(node);
                 let (left, right) = rayon::join(|| self.node(&left), || self.node(&right));
-                Ok(Merge::merge(&left?, &right?))
+                Ok(merge(vec![left?, right?]))
             }
         }
     }
 
-    /// Each task has a visit for each trained parameter, or none.
-    fn merge(&self, tasks: Vec<Vec<Visit<H::Sent>>>) -> Changes<H> {
-        let (mut tasks, mut changes) = (Vec::from_iter(tasks.into_iter().map(Vec::into_iter)), Vec::new());
-        for _ in &self.shards.fit.objective.trained {
-            let visits = Vec::from_iter(tasks.iter_mut().map(|visits| visits.next().unwrap_or_default()));
-            Merge::merge_visits(&visits, &self.shared, &mut changes);
-        }
-        changes
-    }
-
     /// Runs the task on one round of a shard, and gives what it made of the shared rows.
-    fn visit(&self, own: usize, round: usize) -> Result<Vec<Visit<H::Sent>>> {
+    fn visit(&self, own: usize, round: usize) -> Result<Changes<H>> {
         let Shards { fit, own: shards, residency, .. } = self.shards;
         let Some(Round { batches, transfers, on_gpu }) = &shards[own].rounds[round] else { return Ok(Vec::new()) };
         fit.bound.dataset.peers.proceed()?;
@@ -303,8 +259,8 @@ impl<H: Held> Work<'_, H> {
         let (started, first) = (Instant::now(), residency.shard_rows[own].start);
         let (batches, transfers) = (batches.get()?, transfers.get()?);
         let (owned, fared) = &mut *self.owned[own].lock().unwrap_or_else(PoisonError::into_inner);
-        let start = || transfers.0.iter().map(|it| it.read(&self.shared, |row| owned[row - first].read())).collect();
-        let mut visits = Vec::new();
+        let mut changes = transfers.begin(&self.shared);
+        let start = || transfers.read(&changes, |row| owned[row - first].read());
         match H::run(
             &ShardTask::new(&batches, &fit.objective, &fit.plan, self.task),
             self.order,
@@ -313,13 +269,14 @@ impl<H: Held> Work<'_, H> {
         )? {
             Ok(Delta { loss, rows }) => {
                 fared.loss += loss;
-                for (transfer, results) in transfers.0.iter().zip(rows) {
-                    visits.push(transfer.write(results, |row, result| owned[row - first].write(result)));
-                }
+                transfers.write(&rows, &mut changes, |row, result| owned[row - first].write(result));
             }
-            Err(failure) => _ = fared.failure.get_or_insert(failure),
+            Err(failure) => {
+                fared.failure.get_or_insert(failure);
+                changes.clear();
+            }
         }
         fared.seconds += started.elapsed().as_secs_f64();
-        Ok(visits)
+        Ok(changes)
     }
 }

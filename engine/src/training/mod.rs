@@ -6,6 +6,7 @@ mod residency;
 mod rows;
 mod shards;
 mod transfers;
+mod wanted;
 
 use std::sync::Arc;
 

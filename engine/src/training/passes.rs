@@ -67,8 +67,7 @@ impl Shards {
             for Round { batches, transfers, .. } in shard.rounds.iter().flatten() {
                 peers.proceed()?;
                 let (batches, transfers) = (batches.get()?, transfers.get()?);
-                let rows =
-                    Vec::from_iter(transfers.0.iter().map(|it| it.read(&numbers, |_| unreachable!("none is owned"))));
+                let rows = transfers.read(&transfers.begin(&numbers), |_| unreachable!("none is owned"));
                 let task = ShardTask::new(&batches, &fit.objective, &fit.plan, Task::Pass);
                 add(&mut sums, task.assemble(pattern, gates, point, &rows, Simd::chosen()));
             }

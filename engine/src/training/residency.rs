@@ -38,11 +38,8 @@ pub(super) struct Residency {
     /// For each parameter, where its rows begin among the `home_rows`.
     pub home_firsts: Vec<usize>,
     pub segments: Vec<Segment>,
-    /// By rank and parameter: the shared rows of which it is the home, those of them that this process asks for, and
-    /// those of this process's that it asks for. No list stands for all.
+    /// By rank and parameter: the shared rows of which it is the home.
     pub homes: Vec<Vec<Range<u32>>>,
-    pub wanted_from: Vec<Vec<Option<Vec<u32>>>>,
-    pub wanted_by: Vec<Vec<Option<Vec<u32>>>>,
     pub is_replicated: bool,
     /// In all processes.
     pub owned_rows: usize,
@@ -58,11 +55,6 @@ impl Place {
     #[inline]
     pub fn is_shared(self) -> bool {
         self.0 >= Self::SHARED
-    }
-
-    #[inline]
-    pub fn after(self, rows: u32) -> Self {
-        Self(self.0 + rows)
     }
 
     #[inline]
@@ -96,19 +88,15 @@ impl Residency {
         let mut blocks =
             Vec::from_iter(census.0.into_iter().map(|all| Vec::from_iter(all.into_iter().map(AtomicU32::into_inner))));
         let is_replicated = blocks.iter().map(Vec::len).sum::<usize>() <= REPLICATED_ROWS;
-        let (mut wanted, mut owned, mut shared) =
-            (Vec::new(), vec![vec![0; trained.len()]; fit.plan.shards as usize], vec![0]);
+        let (mut owned, mut shared) = (vec![vec![0; trained.len()]; fit.plan.shards as usize], vec![0]);
         for (place, blocks) in blocks.iter_mut().enumerate() {
-            let is_reached = Vec::from_iter(blocks.iter().map(|&shard| shard != UNREACHED));
             peers.combine(blocks, |shard, other| *shard = merged(*shard, other))?;
             let (width, mut next) = (offsets[place].len(), shared[place]);
-            for (shard, is_reached) in blocks.iter_mut().zip(is_reached).filter(|(shard, _)| **shard != UNREACHED) {
-                if *shard != SEVERAL && !is_replicated {
-                    owned[*shard as usize][place] += width;
-                    continue;
+            for shard in blocks.iter_mut().filter(|shard| **shard != UNREACHED) {
+                match *shard == SEVERAL || is_replicated {
+                    true => (*shard, next) = (SEVERAL, next + width),
+                    false => owned[*shard as usize][place] += width,
                 }
-                wanted.extend(next as u32..(next + if is_reached { width } else { 0 }) as u32);
-                (*shard, next) = (SEVERAL, next + width);
             }
             shared.push(next);
         }
@@ -155,13 +143,6 @@ impl Residency {
             blocks.into_iter().map(locate).collect()
         };
         let places = blocks.into_iter().enumerate().map(locate).collect();
-        let within = |home: &Range<u32>| {
-            let [start, end] = [home.start, home.end].map(|edge| wanted.partition_point(|&row| row < edge));
-            // Nearly all are quicker to send whole than to pick out.
-            (end - start < home.len() - home.len() / 16).then(|| wanted[start..end].to_vec())
-        };
-        let wanted_from: Vec<Vec<_>> = homes.iter().map(|homes| homes.iter().map(within).collect()).collect();
-        let wanted_by = peers.scatter(wanted_from.clone())?;
         Ok(Self {
             places,
             offsets,
@@ -170,8 +151,6 @@ impl Residency {
             segments: segments.all,
             home_firsts,
             homes,
-            wanted_from,
-            wanted_by,
             is_replicated,
             owned_rows: peers.gather(home_first)?.into_iter().sum(),
             shared_rows: shared[trained.len()],

@@ -15,6 +15,7 @@ use adsl_planner::staging::{Shard, StagedRound};
 
 use super::residency::{Census, Place, Residency};
 use super::transfers::Transfers;
+use super::wanted::{ReachedByRound, Wanted};
 use crate::gpu::{Gpu, GpuProgram, GpuRound};
 use crate::protocol::Staged;
 
@@ -24,6 +25,7 @@ pub(crate) struct Shards {
     /// The most shared rows that a round of one of them reaches.
     pub(super) most_shared_rows: usize,
     pub(super) residency: Residency,
+    pub(super) wanted: Wanted,
     pub(super) layout: Layout,
     pub(super) row_memory: Arc<Pinned>,
 }
@@ -52,16 +54,20 @@ impl Shards {
         drop((set_aside, until_located));
         let row_memory = Arc::new(pin_rows(&fit, rows.iter().sum())?);
         let (residency, most_shared_rows) = (Residency::new(&fit, census)?, AtomicUsize::new(0));
-        let locate = |(on_gpu, batches, rows): (_, _, Kept<Vec<ReachedRows>>)| {
+        let reached = ReachedByRound::new(fit.plan.rounds, &residency, peers);
+        let locate = |round, (on_gpu, batches, rows): (_, _, Kept<Vec<ReachedRows>>)| {
             let transfers = Transfers::new(rows.into_inner()?, &residency);
+            reached.add(round, &transfers);
             most_shared_rows.fetch_max(transfers.shared_rows(), Ordering::Relaxed);
             Ok(Round { batches, transfers: keeper.keep(transfers)?, on_gpu })
         };
         let own = peers.map(staged, budget.threads(), |Shard { size, rounds }| {
-            let rounds = rounds.into_iter().map(|round| round.map(locate).transpose());
+            let rounds =
+                rounds.into_iter().enumerate().map(|(round, staged)| staged.map(|it| locate(round, it)).transpose());
             Ok(Shard { size, rounds: rounds.collect::<Result<_>>()? })
         })?;
         Ok(Self {
+            wanted: Wanted::new(reached, fit.plan.rounds, &residency, peers)?,
             layout: lay_out(&fit, &residency),
             fit,
             own,

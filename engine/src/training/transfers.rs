@@ -1,21 +1,26 @@
 //! Moves the parameter rows that a round reaches to its task, and the results back.
 
+use adsl_core::kernel::prefetch;
 use adsl_core::raw;
-use adsl_core::train::{ReachedRows, Visit};
+use adsl_core::train::{Change, Merge, ReachedRows};
 use adsl_planner::kept::spill_by_serde;
+use fixedbitset::FixedBitSet;
 use serde::{Deserialize, Serialize};
 
 use super::residency::{Place, Residency};
 
+/// How many rows ahead a shared one is fetched. They rise, but in steps that the hardware cannot guess.
+const AHEAD: usize = 32;
+
 /// One for each trained parameter.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Transfers(pub Vec<Transfer>);
+pub(super) struct Transfers(Vec<Transfer>);
 
 spill_by_serde!(Transfers);
 
 /// The blocks of one parameter that a round reaches.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Transfer {
+struct Transfer {
     #[serde(with = "raw")]
     places: Vec<Place>,
     #[serde(with = "raw")]
@@ -36,7 +41,34 @@ impl Transfers {
     }
 
     pub fn shared_rows(&self) -> usize {
-        self.0.iter().map(|transfer| transfer.shared_blocks * transfer.width).sum()
+        self.0.iter().map(Transfer::shared_rows).sum()
+    }
+
+    /// Adds the shared rows that it reaches to some others.
+    pub fn mark_shared(&self, rows: &mut FixedBitSet) {
+        for Transfer { places, width, .. } in self.0.iter().filter(|transfer| transfer.shared_blocks > 0) {
+            let firsts = places.iter().filter(|place| place.is_shared()).map(|place| place.row());
+            firsts.flat_map(|first| first..first + width).for_each(|row| rows.insert(row));
+        }
+    }
+
+    /// A change for each shared row, which [`Self::write`] completes.
+    pub fn begin<V: Copy>(&self, shared: &[V]) -> Vec<Change<V>> {
+        let mut changes = Vec::with_capacity(self.shared_rows());
+        self.0.iter().for_each(|transfer| transfer.begin(shared, &mut changes));
+        changes
+    }
+
+    /// The rows of each parameter, as a task starts from them. `owned` reads one at its place.
+    pub fn read<V: Copy>(&self, mut begun: &[Change<V>], owned: impl Fn(usize) -> V) -> Vec<Vec<V>> {
+        self.0.iter().map(|it| it.read(begun.split_off(..it.shared_rows()).unwrap_or_default(), &owned)).collect()
+    }
+
+    /// Hands `owned` the place and the result of each owned row, and completes the changes to the others.
+    pub fn write<V: Merge>(&self, results: &[Vec<V>], mut begun: &mut [Change<V>], mut owned: impl FnMut(usize, V)) {
+        for (transfer, results) in self.0.iter().zip(results) {
+            transfer.write(results, begun.split_off_mut(..transfer.shared_rows()).unwrap_or_default(), &mut owned);
+        }
     }
 
     fn bytes(&self) -> usize {
@@ -45,45 +77,57 @@ impl Transfers {
 }
 
 impl Transfer {
-    /// The rows, with room for a sparse step's spare one. `owned` reads one at its place.
-    pub fn read<V: Copy>(&self, shared: &[V], owned: impl Fn(usize) -> V) -> Vec<V> {
-        let (places, mut rows) = (self.places.iter(), Vec::with_capacity(self.places.len() * self.width + 1));
-        let read = |place: Place| if place.is_shared() { shared[place.row()] } else { owned(place.row()) };
-        match self.width {
-            1 if self.shared_blocks == places.len() => rows.extend(places.map(|place| shared[place.row()])),
-            1 => rows.extend(places.copied().map(read)),
-            width => places.for_each(|place| rows.extend((0..width as u32).map(|offset| read(place.after(offset))))),
+    /// Adds a change for each shared row, with the row's start in place of its sum. Those of a large table are far
+    /// apart, so they are read only here.
+    fn begin<V: Copy>(&self, shared: &[V], changes: &mut Vec<Change<V>>) {
+        let change = |row: usize, reach| Change { row: row as u32, reach, sum: shared[row] };
+        let blocks = self.places.iter().zip(&self.reach);
+        if self.width == 1 && self.shared_blocks == self.places.len() {
+            return changes.extend(blocks.enumerate().map(|(at, (place, &reach))| {
+                prefetch(std::slice::from_ref(&shared[self.places.get(at + AHEAD).unwrap_or(place).row()]));
+                change(place.row(), reach)
+            }));
+        }
+        for (place, &reach) in blocks.filter(|(place, _)| place.is_shared()).take(self.shared_blocks) {
+            changes.extend((place.row()..place.row() + self.width).map(|row| change(row, reach)));
+        }
+    }
+
+    /// With room for a sparse step's spare row.
+    fn read<V: Copy>(&self, mut begun: &[Change<V>], owned: impl Fn(usize) -> V) -> Vec<V> {
+        let mut rows = Vec::with_capacity(self.places.len() * self.width + 1);
+        match (self.width, self.shared_blocks) {
+            (_, count) if count == self.places.len() => rows.extend(begun.iter().map(|change| change.sum)),
+            (1, 0) => rows.extend(self.places.iter().map(|place| owned(place.row()))),
+            (width, _) => self.places.iter().for_each(|place| match place.is_shared() {
+                true => rows.extend(begun.split_off(..width).unwrap_or_default().iter().map(|change| change.sum)),
+                false => rows.extend((place.row()..place.row() + width).map(&owned)),
+            }),
         }
         rows
     }
 
-    /// Hands `owned` the place and the result of each owned row, and returns the others.
-    pub fn write<V: Copy + Default>(&self, mut results: Vec<V>, mut owned: impl FnMut(usize, V)) -> Visit<V> {
-        let (width, len) = (self.width, self.shared_blocks * self.width);
-        if width == 1 && len == results.len() {
-            let rows = self.places.iter().map(|place| place.row() as u32).collect();
-            return Visit { rows, reach: self.reach.clone(), results };
-        }
-        let blocks = self.places.iter().zip(&self.reach);
-        if width == 1 && len == 0 {
-            blocks.zip(results).for_each(|((place, _), result)| owned(place.row(), result));
-            return Visit::default();
-        }
-        let (mut rows, mut all_reach) = (Vec::with_capacity(len), Vec::with_capacity(len));
-        for (block, (place, &reach)) in blocks.enumerate() {
-            for (row, at) in (place.row()..).zip(block * width..(block + 1) * width) {
-                if place.is_shared() {
-                    results[rows.len()] = results[at];
-                    rows.push(row as u32);
-                    all_reach.push(reach);
-                } else {
-                    owned(row, results[at]);
+    fn write<V: Merge>(&self, results: &[V], mut begun: &mut [Change<V>], mut owned: impl FnMut(usize, V)) {
+        let end = |changes: &mut [Change<V>], results: &[V]| {
+            for (change, &result) in changes.iter_mut().zip(results) {
+                *change = Change::of_task(change.row, change.reach, change.sum, result);
+            }
+        };
+        match (self.width, self.shared_blocks) {
+            (_, count) if count == self.places.len() => end(begun, results),
+            (1, 0) => self.places.iter().zip(results).for_each(|(place, &result)| owned(place.row(), result)),
+            (width, _) => {
+                for (place, results) in self.places.iter().zip(results.chunks(width.max(1))) {
+                    match place.is_shared() {
+                        true => end(begun.split_off_mut(..width).unwrap_or_default(), results),
+                        false => (place.row()..).zip(results).for_each(|(row, &result)| owned(row, result)),
+                    }
                 }
             }
         }
-        results.truncate(len);
-        // What waits for a merge is budgeted by its shared rows.
-        results.shrink_to(2 * len);
-        Visit { rows, reach: all_reach, results }
+    }
+
+    fn shared_rows(&self) -> usize {
+        self.shared_blocks * self.width
     }
 }

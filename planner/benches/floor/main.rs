@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use adsl_core::kernel::Simd;
-use adsl_core::train::{Merge, Row, ShardTask, Steps, Task, Visit};
+use adsl_core::train::{Change, Merge, Row, ShardTask, Steps, Task};
 use adsl_planner::dataset::Dataset;
 use adsl_planner::job::Job;
 use adsl_planner::memory::MemoryBudget;
@@ -76,16 +76,15 @@ impl Compiled {
                 let task = ShardTask::new(batches, objective, plan, Task::Round(round as u64));
                 let delta = f32::step(&task, &|| start.clone().collect(), Simd::chosen()).unwrap();
                 loss += delta.loss;
-                for ((visits, rows), results) in visits.iter_mut().zip(rows).zip(delta.rows) {
-                    visits.push(Visit { rows: rows.rows().collect(), reach: rows.row_reach().collect(), results });
+                for (((visits, all), rows), results) in visits.iter_mut().zip(&self.state).zip(rows).zip(delta.rows) {
+                    let change = |((row, reach), result)| Change::of_task(row, reach, all[row as usize], result);
+                    visits.push(Vec::from_iter(rows.rows().zip(rows.row_reach()).zip(results).map(change)));
                 }
             }
             for (all, visits) in self.state.iter_mut().zip(visits) {
-                let mut changes = Vec::new();
-                Merge::merge_visits(&visits, all, &mut changes);
-                changes
-                    .into_iter()
-                    .for_each(|change| all[change.row as usize] = change.apply(all[change.row as usize]));
+                for change in Merge::merge(&Vec::from_iter((0..).zip(visits.iter().map(Vec::as_slice)))) {
+                    all[change.row as usize] = change.apply(all[change.row as usize]);
+                }
             }
         }
         loss

@@ -3,10 +3,11 @@
 mod curvature;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use adsl_core::kernel::Simd;
-use adsl_core::train::{Change, Merge, ShardRound, ShardTask, StagedColumn, Steps, Task, Visit};
+use adsl_core::train::{Change, Merge, ShardRound, ShardTask, StagedColumn, Steps, Task};
 use bytes::Bytes;
 
 use super::StagedRound;
@@ -47,8 +48,12 @@ fn fit(model: &str) -> PlannedFit {
         tables.Factor = { sql = "select value as factor from range(3)", key = ["factor"] }
         train = { shards = 4, rounds = 1, epochs = 1, batch = 8, shuffle = false, optimizer = "sgd", schedule = "constant", precision = "f64" }
     "#;
-    write("job.toml", job.to_owned());
-    let job = Job::load(&folder.path().join("job.toml"), &[]).unwrap();
+    fit_in(folder.path(), job, model)
+}
+
+fn fit_in(folder: &Path, job: &str, model: &str) -> PlannedFit {
+    std::fs::write(folder.join("job.toml"), job).unwrap();
+    let job = Job::load(&folder.join("job.toml"), &[]).unwrap();
     let dataset = Dataset::load(job, model.to_owned(), &[], Arc::new(Peers::alone()), &MemoryBudget::unlimited());
     PlannedFit::new(Arc::new(dataset.unwrap()), None).unwrap()
 }
@@ -72,18 +77,16 @@ fn merged<V: Merge>(
 ) -> Vec<Change<V>> {
     let visit = |StagedRound { round, rows, .. }: &StagedRound| {
         let start = rows.iter().zip(state).map(|(rows, all)| rows.rows().map(|row| all[row as usize]).collect());
-        let (mut visit, mut first) =
-            (Visit { results: task(round, &Vec::from_iter(start)).concat(), ..Visit::default() }, 0);
-        for (rows, all) in rows.iter().zip(state) {
-            visit.rows.extend(rows.rows().map(|row| first + row));
-            visit.reach.extend(rows.row_reach());
+        let (mut changes, mut first) = (Vec::new(), 0);
+        for ((rows, all), results) in rows.iter().zip(state).zip(task(round, &Vec::from_iter(start))) {
+            let change = |((row, reach), result)| Change::of_task(first + row, reach, all[row as usize], result);
+            changes.extend(rows.rows().zip(rows.row_reach()).zip(results).map(change));
             first += all.len() as u32;
         }
-        visit
+        changes
     };
-    let mut changes = Vec::new();
-    V::merge_visits(&Vec::from_iter(shards.iter().map(visit)), &state.concat(), &mut changes);
-    changes
+    let lists = Vec::from_iter(shards.iter().map(visit));
+    V::merge(&Vec::from_iter((0..).zip(lists.iter().map(Vec::as_slice))))
 }
 
 #[test]
@@ -182,4 +185,31 @@ fn a_round_comes_back_from_disk_as_it_was_wherever_its_bytes_land() {
         assert_eq!(sum(&ShardRound::from_bytes(bytes).unwrap()), sum(&round));
     }
     assert!(ShardRound::from_bytes(bytes.slice(..3)).is_err());
+}
+
+#[test]
+fn a_round_is_smaller_on_disk_and_takes_the_same_steps() {
+    // The prices fit in a dictionary, and the noise outgrows its own within the round.
+    let lines = "select value as line, value * 7 % 500 as basket, value * value % 9001 as item, value % 5 as units, \
+                 0.1 + value % 41 / 7.0 as price, sin(value) as noise from range(20011)";
+    let term = "(Item.level * Lines.price + Lines.noise - Lines.units)^2";
+    for (observed, loss, precision) in
+        [("Lines", term, "f32"), ("Lines", term, "f64"), ("Basket", &format!("sum({term})"), "f32")]
+    {
+        let job = format!(
+            "model = 'model.adsl'\ntables.Lines = {{ sql = '{lines}', key = ['line'] }}
+            tables.Item = {{ by = 'Lines', key = ['item'] }}\ntables.Basket = {{ by = 'Lines', key = ['basket'] }}
+            train = {{ shards = 1, epochs = 1, batch = 256, precision = '{precision}' }}"
+        );
+        let model = format!("observe {observed}\nparam Item.level = 1\nminimize {loss}");
+        let fit = fit_in(tempfile::tempdir().unwrap().path(), &job, &model);
+        let StagedRound { round, rows, .. } = shards(&fit).remove(0);
+        let step = |round: &ShardRound| {
+            let task = ShardTask::new(round, &fit.objective, &fit.plan, Task::Round(0));
+            f64::step(&task, &|| vec![vec![[0.5, 0.0, 0.0, 0.0]; rows[0].starts.len()]], Simd::chosen()).unwrap()
+        };
+        let bytes = round.to_bytes().unwrap();
+        assert!(bytes.len() < round.bytes() * 4 / 5, "{observed}: {} of {}", bytes.len(), round.bytes());
+        assert_eq!(step(&ShardRound::from_bytes(bytes).unwrap()), step(&round), "{observed} in {precision}");
+    }
 }
