@@ -130,7 +130,7 @@ impl HeldFacts {
         let keeper = Keeper::of_fragments(loader.budget, "the routed rows");
         let shuffle = Shuffle { peers: loader.peers, budget: loader.budget, owners: &owners, keeper };
         let look_up = |groups: &mut [Group]| {
-            for group in groups.iter_mut().filter(|_| !loader.homes.is_empty()) {
+            for group in groups.iter_mut().filter(|_| loader.must_ask_homes()) {
                 group.looked_up = group.held.drain(..).map(HeldChunk::into_chunk).collect::<Result<_>>()?;
             }
             let chunks = groups.iter_mut().flat_map(|group| std::iter::repeat(group.table).zip(&mut group.looked_up));

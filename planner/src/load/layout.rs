@@ -84,7 +84,7 @@ impl Loader<'_> {
             let (keys, is_routed_by) =
                 (select(names, columns, wanted), Some(*to) == self.division.anchor && *to != layout.table);
             let keys = if is_routed_by { KeyRuns::of_runs(keys)? } else { KeyRuns::new(keys) };
-            let is_kept = self.division.facts.contains(to) || self.homes.contains_key(to) || *to == layout.table;
+            let is_kept = self.division.facts.contains(to) || self.sole_home(*to).is_some() || *to == layout.table;
             Ok(Referring::Keys(if is_kept { keys.into_plain() } else { keys }))
         };
         let references = layout.references.iter().map(referring).collect::<Result<_>>()?;

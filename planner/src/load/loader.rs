@@ -33,7 +33,7 @@ pub(crate) struct Loader<'a> {
     pub(super) division: Division,
     /// The dimensions so far.
     pub(super) tables: Tables,
-    /// A dimension with a key is in one of these.
+    /// A dimension with a key is in one of these, or in both.
     pub(super) indexes: Indexes,
     pub(super) homes: BTreeMap<TableId, Home>,
     pub(super) key_samples: KeySamples,

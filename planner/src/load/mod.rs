@@ -74,7 +74,14 @@ impl Loader<'_> {
                 let (dimension, index) =
                     Builder { loader: &self, partition: 0, findings: &Findings::default() }.order(table, chunks)?;
                 match (index, ranges) {
-                    (Some(index), Some(ranges)) => _ = self.homes.insert(table, self.home(table, ranges, index)?),
+                    (Some(index), Some(ranges)) => {
+                        let home = self.home(table, ranges, index)?;
+                        if let Some((index, memory)) = self.whole_index(table, &home)? {
+                            self.indexes.insert(table, index);
+                            index_memory.push(memory);
+                        }
+                        self.homes.insert(table, home);
+                    }
                     (index, _) => self.indexes.extend(index.map(|index| (table, index))),
                 }
                 unlinked.push(dimension);

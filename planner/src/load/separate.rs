@@ -1,7 +1,8 @@
 //! Spares each process of a cluster the rows of a large dimension that it does not reach.
 //!
 //! While the tables are loaded, each process is the *home* of one range of the dimension's keys. It puts those in order,
-//! checks them, and answers two questions: which row has a key, and what some rows hold.
+//! checks them, and answers two questions: which row has a key, and what some rows hold. Where the first
+//! would be asked more often than there are keys, it gives all its keys away instead.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -24,11 +25,15 @@ use super::{Loader, check_size};
 use crate::codec::Cells;
 use crate::error::{Context, Result};
 use crate::keys::{KeyCodec, KeyIndex, Keys};
+use crate::memory::Pinned;
 use crate::tables::Table;
 
 /// Up to this size, or a small part of the least memory, a dimension is quicker to send to all.
 const BROADCAST_BYTES: usize = 8 << 20;
 const BROADCAST_ONE_IN: usize = 64;
+
+/// An index of all its keys may take this part of the least memory.
+const WHOLE_INDEX_ONE_IN: usize = 8;
 
 /// Some keys in one reference of a table.
 type Question = (TableId, usize, KeyRuns);
@@ -65,13 +70,42 @@ impl Loader<'_> {
         Ok(Home { ranges, index, firsts })
     }
 
-    /// Turns keys into rows, for the dimensions that have homes. All processes ask at once.
+    /// An index of the keys of all homes, if each process would otherwise ask them about more keys than they have.
+    pub(super) fn whole_index(&self, table: TableId, home: &Home) -> Result<Option<(Arc<KeyIndex>, Pinned)>> {
+        let referring = self.relations.iter().filter(|it| it.coarse == table && self.division.facts.contains(&it.fine));
+        let questions: usize =
+            referring.filter_map(|it| self.sources.stored_rows(self.name(self.origin(it.fine)))).sum();
+        if !self.peers.any(questions / self.peers.count() >= home.rows_in_all())? {
+            return Ok(None);
+        }
+        let own = home.index.keys().select(&Vec::from_iter(0..home.index.len() as u32));
+        let sizes = self.peers.gather((KeyIndex::bytes_to_build(&[&own]), self.budget.limit()))?;
+        let bytes = sizes.iter().map(|(bytes, _)| bytes).sum::<usize>();
+        if sizes.iter().any(|(_, limit)| bytes > limit / WHOLE_INDEX_ONE_IN) {
+            return Ok(None);
+        }
+        tracing::debug!("every worker indexes all keys of {}", self.name(table));
+        let (memory, keys) = (self.pin_keys(table, bytes)?, self.peers.gather(KeyRuns::new(own))?);
+        let index = KeyIndex::new(&Vec::from_iter(keys.iter().map(|keys| &keys.columns[..])));
+        Ok(Some((Arc::new(index), memory)))
+    }
+
+    /// The home of a dimension whose keys only the homes have.
+    pub(super) fn sole_home(&self, table: TableId) -> Option<&Home> {
+        self.homes.get(&table).filter(|_| !self.indexes.contains_key(&table))
+    }
+
+    pub(super) fn must_ask_homes(&self) -> bool {
+        self.homes.keys().any(|&table| self.sole_home(table).is_some())
+    }
+
+    /// Turns keys into rows, for the dimensions whose keys only the homes have. All processes ask at once.
     pub(super) fn look_up<'c>(
         &self,
         chunks: impl Iterator<Item = (TableId, &'c mut Chunk)>,
         findings: &Findings,
     ) -> Result<()> {
-        if self.homes.is_empty() {
+        if !self.must_ask_homes() {
             return Ok(());
         }
         let (mut questions, mut open) = (vec![Vec::new(); self.peers.count()], Vec::new());
@@ -79,7 +113,7 @@ impl Loader<'_> {
             let references = self.layout(table).references;
             let referring = chunk.references.iter_mut().enumerate().filter(|(_, it)| it.keys().is_some());
             let homes =
-                referring.filter_map(|(place, it)| Some((table, place, self.homes.get(&references[place].to)?, it)));
+                referring.filter_map(|(place, it)| Some((table, place, self.sole_home(references[place].to)?, it)));
             open.extend(homes);
         }
         let ask = |(_, _, home, referring): &(_, _, &Home, &mut Referring)| {

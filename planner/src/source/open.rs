@@ -125,6 +125,12 @@ impl Sources {
         self.tables[self.job.table(table).expect("the table is one of the job's").0].schema.clone()
     }
 
+    /// How many a table's own source has, if that is known before they are read.
+    pub(crate) fn stored_rows(&self, table: &str) -> Option<usize> {
+        let TableSource::Stored(stored) = &self.tables.get(table)?.source else { return None };
+        Some(stored.row_count())
+    }
+
     /// Some columns of a table's own source, as streams to drain side by side. Rows come in no set order, and are not
     /// filled, crossed or made distinct. A dictionary may hold values that no row has.
     pub async fn read(&self, table: &str, columns: &[String]) -> Result<Vec<SendableRecordBatchStream>> {
