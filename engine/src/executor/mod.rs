@@ -45,6 +45,10 @@ impl Executor {
         Ok(Self { threads: Arc::new(pool), cache, alone: Arc::new(Peers::alone()), memory })
     }
 
+    pub fn on_each_thread(&self, work: impl Fn() + Sync) {
+        self.threads.broadcast(|_| work());
+    }
+
     pub fn threads(&self) -> usize {
         self.threads.current_num_threads()
     }

@@ -4,6 +4,7 @@ use adsl_core::train::Step;
 use adsl_planner::error::Result;
 use adsl_planner::planning::PlannedFit;
 use adsl_planner::source::different_data;
+use arrow::buffer::ScalarBuffer;
 use serde::Serialize;
 
 use super::LoadedJob;
@@ -32,9 +33,12 @@ pub(super) fn execute(job: &mut LoadedJob, request: &Request, attachments: &dyn 
         Operation::Plan => leader.answer(&summarize_fit(&*job.fit(origin)?)),
         Operation::StartValues => {
             let fit = job.fit(origin)?;
-            Ok(Reply::of(
-                fit.start.iter().filter(|_| leader.0).map(|values| Part::Bytes(bytes_of(values.inner()))).enumerate(),
-            ))
+            let part = |values: &ScalarBuffer<f64>| {
+                let is_constant = || values.iter().all(|value| value.to_bits() == values[0].to_bits());
+                let len = if dataset.peers.count() > 1 && is_constant() { values.len().min(1) } else { values.len() };
+                Part::Bytes(bytes_of(values.slice(0, len).inner()))
+            };
+            Ok(Reply::of(fit.start.iter().filter(|_| leader.0).map(part).enumerate()))
         }
         Operation::Keys(table) => {
             let pieces = key_pieces(&job.fit(origin)?.bound, table.table)?;
@@ -86,7 +90,7 @@ fn summarize_fit(fit: &PlannedFit) -> FitSummary {
         trained: fit.objective.trained.clone(),
         roles: fit.objective.shape.roles.clone(),
         are_penalized: fit.objective.trained.iter().map(|trained| fit.bound.model.is_penalized(trained.id)).collect(),
-        parameter_rows: fit.start.iter().map(|values| values.len()).sum(),
+        parameter_rows: fit.start.iter().map(|values| values.len()).collect(),
         parameter_tables: parameter_tables(&fit.bound),
         output_tables: output_tables(&fit.bound),
         backtest_table: BacktestTable::of(&fit.bound).filter(|_| fit.bound.dataset.job.evaluate.is_some()),

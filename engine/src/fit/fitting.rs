@@ -51,12 +51,16 @@ impl Fitting {
     pub(crate) async fn prepare(dispatcher: Arc<Dispatcher>, origin: Option<f64>) -> Result<Self> {
         let nothing = Arc::default();
         let summary: FitSummary = dispatcher.ask(origin, Operation::Plan, &nothing).await?;
-        let rows = summary.parameter_rows;
+        let rows = summary.parameter_rows.iter().sum::<usize>();
         // Beside what an executor has of a row: its start value, and its fitted one with the state to publish.
         let bytes = rows * (bytes_per_row(&summary.plan, rows) + size_of::<Row<f64>>());
         let memory = Vec::from_iter(pin(&dispatcher, &format!("{rows} parameter rows"), bytes)?);
-        let fresh = |(_, values): (usize, Part)| {
-            Ok(ParameterRows::fresh(floats_of(values.into_bytes()?), summary.plan.precision))
+        let fresh = |(parameter, given): (usize, Part)| {
+            let values = match (floats_of::<f64>(given.into_bytes()?), summary.parameter_rows[parameter]) {
+                (given, rows) if given.len() < rows => vec![given[0]; rows].into(),
+                (given, _) => given,
+            };
+            Ok(ParameterRows::fresh(values, summary.plan.precision))
         };
         let state = dispatcher
             .run(origin, Operation::StartValues, &nothing)

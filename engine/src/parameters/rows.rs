@@ -78,7 +78,7 @@ impl ParameterRows {
     }
 
     fn overwrite_in<T: Real>(&mut self, trained: Vec<[Bytes; 2]>) {
-        let mut value = self.value.to_vec();
+        let mut value = Vec::from(std::mem::take(&mut self.value));
         let widen = |field: &Bytes| {
             if field.is_empty() { bytemuck::zeroed_vec(value.len()) } else { raw::items::<T>(field).collect() }
         };

@@ -49,7 +49,7 @@ pub(crate) enum Operation {
     SummarizeData,
     /// Plans the fit, and answers with a [`FitSummary`].
     Plan,
-    /// Gives each parameter's start values.
+    /// Gives each parameter's start values. Where all are the same, a team gives only the first.
     StartValues,
     /// Gives the keys of a parameter table, piece by piece.
     Keys(ParameterTable),
@@ -109,8 +109,8 @@ pub struct FitSummary {
     /// For each of `trained`.
     pub roles: Vec<Role>,
     pub are_penalized: Vec<bool>,
-    /// Of all parameters together.
-    pub parameter_rows: usize,
+    /// Of each parameter.
+    pub parameter_rows: Vec<usize>,
     pub parameter_tables: Vec<ParameterTable>,
     pub output_tables: Vec<OutputTable>,
     pub backtest_table: Option<BacktestTable>,

@@ -9,6 +9,7 @@
 
 mod checkpoint;
 mod checksums;
+mod direct;
 mod draft;
 mod failure;
 mod file;

@@ -1,6 +1,6 @@
 //! A stored table as a Parquet file.
 
-use std::io::Write;
+use std::io::ErrorKind;
 use std::sync::{Arc, OnceLock};
 
 use adsl_engine::parquet_file::{self, ROW_GROUP_ROWS};
@@ -16,6 +16,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_blocking;
 
 use super::checksums::{Checksum, Summer};
+use super::direct::DirectFile;
 use super::medium::{Medium, upload};
 use super::splice::{MAGIC, Splice};
 
@@ -31,7 +32,8 @@ pub struct TableWriter {
 }
 
 enum Sink {
-    File(Arc<std::fs::File>),
+    /// Absent while another thread writes to it, and after a failure.
+    File(Option<DirectFile>),
     Object(Box<BufWriter>),
 }
 
@@ -39,7 +41,9 @@ impl TableWriter {
     pub(super) async fn create(medium: &Medium, path: &Path, checksum: Arc<OnceLock<Checksum>>) -> Result<Self> {
         let cannot_write = medium.cannot("write", path);
         let sink = match &medium.folder {
-            Some(folder) => Sink::File(Arc::new(folder.create(path).await.or_fault(&cannot_write)?.into_std().await)),
+            Some(folder) => {
+                Sink::File(Some(DirectFile::new(folder.create(path).await.or_fault(&cannot_write)?.into_std().await)))
+            }
             None => Sink::Object(Box::new(BufWriter::new(medium.objects.clone(), path.clone()))),
         };
         Ok(Self { splice: None, sink, cannot_write, summer: Summer::default(), checksum })
@@ -127,9 +131,10 @@ impl TableWriter {
 impl Sink {
     async fn write(&mut self, parts: Vec<Bytes>) -> std::io::Result<()> {
         match self {
-            Self::File(file) => {
-                let file = file.clone();
-                spawn_blocking(move || write_through(&file, &parts)).await?
+            Self::File(own) => {
+                let mut file = own.take().ok_or(ErrorKind::Interrupted)?;
+                let write = move || parts.into_iter().try_for_each(|part| file.write(&part)).map(|()| Some(file));
+                spawn_blocking(write).await?.map(|file| *own = file)
             }
             Self::Object(object) => upload(object, parts).await,
         }
@@ -137,22 +142,10 @@ impl Sink {
 
     async fn close(self) -> std::io::Result<()> {
         match self {
-            Self::File(file) => spawn_blocking(move || file.sync_all()).await?,
+            Self::File(file) => spawn_blocking(move || file.ok_or(ErrorKind::Interrupted)?.finish()).await?,
             Self::Object(mut object) => object.shutdown().await,
         }
     }
-}
-
-/// Large parts start on their way to the disk at once. That leaves less for the last sync, and the system can use the
-/// same few pages for all of a table.
-fn write_through(mut file: &std::fs::File, parts: &[Bytes]) -> std::io::Result<()> {
-    parts.iter().try_for_each(|part| file.write_all(part))?;
-    #[cfg(target_os = "linux")]
-    if parts.iter().map(Bytes::len).sum::<usize>() >= 1 << 20 {
-        // It is only a hint, and the sync reports any error.
-        let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
-    }
-    Ok(())
 }
 
 /// A whole file as one batch.
