@@ -1,8 +1,9 @@
 //! How a table's rows are written as Parquet. Executors do that side by side, and their files are then joined.
 
 use adsl_planner::error::{Context, Error, Result};
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, make_array};
 use arrow::datatypes::{DataType, Schema};
+use arrow::error::ArrowError;
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -42,7 +43,32 @@ pub fn encode(mut batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<
     let mut writer =
         ArrowWriter::try_new(Vec::new(), first.schema(), Some(properties(first.schema_ref()))).or_fault(ENCODING)?;
     for batch in [Ok(first)].into_iter().chain(batches) {
-        writer.write(&batch?).or_fault(ENCODING)?;
+        writer.write(&without_idle_masks(batch?).or_fault(ENCODING)?).or_fault(ENCODING)?;
     }
     writer.into_inner().map(Bytes::from).or_fault(ENCODING)
+}
+
+/// The writer ends its pages elsewhere in a column that has a mask of nulls, even one that marks none. Such a mask is
+/// lost on the way between processes, and likewise in `to_data`.
+fn without_idle_masks(batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
+    RecordBatch::try_new(batch.schema(), batch.columns().iter().map(|column| make_array(column.to_data())).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Date32Array};
+    use arrow::buffer::NullBuffer;
+
+    use super::*;
+
+    #[test]
+    fn a_mask_that_marks_no_null_changes_no_byte() {
+        let [plain, masked] = [None, Some(NullBuffer::new_valid(50_000))].map(|nulls| {
+            let days: ArrayRef = Arc::new(Date32Array::new((0..50_000).collect(), nulls));
+            encode([Ok(RecordBatch::try_from_iter_with_nullable([("day", days, true)]).unwrap())].into_iter()).unwrap()
+        });
+        assert!(plain == masked);
+    }
 }
