@@ -14,7 +14,7 @@ mod train;
 
 use std::process::ExitCode;
 
-use adsl_cluster::process::{LogFlags, stop_in_background};
+use adsl_cluster::process::{LogFlags, catch_file_size_limit, stop_in_background};
 use adsl_planner::error::{Context, Result};
 use adsl_planner::job::Job;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -97,6 +97,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.logs.init();
     let outcome = tokio::runtime::Runtime::new().or_fault("cannot start").and_then(|runtime| {
+        runtime.block_on(async { catch_file_size_limit() })?;
         let outcome = match cli.command {
             Some(command) => runtime.block_on(command.run(&cli.logs)),
             None => runtime.block_on(cli.train.run()),

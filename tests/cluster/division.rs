@@ -160,6 +160,52 @@ fn a_large_dimensions_flaws_are_shown_as_on_one_machine() {
     }
 }
 
+#[test]
+fn workers_index_a_large_dimension_themselves_where_their_facts_outnumber_its_rows() {
+    for strangers in [false, true] {
+        let site = Site::warehouse_with(|place, (line, _)| {
+            (
+                line,
+                if strangers && place % 4000 == 0 {
+                    format!("X{}", place % 3)
+                } else {
+                    format!("C-{}", place * place % 8999)
+                },
+            )
+        });
+        let customers = "sql = \"select 'C-' || value as customer, 1.0 + value % 9 as income from range(9000)\"";
+        site.edit("job.toml", "path = \"${data}/customers.parquet\"", customers);
+        let start = |_| site.worker().args(["--memory", "8MiB"]).env("ADSL_LOG", "adsl_planner=debug").start();
+        let workers = [(); 3].map(start);
+        if strangers {
+            site.assert_fails_alike(
+                "has no match in Customer for 9 rows (customer = X0; customer = X1; customer = X2)",
+            );
+        } else {
+            site.embedded().run().succeeds();
+            let embedded = tables(&site);
+            site.coordinator(3).run().succeeds();
+            assert!(tables(&site) == embedded);
+        }
+        workers[0].wait_for("every worker indexes all keys of Customer");
+    }
+}
+
+#[test]
+fn each_of_many_rounds_gets_the_shared_rows_that_it_reaches() {
+    let site = Site::warehouse();
+    // With more rounds than sets of rows, and each reaching only some of the products.
+    site.edit(
+        "job.toml",
+        "batch = 256\nshards = 11\nrounds = 2\nfinish = 40",
+        "batch = 16\nshards = 11\nrounds = 19\nfinish = 3",
+    );
+    site.embedded().run().succeeds();
+    let (embedded, _workers) = (tables(&site), site.workers(3));
+    site.coordinator(3).run().succeeds();
+    assert!(tables(&site) == embedded);
+}
+
 /// As [`many_customers`], each in one of 80,000 households, of which some are left out. Both name a region.
 fn households(region: &str, filter: &str) -> (Site, Vec<Background>) {
     let (site, workers) =
@@ -334,4 +380,15 @@ fn a_coordinator_refuses_more_parameters_than_its_memory_holds() {
         .args(["--memory", "256MiB"])
         .run()
         .fails(2, &["in the coordinator, 1717", "--memory is 256.0 MiB"]);
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_named_and_harms_no_run() {
+    let site = Site::warehouse();
+    site.embedded().run().succeeds();
+    let (run, program) = (site.manifest()["run"].clone(), site.embedded());
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", r#"ulimit -f 100 && exec "$@""#, "sh"]).arg(program.get_program()).args(program.get_args());
+    limited.run().fails(1, &["File too large"]);
+    assert_eq!(site.manifest()["run"], run);
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use adsl_cluster::net::{ClientFlags, Token};
-use adsl_cluster::process::{LogFlags, ResourceFlags, stop_signal};
+use adsl_cluster::process::{LogFlags, ResourceFlags, catch_file_size_limit, stop_signal};
 use adsl_cluster::worker::{PortFlags, Worker};
 use adsl_planner::error::{Context, Result};
 use clap::Parser;
@@ -38,12 +38,13 @@ struct Cli {
 impl Cli {
     fn run(&self) -> Result<()> {
         self.resources.tune_allocator();
-        let executor = Arc::new(self.resources.executor()?);
+        let executor = Arc::new(self.resources.worker_executor()?);
         let name = self.name.clone().unwrap_or_else(default_name);
 
         // This thread does nothing but talk, so that no amount of work delays a heartbeat.
         let network = Builder::new_current_thread().enable_all().build().or_fault("cannot start")?;
         let outcome = network.block_on(async {
+            catch_file_size_limit()?;
             let stop = stop_signal()?;
             let worker = Worker::new(
                 name,

@@ -16,8 +16,9 @@ use super::causes::causes;
 use super::metrics;
 use super::token::{self, Token};
 
-/// How many bytes may be in flight to a peer. HTTP/2's default of 64 KiB would throttle record batches.
-pub(super) const WINDOW: u32 = 16 << 20;
+/// How many bytes may be in flight to a peer. HTTP/2's default of 64 KiB would throttle record batches, and what is in
+/// flight may wait in memory, beside `--memory`, for each peer.
+pub(super) const WINDOW: u32 = 4 << 20;
 
 /// With HTTP/2's default of 16 KiB, each of a large message's frames would cost a system call.
 pub(super) const FRAME: u32 = 1 << 20;

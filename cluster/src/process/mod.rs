@@ -5,9 +5,11 @@ mod allocator;
 mod logs;
 mod resources;
 mod runtime;
+#[allow(unsafe_code)]
+mod scheduling;
 mod signal;
 
 pub use self::logs::LogFlags;
 pub use self::resources::ResourceFlags;
 pub use self::runtime::stop_in_background;
-pub use self::signal::stop_signal;
+pub use self::signal::{catch_file_size_limit, stop_signal};

@@ -9,6 +9,7 @@ use adsl_planner::memory::MemoryBudget;
 use bytesize::ByteSize;
 
 use super::allocator::keep_freed_pages;
+use super::scheduling::prefer_long_turns;
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub struct ResourceFlags {
@@ -32,6 +33,11 @@ impl ResourceFlags {
 
     pub fn executor(&self) -> Result<Executor> {
         Executor::new(self.threads, self.memory(), self.device)
+    }
+
+    /// A worker's machine may have other workers, or other work.
+    pub fn worker_executor(&self) -> Result<Executor> {
+        self.executor().inspect(|executor| executor.on_each_thread(prefer_long_turns))
     }
 
     pub fn memory(&self) -> Option<usize> {

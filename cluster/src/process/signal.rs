@@ -1,4 +1,4 @@
-//! The request to stop, from a supervisor or a terminal.
+//! The request to stop, from a supervisor or a terminal, and the limit on a file's size.
 
 use adsl_planner::error::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
@@ -14,4 +14,9 @@ pub fn stop_signal() -> Result<impl Future<Output = &'static str> + Send> {
             _ = interrupt.recv() => "SIGINT",
         }
     })
+}
+
+/// From this call on, a write past `ulimit -f` fails like one to a full disk, and does not end the process in silence.
+pub fn catch_file_size_limit() -> Result<()> {
+    signal(SignalKind::from_raw(libc::SIGXFSZ)).map(drop).or_fault("cannot catch signals")
 }
