@@ -10,10 +10,9 @@ use arrow_flight::FlightData;
 use ballista_core::serde::protobuf::TaskStatus;
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use prost::Message;
-use tonic::{Status, Streaming};
+use tonic::Status;
 use tracing::{info, warn};
 
 use super::metrics::METRICS;
@@ -22,7 +21,7 @@ use super::relay::Relay;
 use super::scheduler::Scheduler;
 use super::workers::Workers;
 use crate::net::Opaque;
-use crate::wire::{Answer, Call, Calls, Member, Outcome, Sequence, frames, receive_message};
+use crate::wire::{Answer, Call, Calls, Frames, Member, Outcome, Sequence, frames, receive_message};
 
 /// How long a worker may miss its heartbeats. They come from a thread that does no computing.
 pub(super) const SILENCE: Duration = Duration::from_secs(4);
@@ -36,7 +35,7 @@ pub(super) struct WorkerService {
 }
 
 impl WorkerService {
-    fn join(&self, name: String, threads: u32, address: Option<String>, reports: Streaming<FlightData>) -> Answer {
+    fn join(&self, name: String, threads: u32, address: Option<String>, reports: Frames) -> Answer {
         let (id, orders) = self.workers.add(&name);
         let welcome = FlightData::new().with_app_metadata(id.clone());
         let (service, member) = (self.clone(), Member { id, name, threads, address });
@@ -54,11 +53,11 @@ impl WorkerService {
     }
 
     /// Passes a worker's reports to the scheduler, for as long as they keep coming.
-    async fn relay_reports(&self, member: &Member, mut reports: Streaming<FlightData>) -> Result<Infallible, Status> {
+    async fn relay_reports(&self, member: &Member, mut reports: Frames) -> Result<Infallible, Status> {
         self.scheduler.add_executor(&member.id, member.threads).await?;
         let mut newcomer = Some(member.clone());
         loop {
-            let report = match tokio::time::timeout(SILENCE, reports.message()).await {
+            let report = match tokio::time::timeout(SILENCE, reports.try_next()).await {
                 Ok(Ok(Some(report))) => report.app_metadata,
                 Ok(_) => return Err(Status::unavailable("its connection closed")),
                 Err(_) => return Err(Status::unavailable(format!("it was silent for {} s", SILENCE.as_secs()))),
@@ -87,9 +86,7 @@ impl WorkerService {
     }
 }
 
-type Frames = BoxStream<'static, Result<FlightData, Status>>;
-
-fn metered(frames: Streaming<FlightData>) -> Frames {
+fn metered(frames: Frames) -> Frames {
     frames.inspect_ok(|received| METRICS.received_bytes.inc_by(received.encoded_len() as u64)).boxed()
 }
 
@@ -98,7 +95,7 @@ fn data_loss(error: Error) -> Status {
 }
 
 impl Calls for WorkerService {
-    fn answer(&self, call: Call, frames: Streaming<FlightData>) -> BoxFuture<'_, Answer> {
+    fn answer(&self, call: Call, frames: Frames) -> BoxFuture<'_, Answer> {
         let answer = async move {
             let answer = match call {
                 Call::Join { name, threads, address } => self.join(name, threads, address, frames),

@@ -38,7 +38,7 @@ use self::scheduler::Scheduler;
 use self::workers::Workers;
 use crate::net::{ServerFlags, Token, opaque};
 use crate::process::stop_in_background;
-use crate::wire::{Order, Port, Task, TaskExec, Team, VERSION};
+use crate::wire::{Order, Task, TaskExec, Team, VERSION, routes};
 
 /// How often a request is tried while it meets faults, and how much longer each further attempt waits for them to pass.
 const ATTEMPTS: u32 = 4;
@@ -92,7 +92,7 @@ impl Cluster {
                     pending,
                     relay: Arc::new(Relay::new()),
                 };
-                let routes = Port(Box::new(service)).into_routes();
+                let routes = routes(Arc::new(service));
                 tokio::spawn(async {
                     let served = listener.serve(routes, std::future::pending()).await;
                     served.inspect_err(|cause| error!("{cause}"))

@@ -5,11 +5,11 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use arrow_flight::FlightData;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use futures::{Stream, StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use tonic::Status;
 use tracing::warn;
 
-use crate::wire::{Answer, Member};
+use crate::wire::{Answer, Frames, Member};
 
 /// A team goes in step, so little can be waiting in an inbox.
 pub(super) struct Relay {
@@ -46,7 +46,7 @@ impl Relay {
         &self,
         from: &str,
         to: &str,
-        frames: impl Stream<Item = Result<FlightData, Status>> + Send + 'static,
+        frames: Frames,
     ) -> Answer {
         let inboxes = self.inboxes();
         let (from, Inbox { member: to, sender, .. }) =

@@ -11,3 +11,4 @@ pub use client::{ClientFlags, Connection};
 pub use opaque::{Opaque, opaque};
 pub use server::{Listener, ServerFlags};
 pub use token::Token;
+pub(crate) use server::FRAME;

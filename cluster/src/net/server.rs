@@ -21,7 +21,7 @@ use super::token::{self, Token};
 pub(super) const WINDOW: u32 = 4 << 20;
 
 /// With HTTP/2's default of 16 KiB, each of a large message's frames would cost a system call.
-pub(super) const FRAME: u32 = 1 << 20;
+pub(crate) const FRAME: u32 = 1 << 20;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct ServerFlags {

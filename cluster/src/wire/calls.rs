@@ -12,8 +12,11 @@ use std::time::Duration;
 
 use adsl_planner::error::Result;
 use arrow_flight::{FlightData, FlightDescriptor};
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use tonic::{Status, Streaming};
+use tonic::Status;
+
+use super::body::Frames;
 
 /// Results are the same bit for bit only within one release, so a cluster runs only one.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -100,9 +103,9 @@ impl Call {
         FlightData::new().with_descriptor(FlightDescriptor::new_cmd(encode(&(VERSION, self))))
     }
 
-    pub async fn receive(messages: &mut Streaming<FlightData>) -> Result<Self, Status> {
+    pub async fn receive(messages: &mut Frames) -> Result<Self, Status> {
         let stranger = not_served;
-        let descriptor = messages.message().await?.and_then(|first| first.flight_descriptor).ok_or_else(stranger)?;
+        let descriptor = messages.try_next().await?.and_then(|first| first.flight_descriptor).ok_or_else(stranger)?;
         match postcard::take_from_bytes::<&str>(&descriptor.cmd).map_err(|_| stranger())? {
             (VERSION, call) => postcard::from_bytes(call).map_err(|_| stranger()),
             (other, _) => Err(Status::failed_precondition(format!(

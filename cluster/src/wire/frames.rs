@@ -6,14 +6,14 @@ use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::peers::Message;
 use arrow_flight::FlightData;
 use bytes::Bytes;
-use futures::{Stream, TryStreamExt};
-use tonic::Status;
+use futures::TryStreamExt;
 
+use super::body::Frames;
 use super::calls::encode;
+use crate::net::FRAME;
 
-/// A part that fits one frame arrives without a further copy.
-const FRAME_BYTES: usize = 8 << 20;
-pub const LARGEST_FRAME: usize = 256 << 20;
+/// As much as HTTP/2 sends at a time. A part that fits one frame then arrives without a copy, and a larger one with one.
+const FRAME_BYTES: usize = FRAME as usize;
 
 const RECEIVING: &str = "cannot receive a message";
 
@@ -62,7 +62,7 @@ impl Assembler {
     }
 }
 
-pub async fn receive_message(mut frames: impl Stream<Item = Result<FlightData, Status>> + Unpin) -> Result<Message> {
+pub async fn receive_message(mut frames: Frames) -> Result<Message> {
     let mut assembler = Assembler::default();
     while let Some(frame) = frames.try_next().await.or_fault(RECEIVING)? {
         if let Some(message) = assembler.push(frame)? {

@@ -1,85 +1,66 @@
-//! An Arrow Flight service that takes nothing but a cluster's [`Call`]s.
+//! Both ends of Arrow Flight's `DoExchange`, for nothing but a cluster's [`Call`]s.
 
-use arrow_flight::flight_service_server::{FlightService, FlightServiceServer};
-use arrow_flight::{
-    Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo, HandshakeRequest, HandshakeResponse,
-    PollInfo, PutResult, SchemaResult, Ticket,
-};
+use std::future::poll_fn;
+use std::sync::Arc;
+
+use arrow_flight::FlightData;
+use axum::body::Body;
+use axum::http::header::{CONTENT_TYPE, TE};
+use axum::http::{Request, Response};
+use axum::response::IntoResponse;
+use axum::routing::post;
 use futures::future::BoxFuture;
-use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, stream};
+use tonic::Status;
+use tonic::client::GrpcService;
+use tonic::metadata::GRPC_CONTENT_TYPE;
 use tonic::service::Routes;
-use tonic::{Request, Response, Status, Streaming};
 use tracing::warn;
 
+use super::body::{self, Frames};
 use super::calls::{Call, not_served};
-use super::frames::LARGEST_FRAME;
+use crate::net::Connection;
 
-type Reply<T> = Result<Response<T>, Status>;
-type Messages<T> = BoxStream<'static, Result<T, Status>>;
-pub type Answer = Result<Messages<FlightData>, Status>;
+const DO_EXCHANGE: &str = "/arrow.flight.protocol.FlightService/DoExchange";
+const OTHER_METHODS: &str = "/arrow.flight.protocol.FlightService/{method}";
+
+pub type Answer = Result<Frames, Status>;
 
 pub trait Calls: Send + Sync + 'static {
     /// `frames` are those that follow the call.
-    fn answer(&self, call: Call, frames: Streaming<FlightData>) -> BoxFuture<'_, Answer>;
+    fn answer(&self, call: Call, frames: Frames) -> BoxFuture<'_, Answer>;
 }
 
-pub struct Port(pub Box<dyn Calls>);
-
-impl Port {
-    pub fn into_routes(self) -> Routes {
-        Routes::new(FlightServiceServer::new(self).max_decoding_message_size(LARGEST_FRAME))
-    }
-}
-
-#[tonic::async_trait]
-impl FlightService for Port {
-    type DoExchangeStream = Messages<FlightData>;
-    type DoPutStream = Messages<PutResult>;
-    type DoGetStream = Messages<FlightData>;
-    type DoActionStream = Messages<arrow_flight::Result>;
-    type HandshakeStream = Messages<HandshakeResponse>;
-    type ListActionsStream = Messages<ActionType>;
-    type ListFlightsStream = Messages<FlightInfo>;
-
-    async fn do_exchange(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoExchangeStream> {
-        let mut frames = request.into_inner();
+pub fn routes(calls: Arc<dyn Calls>) -> Routes {
+    let answer = async move |request: Body| {
+        let mut frames = body::decode(request);
         let call = Call::receive(&mut frames).await.inspect_err(|refusal| warn!("refused: {}", refusal.message()))?;
-        self.0.answer(call, frames).await.map(Response::new)
-    }
+        calls.answer(call, frames).await
+    };
+    let exchange = move |request: Body| async move { respond(answer(request).await) };
+    let refuse = async || respond(Err(not_served()));
+    Routes::default().into_axum_router().route(DO_EXCHANGE, post(exchange)).route(OTHER_METHODS, post(refuse)).into()
+}
 
-    async fn do_put(&self, _: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
-        Err(not_served())
-    }
+fn respond(answer: Answer) -> Response<Body> {
+    let accept = |frames| ([(CONTENT_TYPE, GRPC_CONTENT_TYPE)], body::of_response(frames)).into_response();
+    answer.map_or_else(Status::into_http, accept)
+}
 
-    async fn do_get(&self, _: Request<Ticket>) -> Reply<Self::DoGetStream> {
-        Err(not_served())
-    }
-
-    async fn do_action(&self, _: Request<Action>) -> Reply<Self::DoActionStream> {
-        Err(not_served())
-    }
-
-    async fn handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {
-        Err(not_served())
-    }
-
-    async fn list_actions(&self, _: Request<Empty>) -> Reply<Self::ListActionsStream> {
-        Err(not_served())
-    }
-
-    async fn list_flights(&self, _: Request<Criteria>) -> Reply<Self::ListFlightsStream> {
-        Err(not_served())
-    }
-
-    async fn get_flight_info(&self, _: Request<FlightDescriptor>) -> Reply<FlightInfo> {
-        Err(not_served())
-    }
-
-    async fn poll_flight_info(&self, _: Request<FlightDescriptor>) -> Reply<PollInfo> {
-        Err(not_served())
-    }
-
-    async fn get_schema(&self, _: Request<FlightDescriptor>) -> Reply<SchemaResult> {
-        Err(not_served())
+impl Call {
+    /// `frames` follow it, for as long as they come.
+    pub async fn make(self, mut to: Connection, frames: impl Stream<Item = FlightData> + Send + 'static) -> Answer {
+        let request = Request::post(DO_EXCHANGE).header(CONTENT_TYPE, GRPC_CONTENT_TYPE).header(TE, "trailers");
+        let request = request.body(body::of_request(stream::iter([self.message()]).chain(frames)));
+        let send = async {
+            poll_fn(|context| GrpcService::<tonic::body::Body>::poll_ready(&mut to, context)).await?;
+            to.call(request.expect("the path and the headers are constants")).await
+        };
+        let response = send.await.map_err(|error| Status::from_error(error.into()))?;
+        body::check_status(response.headers())?;
+        if !response.status().is_success() {
+            return Err(Status::unavailable(format!("it answers with HTTP {}", response.status())));
+        }
+        Ok(body::decode(response.into_body()))
     }
 }

@@ -6,7 +6,6 @@ use adsl_engine::CancellationToken;
 use adsl_engine::protocol::{Attachments, Reply};
 use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::peers::{Message, Peers};
-use arrow_flight::flight_service_client::FlightServiceClient;
 use bytes::Bytes;
 use futures::stream;
 use tokio::runtime::Handle;
@@ -52,15 +51,8 @@ impl CoordinatorClient {
             }
             Err(error) => (Err(error), Vec::new()),
         };
-        let call =
-            [Call::Reply { request: task.id, rank, outcome }.message()].into_iter().chain(frames(Bytes::new(), parts));
-        self.dialer
-            .coordinator
-            .clone()
-            .do_exchange(stream::iter(call))
-            .await
-            .map(drop)
-            .or_fault("cannot reply to the coordinator")
+        let (call, parts) = (Call::Reply { request: task.id, rank, outcome }, stream::iter(frames(Bytes::new(), parts)));
+        call.make(self.dialer.coordinator.clone(), parts).await.map(drop).or_fault("cannot reply to the coordinator")
     }
 
     /// A later team ends the one before. `None` for an earlier one.
@@ -103,7 +95,7 @@ impl CoordinatorClient {
 
 struct RemoteAttachments {
     request: Sequence,
-    coordinator: FlightServiceClient<Connection>,
+    coordinator: Connection,
     runtime: Handle,
     ended: CancellationToken,
     peers: Arc<Peers>,
@@ -112,10 +104,9 @@ struct RemoteAttachments {
 impl Attachments for RemoteAttachments {
     fn fetch(&self, wanted: &[usize]) -> Result<Vec<Bytes>> {
         let fetch = async {
-            let call = stream::iter([Call::Fetch { request: self.request, wanted: wanted.to_vec() }.message()]);
-            let answer =
-                self.coordinator.clone().do_exchange(call).await.or_fault("cannot fetch from the coordinator")?;
-            receive_message(answer.into_inner()).await
+            let call = Call::Fetch { request: self.request, wanted: wanted.to_vec() };
+            let answer = call.make(self.coordinator.clone(), stream::empty()).await;
+            receive_message(answer.or_fault("cannot fetch from the coordinator")?).await
         };
         let parts =
             self.runtime.block_on(self.ended.run_until_cancelled(fetch)).unwrap_or_else(|| Err(Error::cancelled()))?;

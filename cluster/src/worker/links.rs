@@ -9,17 +9,16 @@ use adsl_planner::codec::encode;
 use adsl_planner::error::{Context, Error, Result};
 use adsl_planner::peers::{Message, Network};
 use arrow_flight::FlightData;
-use arrow_flight::flight_service_client::FlightServiceClient;
 use bytes::Bytes;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::future::try_join_all;
-use futures::{StreamExt, stream};
-use tonic::{Status, Streaming};
+use futures::{StreamExt, TryStreamExt};
+use tonic::Status;
 use tracing::debug;
 
 use super::mailboxes::Label;
 use crate::net::{ClientFlags, Connection, Token};
-use crate::wire::{Call, Member, Team, frames};
+use crate::wire::{Call, Frames, Member, Team, frames};
 
 /// How long a peer may take to answer, before its messages go through the coordinator.
 const DIRECT_PATIENCE: Duration = Duration::from_secs(3);
@@ -30,7 +29,7 @@ const PING_PATIENCE: Duration = Duration::from_secs(60);
 pub(super) struct Dialer {
     pub flags: ClientFlags,
     pub token: Token,
-    pub coordinator: FlightServiceClient<Connection>,
+    pub coordinator: Connection,
     /// The ids of those that are not worth waiting for again.
     pub unreachable: Mutex<HashSet<String>>,
 }
@@ -44,7 +43,7 @@ pub(super) struct Links {
     broken: CancellationToken,
 }
 
-type Link = (UnboundedSender<FlightData>, Streaming<FlightData>);
+type Link = (UnboundedSender<FlightData>, Frames);
 
 impl Dialer {
     pub async fn connect(
@@ -63,7 +62,7 @@ impl Dialer {
             let broken = broken.clone();
             // The call lasts as long as the link works.
             tokio::spawn(async move {
-                broken.run_until_cancelled(answers.message()).await;
+                broken.run_until_cancelled(answers.try_next()).await;
                 broken.cancel();
             });
             Ok::<_, Error>(Some(sender))
@@ -94,16 +93,16 @@ impl Dialer {
     async fn dial(&self, address: &str, call: &Call) -> Result<Link> {
         let endpoint =
             self.flags.endpoint(address)?.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_PATIENCE);
-        open(FlightServiceClient::new(Connection::new(endpoint.connect_lazy(), self.token.clone())), call)
+        open(Connection::new(endpoint.connect_lazy(), self.token.clone()), call)
             .await
             .or_fault("it refuses")
     }
 }
 
-async fn open(mut client: FlightServiceClient<Connection>, call: &Call) -> Result<Link, Status> {
+async fn open(to: Connection, call: &Call) -> Result<Link, Status> {
     let (sender, frames) = unbounded();
-    let mut answers = client.do_exchange(stream::iter([call.message()]).chain(frames)).await?.into_inner();
-    answers.message().await?.ok_or_else(|| Status::unavailable("it hung up"))?;
+    let mut answers = call.clone().make(to, frames).await?;
+    answers.try_next().await?.ok_or_else(|| Status::unavailable("it hung up"))?;
     Ok((sender, answers))
 }
 

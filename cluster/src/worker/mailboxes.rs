@@ -9,9 +9,9 @@ use arrow_flight::FlightData;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use tonic::{Status, Streaming};
+use tonic::Status;
 
-use crate::wire::{Answer, Assembler, Call, Calls, Sequence, not_served};
+use crate::wire::{Answer, Assembler, Call, Calls, Frames, Sequence, not_served};
 
 /// A frame's label: the team, and the sender's rank in it.
 pub(super) type Label = (Sequence, usize);
@@ -64,7 +64,7 @@ impl Mailboxes {
         (0..members).map(|rank| state.mailbox((team, rank)).messages.take()).collect()
     }
 
-    pub async fn receive(&self, mut frames: Streaming<FlightData>) -> Result<(), Status> {
+    pub async fn receive(&self, mut frames: Frames) -> Result<(), Status> {
         while let Some(frame) = frames.try_next().await? {
             self.deliver(frame).map_err(|error| Status::data_loss(error.to_string()))?;
         }
@@ -89,7 +89,7 @@ impl Mailboxes {
 
 /// A worker's own port takes messages for it, and nothing else.
 impl Calls for Arc<Mailboxes> {
-    fn answer(&self, call: Call, frames: Streaming<FlightData>) -> BoxFuture<'_, Answer> {
+    fn answer(&self, call: Call, frames: Frames) -> BoxFuture<'_, Answer> {
         let mailboxes = self.clone();
         let receive = async move { mailboxes.receive(frames).await.map(|()| FlightData::new()) };
         let answer = match call {

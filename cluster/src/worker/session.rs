@@ -7,14 +7,13 @@ use std::time::Duration;
 use adsl_engine::CancellationToken;
 use adsl_planner::error::{Error, Result};
 use arrow_flight::FlightData;
-use arrow_flight::flight_service_client::FlightServiceClient;
 use ballista_core::serde::protobuf::MultiTaskDefinition;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use prost::Message;
 use tonic::transport::Endpoint;
-use tonic::{Code, Status, Streaming};
+use tonic::{Code, Status};
 use tracing::{error, info};
 
 use super::ballista::BallistaExecutor;
@@ -24,7 +23,7 @@ use super::links::Dialer;
 use super::mailboxes::Mailboxes;
 use super::port::{PortFlags, resolve};
 use crate::net::{ClientFlags, Connection, Token};
-use crate::wire::{Call, HEARTBEAT, LARGEST_FRAME, Order, Port};
+use crate::wire::{Call, Frames, HEARTBEAT, Order, routes};
 
 const REDIAL: Duration = Duration::from_millis(100);
 
@@ -33,7 +32,7 @@ pub struct Worker {
     name: String,
     threads: usize,
     /// A connection of its own, so that heartbeats never queue behind record batches. It alone tells if the link is up.
-    control: FlightServiceClient<Connection>,
+    control: Connection,
     /// Each session connects anew for its record batches, as the last one's connection may be dead without a sign.
     bulk: Endpoint,
     flags: ClientFlags,
@@ -46,7 +45,7 @@ pub struct Worker {
 /// The call that a worker holds open while it belongs to a cluster.
 struct Session {
     executor_id: String,
-    tasks: Streaming<FlightData>,
+    tasks: Frames,
     reports: UnboundedSender<FlightData>,
 }
 
@@ -60,12 +59,11 @@ impl Worker {
         threads: usize,
         handler: Arc<dyn Handler>,
     ) -> Result<Self> {
-        let control = FlightServiceClient::new(flags.connect(address, token.clone())?);
         Ok(Self {
             address: address.to_owned(),
             name,
             threads,
-            control: control.max_decoding_message_size(LARGEST_FRAME),
+            control: flags.connect(address, token.clone())?,
             bulk: flags.endpoint(address)?,
             flags: flags.clone(),
             port,
@@ -116,7 +114,7 @@ impl Worker {
         match self.port.open(coordinator, &self.flags, self.token.clone()).await {
             Ok((listener, address)) => {
                 let serving =
-                    listener.serve(Port(Box::new(self.mailboxes.clone())).into_routes(), std::future::pending());
+                    listener.serve(routes(Arc::new(self.mailboxes.clone())), std::future::pending());
                 tokio::spawn(serving.map(|served| served.inspect_err(|cause| error!("{cause}"))));
                 info!("listening for other workers at {address}");
                 Ok(Some(Some(address)))
@@ -133,22 +131,19 @@ impl Worker {
     async fn join(&self, address: Option<String>) -> Result<Session, Status> {
         let (reports, outbox) = unbounded();
         let join = Call::Join { name: self.name.clone(), threads: self.threads as u32, address };
-        let request = futures::stream::iter([join.message()]).chain(outbox);
-        let mut tasks = self.control.clone().do_exchange(request).await?.into_inner();
-        let welcome = tasks.message().await?.ok_or_else(|| Status::unavailable("it hung up"))?;
+        let mut tasks = join.make(self.control.clone(), outbox).await?;
+        let welcome = tasks.try_next().await?.ok_or_else(|| Status::unavailable("it hung up"))?;
         Ok(Session { executor_id: String::from_utf8_lossy(&welcome.app_metadata).into(), tasks, reports })
     }
 
     /// Tasks that are still under way when the session ends are dropped: their team has ended with it.
     async fn work(&self, mut session: Session) -> Result<Infallible, Status> {
-        let bulk = Connection::new(self.bulk.connect_lazy(), self.token.clone());
-        let coordinator = FlightServiceClient::new(bulk).max_decoding_message_size(LARGEST_FRAME);
+        let coordinator = Connection::new(self.bulk.connect_lazy(), self.token.clone());
         let (id, ended) = (session.executor_id, CancellationToken::new());
         let _end_on_drop = ended.clone().drop_guard();
         self.mailboxes.reset(Some(id.clone()));
-        let (mut relay, call) =
-            (coordinator.clone(), futures::stream::iter([Call::Inbox { member: id.clone() }.message()]));
-        let mut inbox = Box::pin(async { self.mailboxes.receive(relay.do_exchange(call).await?.into_inner()).await });
+        let relayed = Call::Inbox { member: id.clone() }.make(coordinator.clone(), stream::empty());
+        let mut inbox = Box::pin(async { self.mailboxes.receive(relayed.await?).await });
 
         let client = Arc::new(CoordinatorClient {
             id: id.clone(),
@@ -176,7 +171,7 @@ impl Worker {
                     continue;
                 }
                 closed = &mut inbox => return Err(closed.err().unwrap_or_else(taken_for_lost)),
-                message = session.tasks.message() => {
+                message = session.tasks.try_next() => {
                     match postcard::from_bytes(&message?.ok_or_else(taken_for_lost)?.app_metadata).map_err(undecodable)? {
                         Order::Stage(definition) => {
                             let definition = MultiTaskDefinition::decode(&definition[..]).map_err(undecodable)?;
