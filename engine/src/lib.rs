@@ -34,6 +34,8 @@
 
 mod api;
 #[doc(hidden)]
+pub mod chunks;
+#[doc(hidden)]
 pub mod dispatch;
 #[doc(hidden)]
 pub mod evaluate;

@@ -40,8 +40,10 @@ pub fn properties(schema: &Schema) -> WriterProperties {
 pub fn encode(mut batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<Bytes> {
     const ENCODING: &str = "cannot write a table as Parquet";
     let first = batches.next().ok_or_else(|| Error::Fault(format!("{ENCODING}: it has no batch")))??;
+    let room = first.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum();
     let mut writer =
-        ArrowWriter::try_new(Vec::new(), first.schema(), Some(properties(first.schema_ref()))).or_fault(ENCODING)?;
+        ArrowWriter::try_new(Vec::with_capacity(room), first.schema(), Some(properties(first.schema_ref())))
+            .or_fault(ENCODING)?;
     for batch in [Ok(first)].into_iter().chain(batches) {
         writer.write(&without_idle_masks(batch?).or_fault(ENCODING)?).or_fault(ENCODING)?;
     }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use adsl_engine::chunks::Chunks;
 use adsl_engine::dispatch::Dispatcher;
 use adsl_engine::fit::{Checkpoints, Fitted, Fitting, Start, Trainer, timed};
 use adsl_engine::{Parameters, Progress};
 use adsl_planner::error::Result;
-use bytes::Bytes;
 use tracing::info;
 
 use crate::baseline::Baseline;
@@ -98,12 +98,12 @@ async fn write_backtest(draft: &Draft<'_>, fitted: &Fitted) -> Result<()> {
     let Some(table) = &fitted.fit.summary.backtest_table else { return Ok(()) };
     let mut writer = draft.table(Kind::Backtest, &table.name).await?;
     for file in fitted.backtest.rows() {
-        writer.append(file?).await?;
+        writer.append(file?.into()).await?;
     }
     writer.finish().await
 }
 
-async fn append(writer: &mut TableWriter, files: Vec<Bytes>) -> Result<()> {
+async fn append(writer: &mut TableWriter, files: Vec<Chunks>) -> Result<()> {
     for file in files {
         writer.append(file).await?;
     }

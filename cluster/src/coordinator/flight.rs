@@ -21,7 +21,7 @@ use super::relay::Relay;
 use super::scheduler::Scheduler;
 use super::workers::Workers;
 use crate::net::Opaque;
-use crate::wire::{Answer, Call, Calls, Frames, Member, Outcome, Sequence, frames, receive_message};
+use crate::wire::{Answer, Call, Calls, Frames, Member, Outcome, Sequence, frames, receive_chunks};
 
 /// How long a worker may miss its heartbeats. They come from a thread that does no computing.
 pub(super) const SILENCE: Duration = Duration::from_secs(4);
@@ -78,7 +78,7 @@ impl WorkerService {
     }
 
     async fn reply(&self, id: Sequence, rank: usize, outcome: Outcome, parts: Frames) -> Answer {
-        let parts = receive_message(parts).await.map_err(data_loss)?.into_iter().map(Part::Bytes);
+        let parts = receive_chunks(parts).await.map_err(data_loss)?.into_iter().map(Part::Received);
         let reply =
             |(numbers, slowest): (Vec<usize>, _)| Reply { slowest, ..Reply::of(numbers.into_iter().zip(parts)) };
         self.pending.accept(id, rank, outcome.map(reply));

@@ -42,12 +42,7 @@ impl Relay {
         Ok(self.inboxes().get_mut(id).and_then(|inbox| inbox.frames.take()).ok_or_else(gone)?.map(Ok).boxed())
     }
 
-    pub fn forward(
-        &self,
-        from: &str,
-        to: &str,
-        frames: Frames,
-    ) -> Answer {
+    pub fn forward(&self, from: &str, to: &str, frames: Frames) -> Answer {
         let inboxes = self.inboxes();
         let (from, Inbox { member: to, sender, .. }) =
             (inboxes.get(from).ok_or_else(gone)?, inboxes.get(to).ok_or_else(gone)?);

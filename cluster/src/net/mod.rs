@@ -9,6 +9,6 @@ mod token;
 
 pub use client::{ClientFlags, Connection};
 pub use opaque::{Opaque, opaque};
+pub(crate) use server::FRAME;
 pub use server::{Listener, ServerFlags};
 pub use token::Token;
-pub(crate) use server::FRAME;

@@ -1,7 +1,7 @@
 //! Flight's frames as the body of a gRPC call, byte for byte as tonic has them.
 //!
-//! Tonic copies each frame to send it and again to receive it, which was a fifth of what a cluster added to a fit. Here
-//! a large `data_body` goes to the socket from where it lies, and stays where HTTP/2 has read it.
+//! Tonic copies each frame to send it, and again to receive it. Here a large `data_body` goes to the socket from where
+//! it lies, and stays where HTTP/2 has read it.
 
 use std::convert::Infallible;
 
@@ -38,12 +38,18 @@ pub(super) fn of_response(frames: Frames) -> axum::body::Body {
     axum::body::Body::new(StreamBody::new(encode(frames.chain(stream::once(future::err(Status::ok("")))))))
 }
 
-fn encode(frames: impl Stream<Item = Result<FlightData, Status>>) -> impl Stream<Item = Result<Frame<Bytes>, Infallible>> {
+fn encode(
+    frames: impl Stream<Item = Result<FlightData, Status>>,
+) -> impl Stream<Item = Result<Frame<Bytes>, Infallible>> {
     let encode_ready = |frames: Vec<Result<FlightData, Status>>| {
         let (mut chunks, mut small) = (Vec::new(), BytesMut::new());
         let outcome = frames.into_iter().try_for_each(|frame| {
             let body = put_all_but_body(frame?, &mut small);
-            if body.len() < LARGE_BYTES { small.put(body) } else { chunks.extend([small.split().freeze(), body]) }
+            if body.len() < LARGE_BYTES {
+                small.put(body)
+            } else {
+                chunks.extend([small.split().freeze(), body])
+            }
             Ok(())
         });
         chunks.extend((!small.is_empty()).then(|| small.freeze()));

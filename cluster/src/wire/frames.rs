@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use adsl_planner::error::{Context, Error, Result};
+use adsl_engine::chunks::Chunks;
+use adsl_planner::error::{Context, Result};
 use adsl_planner::peers::Message;
 use arrow_flight::FlightData;
 use bytes::Bytes;
@@ -64,25 +65,52 @@ impl Assembler {
 
 pub async fn receive_message(mut frames: Frames) -> Result<Message> {
     let mut assembler = Assembler::default();
-    while let Some(frame) = frames.try_next().await.or_fault(RECEIVING)? {
-        if let Some(message) = assembler.push(frame)? {
+    loop {
+        if let Some(message) = assembler.push(next_frame(&mut frames).await?)? {
             return Ok(message);
         }
     }
-    Err(Error::Fault(format!("{RECEIVING}: it was cut short")))
+}
+
+/// As [`receive_message`], but no part is put together.
+pub async fn receive_chunks(mut frames: Frames) -> Result<Vec<Chunks>> {
+    let lengths: Vec<usize> = postcard::from_bytes(&next_frame(&mut frames).await?.app_metadata).or_fault(RECEIVING)?;
+    let mut parts = vec![Chunks::default(); lengths.len()];
+    for (Chunks(chunks), mut left) in parts.iter_mut().zip(lengths) {
+        while left > 0 {
+            let chunk = next_frame(&mut frames).await?.data_body;
+            left = left.checked_sub(chunk.len()).ok_or("a part is too long").or_fault(RECEIVING)?;
+            chunks.push(chunk);
+        }
+    }
+    Ok(parts)
+}
+
+async fn next_frame(frames: &mut Frames) -> Result<FlightData> {
+    frames.try_next().await.or_fault(RECEIVING)?.ok_or("it was cut short").or_fault(RECEIVING)
 }
 
 #[cfg(test)]
 mod tests {
+    use futures::{StreamExt, stream};
+
     use super::*;
 
-    #[test]
-    fn parts_keep_their_bounds_whatever_their_size() {
+    #[tokio::test]
+    async fn parts_keep_their_bounds_whatever_their_size() {
         let part = |len: usize| Bytes::from_iter((0..len).map(|at| (at % 251) as u8));
         let messages = [vec![], vec![0], vec![0, 3, 0, 0, FRAME_BYTES + 1, 1, 0]]
             .map(|lengths| Vec::from_iter(lengths.into_iter().map(part)));
         let (mut assembler, sent) =
             (Assembler::default(), messages.iter().flat_map(|message| frames(Bytes::new(), message.clone())));
         assert!(sent.filter_map(|frame| assembler.push(frame).unwrap()).eq(messages.clone()));
+        for message in messages {
+            let first = |count| stream::iter(frames(Bytes::new(), message.clone()).take(count)).map(Ok).boxed();
+            let count = frames(Bytes::new(), message.clone()).count();
+            assert!(receive_chunks(first(count)).await.unwrap().into_iter().map(Chunks::join).eq(message.clone()));
+            assert!(
+                receive_chunks(first(count - 1)).await.is_err() && receive_message(first(count - 1)).await.is_err()
+            );
+        }
     }
 }

@@ -51,7 +51,8 @@ impl CoordinatorClient {
             }
             Err(error) => (Err(error), Vec::new()),
         };
-        let (call, parts) = (Call::Reply { request: task.id, rank, outcome }, stream::iter(frames(Bytes::new(), parts)));
+        let (call, parts) =
+            (Call::Reply { request: task.id, rank, outcome }, stream::iter(frames(Bytes::new(), parts)));
         call.make(self.dialer.coordinator.clone(), parts).await.map(drop).or_fault("cannot reply to the coordinator")
     }
 

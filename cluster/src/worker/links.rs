@@ -93,9 +93,7 @@ impl Dialer {
     async fn dial(&self, address: &str, call: &Call) -> Result<Link> {
         let endpoint =
             self.flags.endpoint(address)?.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_PATIENCE);
-        open(Connection::new(endpoint.connect_lazy(), self.token.clone()), call)
-            .await
-            .or_fault("it refuses")
+        open(Connection::new(endpoint.connect_lazy(), self.token.clone()), call).await.or_fault("it refuses")
     }
 }
 

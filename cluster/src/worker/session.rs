@@ -113,8 +113,7 @@ impl Worker {
         }
         match self.port.open(coordinator, &self.flags, self.token.clone()).await {
             Ok((listener, address)) => {
-                let serving =
-                    listener.serve(routes(Arc::new(self.mailboxes.clone())), std::future::pending());
+                let serving = listener.serve(routes(Arc::new(self.mailboxes.clone())), std::future::pending());
                 tokio::spawn(serving.map(|served| served.inspect_err(|cause| error!("{cause}"))));
                 info!("listening for other workers at {address}");
                 Ok(Some(Some(address)))

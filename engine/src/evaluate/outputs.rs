@@ -44,7 +44,8 @@ impl OutputTable {
 
 /// The pieces, in runs that so many `threads` compute and hold in memory together.
 pub fn piece_ranges(pieces: usize, threads: usize) -> impl Iterator<Item = Range<usize>> {
-    let at_once = (2 * threads).min(32);
+    // A few threads get two each, so that they seldom wait for the next run.
+    let at_once = (2 * threads).min(threads.clamp(8, 32));
     (0..pieces).step_by(at_once).map(move |first| first..pieces.min(first + at_once))
 }
 

@@ -18,6 +18,7 @@ use super::checkpoints::{Checkpoints, FitKey, SavedFit};
 use super::findings::{Findings, ParameterFindings};
 use super::progress::Progress;
 use super::rounds::Rounds;
+use crate::chunks::Chunks;
 use crate::dispatch::Dispatcher;
 use crate::evaluate::{Backtest, Fold, OutputTable, ReportData, Score, join_keys, piece_ranges};
 use crate::parameters::{
@@ -163,7 +164,7 @@ impl Fitting {
         let ((notes, given), mut parts) =
             (rounds.run(checkpoints, on_progress).await?, vec![Vec::new(); 3 * trained.len()]);
         for (number, part) in given {
-            parts[number - 1].push(part.into_bytes()?);
+            parts[number - 1].push(part.into_chunks()?);
         }
         self.descent = { rounds }.descent;
         let unknown = |rows: &ParameterRows| notes.as_ref().map(|_| vec![f64::NAN; rows.value.len()]);
@@ -173,9 +174,10 @@ impl Fitting {
         for (place, (trained, [numbers, rows, found])) in trained.iter().zip(parts.as_chunks_mut().0).enumerate() {
             let (state, findings) =
                 (&mut self.state[trained.id.index()], &mut self.findings.parameters[trained.id.index()]);
-            findings.take_in(state.value.len(), numbers, found)?;
+            let [numbers, found] = [numbers, found].map(|parts| Vec::from_iter(parts.drain(..).map(Chunks::join)));
+            findings.take_in(state.value.len(), &numbers, &found)?;
             findings.noise = notes.as_ref().and_then(|(noise, _)| noise[place]);
-            state.overwrite(numbers.drain(..).zip(rows.drain(..)).map(<[Bytes; 2]>::from).collect());
+            state.overwrite(numbers.into_iter().zip(rows.drain(..)).collect());
         }
         Ok(())
     }
@@ -258,9 +260,9 @@ impl Fitting {
     }
 
     /// Each piece as a Parquet file.
-    pub async fn output_files(&self, table: &OutputTable, pieces: Range<usize>) -> Result<Vec<Bytes>> {
+    pub async fn output_files(&self, table: &OutputTable, pieces: Range<usize>) -> Result<Vec<Chunks>> {
         let parts = self.evaluate(Evaluation::Outputs { table: table.clone(), pieces, as_parquet: true }).await?;
-        parts.map(Part::into_bytes).collect()
+        parts.map(Part::into_chunks).collect()
     }
 
     pub(super) async fn score(&self, fold: &Fold) -> Result<Score> {

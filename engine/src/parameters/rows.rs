@@ -11,6 +11,8 @@ use arrow::buffer::{Buffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
 use bytes::Bytes;
 
+use crate::chunks::Chunks;
+
 #[derive(Clone)]
 pub struct ParameterRows {
     pub value: ScalarBuffer<f64>,
@@ -73,18 +75,18 @@ impl ParameterRows {
     }
 
     /// Takes in what executors give: the numbers of some rows, and those rows.
-    pub(crate) fn overwrite(&mut self, trained: Vec<[Bytes; 2]>) {
+    pub(crate) fn overwrite(&mut self, trained: Vec<(Bytes, Chunks)>) {
         with_precision!(self.precision, |T| self.overwrite_in::<T>(trained));
     }
 
-    fn overwrite_in<T: Real>(&mut self, trained: Vec<[Bytes; 2]>) {
+    fn overwrite_in<T: Real>(&mut self, trained: Vec<(Bytes, Chunks)>) {
         let mut value = Vec::from(std::mem::take(&mut self.value));
         let widen = |field: &Bytes| {
             if field.is_empty() { bytemuck::zeroed_vec(value.len()) } else { raw::items::<T>(field).collect() }
         };
         let mut moments = self.moments.each_ref().map(widen);
-        for [numbers, rows] in trained {
-            for (number, [own, fields @ ..]) in raw::items::<u32>(&numbers).zip(raw::items::<Row<T>>(&rows)) {
+        for (numbers, rows) in trained {
+            for (number, [own, fields @ ..]) in raw::items::<u32>(&numbers).zip(raw::items::<Row<T>>(&rows.join())) {
                 value[number as usize] = own.widen();
                 moments.iter_mut().zip(fields).for_each(|(moment, field)| moment[number as usize] = field);
             }

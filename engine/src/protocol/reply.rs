@@ -11,6 +11,8 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::chunks::Chunks;
+
 /// What a request brings along that is too large to send to every executor, or that few will need.
 pub trait Attachments: Send + Sync {
     fn fetch(&self, wanted: &[usize]) -> Result<Vec<Bytes>>;
@@ -38,6 +40,8 @@ pub struct Reply {
 pub enum Part {
     Bytes(Bytes),
     Batch(RecordBatch),
+    /// As it came from another process.
+    Received(Chunks),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,6 +109,7 @@ impl Part {
     pub fn into_bytes(self) -> Result<Bytes> {
         let batch = match self {
             Self::Bytes(bytes) => return Ok(bytes),
+            Self::Received(chunks) => return Ok(chunks.join()),
             Self::Batch(batch) => batch,
         };
         let write = || {
@@ -115,10 +120,14 @@ impl Part {
         write().map(Bytes::from).or_fault("cannot encode a record batch")
     }
 
+    pub(crate) fn into_chunks(self) -> Result<Chunks> {
+        if let Self::Received(chunks) = self { Ok(chunks) } else { self.into_bytes().map(Chunks::from) }
+    }
+
     pub(crate) fn into_batch(self) -> Result<RecordBatch> {
         let decoded = match self {
-            Self::Bytes(bytes) => StreamDecoder::new().decode(&mut bytes.into()),
             Self::Batch(batch) => return Ok(batch),
+            encoded => StreamDecoder::new().decode(&mut encoded.into_bytes()?.into()),
         };
         decoded
             .or_fault("cannot decode a record batch")?

@@ -15,6 +15,8 @@ pub(super) struct DirectFile {
     /// What is yet to be written begins at `start`.
     buffer: Vec<u8>,
     start: usize,
+    /// Until the file system refuses that.
+    is_direct: bool,
 }
 
 impl DirectFile {
@@ -22,14 +24,17 @@ impl DirectFile {
         let mut buffer = Vec::<u8>::with_capacity(PAGE_BYTES + CHUNK_BYTES);
         let start = buffer.as_ptr().addr().next_multiple_of(PAGE_BYTES) - buffer.as_ptr().addr();
         buffer.resize(start, 0);
-        Self { file, written: 0, buffer, start }
+        Self { file, written: 0, buffer, start, is_direct: true }
     }
 
     pub fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while let Some(head) = bytes.split_off(..self.start + CHUNK_BYTES - self.buffer.len()) {
             self.buffer.extend_from_slice(head);
             // Not every file system takes direct writes, and an ordinary one gives the truer cause of any failure.
-            self.flush(true).or_else(|_| self.flush(false))?;
+            self.is_direct = self.is_direct && self.flush(true).is_ok();
+            if !self.is_direct {
+                self.flush(false)?;
+            }
         }
         self.buffer.extend_from_slice(bytes);
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use adsl_engine::chunks::Chunks;
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{
@@ -25,14 +26,14 @@ pub(super) struct Splice {
 
 impl Splice {
     /// With the schema of `like`.
-    pub fn new(like: &Bytes) -> Result<Self> {
+    pub fn new(like: &Chunks) -> Result<Self> {
         let (groups, column_indexes, offset_indexes) = Default::default();
         let about = footer_of(like)?.file_metadata().clone();
         Ok(Self { about, len: MAGIC.len() as u64, groups, column_indexes, offset_indexes })
     }
 
     /// Adds some rows, whose columns are those of `files` side by side. Returns what must be written next.
-    pub fn append(&mut self, files: &[Bytes]) -> Result<Vec<Bytes>> {
+    pub fn append(&mut self, files: &[Chunks]) -> Result<Vec<Bytes>> {
         let (footers, mut pages) = (files.iter().map(footer_of).collect::<Result<Vec<_>>>()?, Vec::new());
         for (number, first) in footers[0].row_groups().iter().enumerate() {
             let (start, mut columns) = (self.len as i64, Vec::new());
@@ -51,7 +52,7 @@ impl Splice {
                     column_indexes.push(
                         footer.column_index().map_or(ColumnIndexMetaData::NONE, |all| all[number][place].clone()),
                     );
-                    pages.push(file.slice(from as usize..(from + len) as usize));
+                    pages.extend(file.slice(from..from + len).0);
                     self.len += len;
                 }
             }
@@ -84,7 +85,7 @@ impl Splice {
     }
 }
 
-fn footer_of(file: &Bytes) -> Result<ParquetMetaData> {
+fn footer_of(file: &Chunks) -> Result<ParquetMetaData> {
     ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional).parse_and_finish(file)
 }
 
@@ -130,7 +131,9 @@ mod tests {
             ("mean", Arc::new(Float64Array::from_iter_values(rows.map(f64::from)))),
         ])
         .unwrap();
-        let file = |batch: RecordBatch| encode([Ok(batch)].into_iter()).unwrap();
+        let file = |batch: RecordBatch| {
+            Chunks(encode([Ok(batch)].into_iter()).unwrap().chunks(777).map(Bytes::copy_from_slice).collect())
+        };
         let (head, rest) = (all.slice(0, 1000), all.slice(1000, 89_000));
         let (mut splice, mut parts) = (Splice::new(&file(all.slice(0, 0))).unwrap(), vec![Bytes::from(MAGIC)]);
         parts.extend(splice.append(&[file(head)]).unwrap());

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::sync::{Arc, OnceLock};
 
+use adsl_engine::chunks::Chunks;
 use adsl_engine::parquet_file::{self, ROW_GROUP_ROWS};
 use adsl_planner::error::{Context, Result};
 use arrow::array::{RecordBatch, RecordBatchReader};
@@ -69,7 +70,7 @@ impl TableWriter {
     /// The batches have their rows, and so many `keys`, in common. Row groups are encoded side by side.
     async fn write_with_keys(keys: usize, tables: &mut [(&mut Self, &RecordBatch)]) -> Result<()> {
         const AT_ONCE: usize = 4;
-        let encode = |batch: RecordBatch| parquet_file::encode([Ok(batch)].into_iter());
+        let encode = |batch: RecordBatch| parquet_file::encode([Ok(batch)].into_iter()).map(Chunks::from);
         let (rows, cannot_write) = (tables[0].1.num_rows(), tables[0].0.cannot_write.clone());
         let mut parts = Vec::new();
         for (writer, batch) in &mut *tables {
@@ -95,13 +96,13 @@ impl TableWriter {
         Ok(())
     }
 
-    pub async fn append(&mut self, file: Bytes) -> Result<()> {
+    pub async fn append(&mut self, file: Chunks) -> Result<()> {
         self.begin(&file).await?;
         self.append_columns(&[file]).await
     }
 
     /// Unless it has begun, takes on the schema of `like`.
-    async fn begin(&mut self, like: &Bytes) -> Result<()> {
+    async fn begin(&mut self, like: &Chunks) -> Result<()> {
         if self.splice.is_none() {
             self.splice = Some(Splice::new(like).or_fault(&self.cannot_write)?);
             self.put(vec![MAGIC.into()]).await?;
@@ -109,7 +110,7 @@ impl TableWriter {
         Ok(())
     }
 
-    async fn append_columns(&mut self, files: &[Bytes]) -> Result<()> {
+    async fn append_columns(&mut self, files: &[Chunks]) -> Result<()> {
         let pages = self.splice.as_mut().expect("the table has begun").append(files).or_fault(&self.cannot_write)?;
         self.put(pages).await
     }
