@@ -105,8 +105,12 @@ impl<'a> Checkpoints<'a> {
 
     /// Call as each fit begins. Gives how far an earlier attempt at it came.
     pub(super) async fn resume(&mut self, fit: FitKey) -> Result<Option<SavedFit>> {
-        if self.begun == 0 && !self.fresh {
-            self.load().await?;
+        if self.begun == 0 {
+            if !self.fresh {
+                self.load().await?;
+            }
+            // No checkpoint saves the loading, so the time that it took is no reason for one.
+            self.last_saved = Instant::now();
         }
         let place = self.begun;
         (self.begun, self.current) = (place + 1, Some(fit));
