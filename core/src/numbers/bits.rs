@@ -18,6 +18,16 @@ pub(crate) fn width_of(integers: &[u32]) -> u8 {
     all.ilog2() as u8 + 1
 }
 
+/// The places of the bits that are set. Their number is known beforehand, so no loop over them need ask for room.
+#[inline(always)]
+pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    (0..bits.count_ones()).map(move |_| {
+        let place = bits.trailing_zeros() as usize;
+        bits &= bits - 1;
+        place
+    })
+}
+
 /// The bytes that so many integers take.
 pub(crate) fn packed_bytes(len: usize, width: u8) -> usize {
     (len.div_ceil(LANES) * usize::from(width)).div_ceil(WORD) * VECTOR
@@ -56,22 +66,23 @@ pub(crate) fn pack(integers: &[u32], width: u8, into: &mut [u8]) {
 /// Fills `into` with what `convert` makes of each integer.
 #[inline(always)]
 pub(crate) fn unpack<T>(packed: &[u8], width: u8, into: &mut [T], convert: impl Fn(u32) -> T) {
-    let (words, (vectors, rest)) = (packed.as_chunks::<VECTOR>().0, into.as_chunks_mut::<LANES>());
+    let (vectors, rest) = into.as_chunks_mut::<LANES>();
     for (vector, to) in vectors.iter_mut().enumerate() {
-        let integers = vector_at(words, width, vector);
+        let integers = vector_at(packed, width, vector);
         for lane in 0..LANES {
             to[lane] = convert(integers[lane]);
         }
     }
     if !rest.is_empty() {
-        for (to, integer) in rest.iter_mut().zip(vector_at(words, width, vectors.len())) {
+        for (to, integer) in rest.iter_mut().zip(vector_at(packed, width, vectors.len())) {
             *to = convert(integer);
         }
     }
 }
 
 #[inline(always)]
-fn vector_at(words: &[[u8; VECTOR]], width: u8, vector: usize) -> Lanes<u32> {
+pub(super) fn vector_at(packed: &[u8], width: u8, vector: usize) -> Lanes<u32> {
+    let words = packed.as_chunks::<VECTOR>().0;
     let (first, mask) = (vector * usize::from(width), u32::MAX >> (WORD - usize::from(width)));
     let (shift, last) = (first % WORD, first + usize::from(width) - 1);
     // Where both are one word, the mask takes off what the second adds.

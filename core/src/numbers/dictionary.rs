@@ -13,32 +13,29 @@ pub(crate) struct Dictionary {
     /// The bits of each float, as an `f64`.
     entries: Vec<u64>,
     widest: NumberType,
+    has_overflowed: bool,
 }
 
 impl Dictionary {
     /// With room for about so many, and at most 8,192.
     pub fn new(room: usize) -> Self {
         let codes = vec![FREE; SLOTS_PER_ENTRY << room.clamp(1, 1 << 13).ilog2()];
-        Self { codes, entries: Vec::new(), widest: NumberType::F32 }
+        Self { codes, entries: Vec::new(), widest: NumberType::F32, has_overflowed: false }
     }
 
-    /// `None` if one of them finds no room.
+    /// `None` if one of them finds no room, and from then on.
     pub fn encode<N: Number>(&mut self, floats: &[N]) -> Option<Vec<u32>> {
         /// A column of many values is given up after so many.
         const AT_ONCE: usize = 1 << 8;
-        let (mut codes, mut all_fit) = (Vec::with_capacity(floats.len()), true);
+        let mut codes = Vec::with_capacity(floats.len());
         self.widest = self.widest.max(N::TYPE);
         for floats in floats.chunks(AT_ONCE) {
-            codes.extend(floats.iter().map(|float| {
-                let code = self.code(float.float().to_bits());
-                all_fit &= code != FREE;
-                u32::from(code)
-            }));
-            if !all_fit {
-                return None;
+            if self.has_overflowed {
+                break;
             }
+            codes.extend(floats.iter().map(|float| u32::from(self.code(float.float().to_bits()))));
         }
-        Some(codes)
+        (!self.has_overflowed).then_some(codes)
     }
 
     /// [`FREE`] if there is no room.
@@ -55,6 +52,8 @@ impl Dictionary {
         if SLOTS_PER_ENTRY * self.entries.len() < self.codes.len() {
             self.codes[at] = self.entries.len() as u16;
             self.entries.push(bits);
+        } else {
+            self.has_overflowed = true;
         }
         self.codes[at]
     }
@@ -72,10 +71,13 @@ impl Dictionary {
 #[inline(always)]
 pub(crate) fn decode<S: Real, T: Real>(entries: &[S], packed: &[u8], width: u8, into: &mut [Lanes<T>]) {
     // By way of memory, as taking a vector apart lane by lane is far slower.
-    let mut codes = [[0; LANES]; bits::BLOCK / LANES];
-    for (packed, into) in packed.chunks(bits::packed_bytes(bits::BLOCK, width)).zip(into.chunks_mut(codes.len())) {
+    const AT_ONCE: usize = 4;
+    let mut codes = [[0; LANES]; AT_ONCE];
+    for (group, into) in into.chunks_mut(AT_ONCE).enumerate() {
         let codes = &mut codes[..into.len()];
-        bits::unpack(packed, width, codes.as_flattened_mut(), |code| code);
+        for (vector, codes) in codes.iter_mut().enumerate() {
+            *codes = bits::vector_at(packed, width, group * AT_ONCE + vector);
+        }
         read_at(entries, codes, into);
     }
 }
@@ -90,6 +92,7 @@ mod tests {
         assert_eq!(dictionary.encode(&[0.0_f32, -0.0, 0.0, 0.5]), Some(vec![0, 1, 0, 2]));
         assert_eq!(dictionary.encode(&[0.5, 0.1_f64]), Some(vec![2, 3]));
         assert_eq!(dictionary.encode(&[0.5, 0.1_f32]), None);
+        assert_eq!(dictionary.encode(&[0.5_f32]), None);
         assert_eq!(dictionary.into_entries().bytes(), bytemuck::cast_slice::<f64, u8>(&[0.0, -0.0, 0.5, 0.1]));
     }
 }

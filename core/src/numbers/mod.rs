@@ -3,10 +3,12 @@
 pub(crate) mod bits;
 pub(crate) mod dictionary;
 mod encoding;
+pub mod small;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 use serde::{Deserialize, Serialize};
 
+pub use self::bits::ones;
 use crate::kernel::{Real, Simd};
 use crate::settings::Precision;
 

@@ -11,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Row;
 use crate::kernel::{Real, Simd, prefetch};
+use crate::numbers::ones;
 
 /// The weight of one observation. Weights then add up to less than one, so no weighted sum overflows.
 const UNIT: f32 = 1.0 / (1_u64 << 32) as f32;
@@ -37,14 +38,14 @@ pub type Branch<'a, V> = (u32, &'a [Change<V>]);
 /// A row as tasks take it and return it. As a trait, it has the merges compiled in this crate.
 pub trait Merge: Summand + Default + Send + Sync {
     /// The changes of the node above some `branches`, which are in order and do not overlap.
-    fn merge(branches: &[Branch<Self>]) -> Vec<Change<Self>>;
+    fn merge<'a>(branches: &[Branch<'a, Self>]) -> Cow<'a, [Change<Self>]>;
 }
 
 macro_rules! merge {
     ($($type:ty),*) => {$(
         impl Merge for $type {
-            fn merge(branches: &[Branch<Self>]) -> Vec<Change<Self>> {
-                merge(&Vec::from_iter(branches.iter().copied().filter(|(_, changes)| !changes.is_empty()))).into_owned()
+            fn merge<'a>(branches: &[Branch<'a, Self>]) -> Cow<'a, [Change<Self>]> {
+                merge(&Vec::from_iter(branches.iter().copied().filter(|(_, changes)| !changes.is_empty())))
             }
         }
     )*};
@@ -242,12 +243,8 @@ impl<V: Summand> Block<V> {
 
 /// The rows of a block that one of its words marks.
 #[inline(always)]
-fn places(word: usize, mut bits: u64) -> impl Iterator<Item = usize> {
-    (0..bits.count_ones()).map(move |_| {
-        let bit = bits.trailing_zeros() as usize;
-        bits &= bits - 1;
-        (word * WORD + bit) % BLOCK_ROWS
-    })
+fn places(word: usize, bits: u64) -> impl Iterator<Item = usize> {
+    ones(bits).map(move |bit| (word * WORD + bit) % BLOCK_ROWS)
 }
 
 /// The children of a node of the tree, which has more than one shard. The root has them all.
@@ -278,7 +275,7 @@ mod tests {
     fn merged<V: Merge>(start: V, tasks: &[&[(u32, f32, V)]]) -> Vec<Change<V>> {
         let change = |&(row, reach, result): &_| Change::of_task(row, reach, start, result);
         let lists = Vec::from_iter(tasks.iter().map(|task| Vec::from_iter(task.iter().map(change))));
-        V::merge(&Vec::from_iter((0..).zip(lists.iter().map(Vec::as_slice))))
+        V::merge(&Vec::from_iter((0..).zip(lists.iter().map(Vec::as_slice)))).into_owned()
     }
 
     #[test]

@@ -45,9 +45,18 @@ impl ShardRound {
         /// A dictionary has at most one entry for so many bytes of the round, so that one which overflows wastes little.
         const BYTES_PER_ENTRY: usize = 256;
         let columns = self.columns.iter().filter(|(_, column)| matches!(column, StagedColumn::Tile(_)));
-        let mut dictionaries = Vec::from_iter(columns.map(|_| Dictionary::new(self.bytes() / BYTES_PER_ENTRY)));
-        let batches = self.batches.iter().map(|batch| batch.compact(&mut dictionaries)).collect();
-        Self { batches, dictionaries: dictionaries.into_iter().map(Dictionary::into_entries).collect(), ..self.clone() }
+        let room = self.bytes() / BYTES_PER_ENTRY;
+        let mut dictionaries = Vec::from_iter(columns.map(|_| Dictionary::new(room)));
+        Self {
+            lookups: self.lookups.clone(),
+            layouts: self.layouts.clone(),
+            columns: self.columns.clone(),
+            shared_maps: self.shared_maps.clone(),
+            tile_maps: self.tile_maps.clone(),
+            batches: self.batches.iter().map(|batch| batch.compact(&mut dictionaries)).collect(),
+            dictionaries: dictionaries.into_iter().map(Dictionary::into_entries).collect(),
+            ..*self
+        }
     }
 
     /// The contents of the batches, which serde leaves out so that they can be used where they are read.
@@ -89,11 +98,11 @@ pub struct BlockLayout {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReachedRows {
     /// In rising order.
-    #[serde(with = "crate::raw")]
+    #[serde(with = "crate::numbers::small::rising")]
     pub starts: Vec<u32>,
     pub offsets: Vec<u32>,
     /// For each block, how many observations load it.
-    #[serde(with = "crate::raw")]
+    #[serde(with = "crate::numbers::small")]
     pub reach: Vec<u32>,
 }
 

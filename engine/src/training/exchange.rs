@@ -192,7 +192,7 @@ impl Shards {
         }
         for (place, branches) in branches.iter().enumerate() {
             let (home, first) = (&mut home[residency.home_firsts[place]..], residency.homes[peers.rank()][place].start);
-            let changes = if let [(_, changes)] = branches[..] { changes } else { &Merge::merge(branches) };
+            let changes = Merge::merge(branches);
             changes.iter().for_each(|&change| home[(change.row - first) as usize].apply(change, &trained[place]));
         }
         let slowest = (0..).zip(fared.iter().map(|fared| fared.seconds)).max_by(|a, b| a.1.total_cmp(&b.1));
@@ -218,7 +218,7 @@ fn merge<V: Merge>(mut lists: Vec<Vec<Change<V>>>) -> Vec<Change<V>> {
     match &mut lists[..] {
         [only] => std::mem::take(only),
         [none, only] if none.is_empty() => std::mem::take(only),
-        _ => V::merge(&Vec::from_iter((0..).zip(lists.iter().map(Vec::as_slice)))),
+        _ => V::merge(&Vec::from_iter((0..).zip(lists.iter().map(Vec::as_slice)))).into_owned(),
     }
 }
 

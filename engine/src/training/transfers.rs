@@ -1,7 +1,7 @@
 //! Moves the parameter rows that a round reaches to its task, and the results back.
 
 use adsl_core::kernel::prefetch;
-use adsl_core::raw;
+use adsl_core::numbers::small;
 use adsl_core::train::{Change, Merge, ReachedRows};
 use adsl_planner::kept::spill_by_serde;
 use fixedbitset::FixedBitSet;
@@ -21,10 +21,10 @@ spill_by_serde!(Transfers);
 /// The blocks of one parameter that a round reaches.
 #[derive(Serialize, Deserialize)]
 struct Transfer {
-    #[serde(with = "raw")]
+    #[serde(with = "small::rising")]
     places: Vec<Place>,
-    #[serde(with = "raw")]
-    reach: Vec<f32>,
+    #[serde(with = "small")]
+    reach: Vec<u32>,
     width: usize,
     shared_blocks: usize,
 }
@@ -34,7 +34,6 @@ impl Transfers {
         let transfer = |(ReachedRows { starts, offsets, reach }, all): (_, &Vec<Place>)| {
             let places = Vec::from_iter(starts.into_iter().map(|start| all[start as usize]));
             let shared_blocks = places.iter().filter(|place| place.is_shared()).count();
-            let reach = reach.into_iter().map(|reach| reach as f32).collect();
             Transfer { places, reach, width: offsets.len(), shared_blocks }
         };
         Self(reached.into_iter().zip(&residency.places).map(transfer).collect())
@@ -80,7 +79,7 @@ impl Transfer {
     /// Adds a change for each shared row, with the row's start in place of its sum. Those of a large table are far
     /// apart, so they are read only here.
     fn begin<V: Copy>(&self, shared: &[V], changes: &mut Vec<Change<V>>) {
-        let change = |row: usize, reach| Change { row: row as u32, reach, sum: shared[row] };
+        let change = |row: usize, reach: u32| Change { row: row as u32, reach: reach as f32, sum: shared[row] };
         let blocks = self.places.iter().zip(&self.reach);
         if self.width == 1 && self.shared_blocks == self.places.len() {
             return changes.extend(blocks.enumerate().map(|(at, (place, &reach))| {

@@ -82,7 +82,7 @@ impl Compiled {
                 }
             }
             for (all, visits) in self.state.iter_mut().zip(visits) {
-                for change in Merge::merge(&Vec::from_iter((0..).zip(visits.iter().map(Vec::as_slice)))) {
+                for &change in &*Merge::merge(&Vec::from_iter((0..).zip(visits.iter().map(Vec::as_slice)))) {
                     all[change.row as usize] = change.apply(all[change.row as usize]);
                 }
             }

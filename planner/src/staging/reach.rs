@@ -1,5 +1,6 @@
 //! Finds the blocks that one batch reaches, and numbers them in the order in which they first come.
 
+use adsl_core::numbers::ones;
 use adsl_core::train::{Reached, TileData};
 use fixedbitset::FixedBitSet;
 
@@ -47,13 +48,8 @@ fn mask(items: &[u32], mut test: impl FnMut(u32) -> bool) -> u64 {
     items.iter().zip(0..).fold(0, |mask, (&item, bit)| mask | u64::from(test(item)) << bit)
 }
 
-fn masked(items: &[u32], mut mask: u64) -> impl Iterator<Item = u32> {
-    mask &= u64::MAX >> (WORD - items.len());
-    (0..mask.count_ones()).map(move |_| {
-        let item = items[mask.trailing_zeros() as usize];
-        mask &= mask - 1;
-        item
-    })
+fn masked(items: &[u32], mask: u64) -> impl Iterator<Item = u32> {
+    ones(mask & u64::MAX >> (WORD - items.len())).map(|place| items[place])
 }
 
 /// Makes each slot a place among the `blocks` that the batch reaches. `places` is zero before and after.

@@ -161,7 +161,7 @@ impl Batch {
 
     #[inline(always)]
     fn elements<N: Pod>(&self, array: Array) -> &[N] {
-        bytemuck::cast_slice(&self.contents[array.first_word as usize * WORD..][..array.len as usize * size_of::<N>()])
+        bytemuck::cast_slice(&self.contents[array.bytes()])
     }
 
     /// Of a batch that is not compact.

@@ -86,7 +86,7 @@ fn merged<V: Merge>(
         changes
     };
     let lists = Vec::from_iter(shards.iter().map(visit));
-    V::merge(&Vec::from_iter((0..).zip(lists.iter().map(Vec::as_slice))))
+    V::merge(&Vec::from_iter((0..).zip(lists.iter().map(Vec::as_slice)))).into_owned()
 }
 
 #[test]
