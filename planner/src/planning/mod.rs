@@ -1,6 +1,7 @@
 //! Plans one fit of a model to loaded tables: its start values, its objective, and the shard of each observation.
 
 mod checks;
+mod counts;
 mod derived;
 mod group;
 mod placement;

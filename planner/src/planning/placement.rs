@@ -2,26 +2,24 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::{Mutex, PoisonError};
 
 use adsl_core::ir::{Aggregator, DataId};
 use adsl_core::model::Source;
+use adsl_core::numbers::Numbers;
 use adsl_core::star::TableId;
 use adsl_core::train::Objective;
 
+use super::counts::Counts;
 use crate::bound::{BoundModel, Piece};
 use crate::error::Result;
 use crate::shuffle::by_bucket;
 use crate::star_scan::Evaluated;
 
-/// Marks a key whose observations go round all shards. The other bits number it among those keys.
-const SPLIT: u32 = 1 << 31;
-
 pub struct Placement {
     /// The upstream tables by whose rows observations are placed.
     pub key: Vec<TableId>,
-    /// For each key, its shard or [`SPLIT`].
-    homes: Vec<u32>,
+    /// For each key, its shard, or the number of shards plus its own among the split keys. They are read in no order.
+    homes: Numbers,
     shards: u32,
     split_keys: u32,
 }
@@ -35,26 +33,12 @@ pub(super) struct Weights {
 impl Weights {
     pub fn count(bound: &BoundModel, objective: &Objective) -> Result<Self> {
         let (key, root) = (key(bound, objective), bound.observations());
-        let keys_in_all = bound.dataset.whole.combinations(&key);
-        // The lowest byte of each count is kept apart, where far more of them fit in the cache.
-        let counts = Mutex::new((vec![0_u8; keys_in_all], vec![0_u64; keys_in_all]));
+        let counts = Counts::new(bound.dataset.whole.combinations(&key));
         bound.map_pieces(&root, bound.own_pieces(&root), |piece| {
-            let keys = keys(piece, &key, &training(bound, piece));
-            let (low_bytes, rest) = &mut *counts.lock().unwrap_or_else(PoisonError::into_inner);
-            if let [all] = &mut rest[..] {
-                *all += keys.len() as u64;
-                return Ok(());
-            }
-            for key in keys.into_iter().map(|key| key as usize) {
-                low_bytes[key] = low_bytes[key].wrapping_add(1);
-                if low_bytes[key] == 0 {
-                    rest[key] += 256;
-                }
-            }
+            counts.add(&keys(piece, &key, &training(bound, piece)));
             Ok(())
         })?;
-        let (low_bytes, mut counts) = counts.into_inner().unwrap_or_else(PoisonError::into_inner);
-        counts.iter_mut().zip(low_bytes).for_each(|(count, low_byte)| *count += u64::from(low_byte));
+        let mut counts = counts.finish();
         bound.dataset.peers.add_counts(&mut counts)?;
         Ok(Self { key, counts })
     }
@@ -73,8 +57,8 @@ impl Weights {
 
     pub fn place(self, shards: u32) -> Placement {
         let homes = homes(&self.counts, shards);
-        let split_keys = homes.iter().filter(|&&home| home >= SPLIT).count() as u32;
-        Placement { key: self.key, homes, shards, split_keys }
+        let split_keys = homes.iter().filter(|&&home| home >= shards).count() as u32;
+        Placement { key: self.key, homes: Numbers::narrowest(&homes), shards, split_keys }
     }
 }
 
@@ -82,14 +66,13 @@ impl Placement {
     /// The observations of a piece that are trained on, in key order, and the places among them that each shard gets.
     pub fn route(&self, bound: &BoundModel, piece: &Piece) -> (Vec<u32>, Vec<(usize, Vec<u32>)>) {
         let observations = training(bound, piece);
-        let mut shards = keys(piece, &self.key, &observations);
-        shards.iter_mut().for_each(|key| *key = self.homes[*key as usize]);
+        let mut shards = self.homes.select(&keys(piece, &self.key, &observations)).to_rows();
         // Each split key goes round the shards by itself, so that a pattern in the keys cannot send it to one after all.
         let first = piece.scan.tables.whole_combination(&piece.scan.root, piece.visits.start as usize);
         let mut turns =
             Vec::from_iter((first..first + self.split_keys as usize).map(|turn| (turn % self.shards as usize) as u32));
-        for shard in shards.iter_mut().filter(|shard| **shard >= SPLIT) {
-            let turn = &mut turns[(*shard - SPLIT) as usize];
+        for shard in shards.iter_mut().filter(|shard| **shard >= self.shards) {
+            let turn = &mut turns[(*shard - self.shards) as usize];
             *shard = std::mem::replace(turn, if *turn + 1 == self.shards { 0 } else { *turn + 1 });
         }
         (observations, by_bucket(&shards))
@@ -126,7 +109,7 @@ fn training(bound: &BoundModel, piece: &Piece) -> Vec<u32> {
     training
 }
 
-/// A key that would unbalance a shard is split. Of the others, the heavy ones go to the emptiest shard, heaviest first.
+/// A key that would unbalance a shard is split, and goes round them all. Of the others, the heavy ones go to the emptiest shard, heaviest first.
 /// The light ones, which may be millions, then go in turn to each shard that is not above the mean. Where they are that
 /// many, neighbours go together, as their rows share lines of the cache.
 fn homes(weights: &[u64], shards: u32) -> Vec<u32> {
@@ -134,7 +117,7 @@ fn homes(weights: &[u64], shards: u32) -> Vec<u32> {
     let (heaviest_kept, heaviest_light) = (per_shard / 2, per_shard / 256);
     let mut heavy = Vec::from_iter((0..weights.len()).filter(|&key| weights[key] > heaviest_light));
     heavy.sort_by_key(|&key| (weights[key] <= heaviest_kept).then_some(Reverse(weights[key])));
-    let (mut homes, mut split) = (vec![0; weights.len()], SPLIT..);
+    let (mut homes, mut split) = (vec![0; weights.len()], shards..);
     let mut loads = BinaryHeap::from_iter((0..shards).map(|shard| Reverse((0, shard))));
     for key in heavy {
         homes[key] = match loads.peek_mut().filter(|_| weights[key] <= heaviest_kept) {
@@ -142,7 +125,7 @@ fn homes(weights: &[u64], shards: u32) -> Vec<u32> {
                 emptiest.0.0 += weights[key];
                 emptiest.0.1
             }
-            None => split.next().unwrap_or(SPLIT),
+            None => split.next().unwrap_or(shards),
         };
     }
     let mut loads = Vec::from_iter(loads.into_sorted_vec().into_iter().map(|Reverse(load)| load));
@@ -168,7 +151,7 @@ mod tests {
 
     #[test]
     fn only_a_key_that_would_unbalance_a_shard_is_split() {
-        assert_eq!(homes(&[2, 12, 3, 1, 2], 2), [1, SPLIT, 0, 0, 1]);
+        assert_eq!(homes(&[2, 12, 3, 1, 2], 2), [1, 2, 0, 0, 1]);
     }
 
     #[test]

@@ -1,8 +1,10 @@
-//! Closes files that have no name on other threads. To give a gigabyte back to the disk can take half a second.
+//! Closes files that have no name on other threads. To give a gigabyte back to the disk can take half a second, in
+//! which no write gets through. So they go one at a time, and the disk has as long again for other work.
 
 use std::fs::File;
 use std::sync::{Mutex, PoisonError};
 use std::thread::{Builder, JoinHandle};
+use std::time::Instant;
 
 /// The last thread, which joins the one before.
 static LAST: Mutex<Option<Closer>> = Mutex::new(None);
@@ -24,8 +26,10 @@ pub(super) fn close_in_background(file: File) {
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
     let before = last.take();
     let close = move || {
-        drop(file);
         before.into_iter().for_each(Closer::join);
+        let started = Instant::now();
+        drop(file);
+        std::thread::sleep(started.elapsed());
     };
     *last = Builder::new().spawn(close).ok().map(|thread| Closer { thread, process: std::process::id() });
 }

@@ -67,7 +67,7 @@ impl SpillFile {
     /// Has the system begin to read some bytes that will soon be needed, if it no longer has them in memory.
     pub fn read_ahead(&self, extent: Range<u64>) {
         #[cfg(target_os = "linux")]
-        if let Some(file) = self.file.get() {
+        if let Some(file) = self.file.get().filter(|file| !is_cached(file, extent.start)) {
             /// Linux cuts a longer hint short.
             const AT_ONCE: u64 = 512 << 10;
             for start in extent.clone().step_by(AT_ONCE as usize) {
@@ -101,6 +101,13 @@ impl Drop for SpillFile {
             close_in_background(file);
         }
     }
+}
+
+/// A hint for bytes that are in memory would go through all their pages.
+#[cfg(target_os = "linux")]
+fn is_cached(file: &File, offset: u64) -> bool {
+    use rustix::io::{ReadWriteFlags, preadv2};
+    preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], offset, ReadWriteFlags::NOWAIT).is_ok()
 }
 
 #[allow(unsafe_code)]
