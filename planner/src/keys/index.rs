@@ -11,6 +11,7 @@ use super::stored::{KeyColumn, Keys};
 use super::text::{TextIndex, TextTable};
 use super::{IntegerIndex, MISSING};
 use crate::codec::Cells;
+use crate::error::Result;
 
 /// The distinct keys of a table. It is needed only while tables are loaded.
 pub(crate) struct KeyIndex {
@@ -26,11 +27,14 @@ enum Domain {
 }
 
 impl KeyIndex {
+    /// In each column of a key.
+    pub const MOST_TEXT_BYTES: usize = TextIndex::MOST_BYTES;
+
     /// Each chunk has all the key's columns, with no nulls. There is at least one.
-    pub fn new(chunks: &[&[ArrayRef]]) -> Self {
+    pub fn new(chunks: &[&[ArrayRef]]) -> Result<Self> {
         let mut index = Self { columns: Vec::new(), prefixes: Vec::new() };
         for place in 0..chunks[0].len() {
-            let domain = Domain::new(&chunks.iter().map(|chunk| chunk[place].as_ref()).collect::<Vec<_>>());
+            let domain = Domain::new(&chunks.iter().map(|chunk| chunk[place].as_ref()).collect::<Vec<_>>())?;
             if place > 0 {
                 let pair = |chunk: &&[ArrayRef]| domain.pairs(index.find(&chunk[..place]), &chunk[place]).collect();
                 let pairs: Vec<Vec<i64>> = chunks.iter().map(pair).collect();
@@ -38,7 +42,7 @@ impl KeyIndex {
             }
             index.columns.push(domain);
         }
-        index
+        Ok(index)
     }
 
     /// About the most memory that building the index of some chunks takes, beside themselves.
@@ -80,16 +84,16 @@ impl KeyIndex {
 }
 
 impl Domain {
-    fn new(chunks: &[&dyn Array]) -> Self {
+    fn new(chunks: &[&dyn Array]) -> Result<Self> {
         let kind = chunks[0].data_type().clone();
         let index = match kind {
-            _ if is_text(&kind) => return Self::Text(TextIndex::new(chunks)),
+            _ if is_text(&kind) => return TextIndex::new(chunks).map(Self::Text),
             DataType::Int64 => {
                 IntegerIndex::new(chunks.iter().map(|chunk| chunk.as_primitive::<Int64Type>().values().iter().copied()))
             }
             _ => IntegerIndex::new(chunks.iter().map(|chunk| ordinals(*chunk))),
         };
-        Self::Integers(kind, index)
+        Ok(Self::Integers(kind, index))
     }
 
     fn len(&self) -> usize {
@@ -153,7 +157,7 @@ mod tests {
     fn times_come_back_whether_or_not_their_steps_are_even() {
         for hours in [[2, 0, 1], [5, 0, 1]] {
             let times = Arc::new(TimestampSecondArray::from_iter_values(hours.map(|it| 3600 * it - 7))) as ArrayRef;
-            let index = KeyIndex::new(&[std::slice::from_ref(&times)]);
+            let index = KeyIndex::new(&[std::slice::from_ref(&times)]).unwrap();
             assert_eq!(index.find(std::slice::from_ref(&times)), [2, 0, 1]);
             assert_eq!(index.keys().select(&[2, 0, 1]), [times]);
         }
@@ -164,7 +168,7 @@ mod tests {
         let text = |values: &[&str]| Arc::new(StringArray::from(values.to_vec())) as ArrayRef;
         let numbers = |values: &[u64]| Arc::new(UInt64Array::from(values.to_vec())) as ArrayRef;
         let keys = vec![text(&["é", "a", "Z", "a"]), numbers(&[1, u64::MAX, 9, 10])];
-        let index = KeyIndex::new(&[&keys]);
+        let index = KeyIndex::new(&[&keys]).unwrap();
         assert_eq!(index.find(&keys), [3, 2, 0, 1]);
         assert_eq!(index.keys().select(&[3, 2, 0, 1]), keys);
         assert_eq!(index.find(&[text(&["Z", "b"]), numbers(&[10, 1])]), [MISSING; 2]);

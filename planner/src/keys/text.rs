@@ -8,10 +8,12 @@ use arrow::array::{
 };
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Int32Type};
+use bytesize::ByteSize;
 use rayon::prelude::*;
 
 use super::MISSING;
 use super::cells::map_text;
+use crate::error::{Context, Error, Result};
 
 /// A text of up to this many bytes lies in its slot. A longer one has its hash there.
 const INLINE: usize = 11;
@@ -79,6 +81,11 @@ impl TextTable {
             >> 64) as usize
     }
 
+    #[inline]
+    fn after(&self, at: usize) -> usize {
+        if at + 1 == self.slots.len() { 0 } else { at + 1 }
+    }
+
     /// Where a text is, or would go. `is_same` is asked about the number of a long text whose hash matches.
     #[inline]
     fn probe(&self, wanted: &Slot, mut at: usize, is_same: impl Fn(u32) -> bool) -> usize {
@@ -88,7 +95,7 @@ impl TextTable {
             if slot.number == MISSING || matches && (wanted.tail != u32::MAX || is_same(slot.number)) {
                 return at;
             }
-            at = if at + 1 == self.slots.len() { 0 } else { at + 1 };
+            at = self.after(at);
         }
     }
 
@@ -122,7 +129,7 @@ impl TextTable {
             self.fetch_ahead(&wanted, place);
             let mut at = *home;
             while self.slots[at].number != MISSING {
-                at = (at + 1) % self.slots.len();
+                at = self.after(at);
             }
             self.slots[at] = Slot { number: first + place as u32, ..*slot };
         }
@@ -181,10 +188,13 @@ pub(super) struct TextIndex {
 }
 
 impl TextIndex {
-    pub fn new(chunks: &[&dyn Array]) -> Self {
-        let sorted = sort_distinct(chunks);
+    /// An Arrow array of text holds no more.
+    pub const MOST_BYTES: usize = i32::MAX as usize;
+
+    pub fn new(chunks: &[&dyn Array]) -> Result<Self> {
+        let sorted = sort_distinct(concat(chunks)?);
         let table = TextTable::of(sorted.len(), sorted.len(), |rank| sorted.value(rank as usize).as_bytes());
-        Self { sorted, table }
+        Ok(Self { sorted, table })
     }
 
     pub fn ranks(&self, column: &ArrayRef) -> Vec<u32> {
@@ -201,14 +211,37 @@ impl TextIndex {
     }
 }
 
-/// Sorts by the first twelve bytes in which texts can differ, as integers, and only then the ties by all the rest.
-fn sort_distinct(chunks: &[&dyn Array]) -> StringArray {
-    const PREFIX: usize = 12;
-    let offsets = chunks.iter().filter_map(|chunk| chunk.as_string_opt::<i32>()).map(StringArray::value_offsets);
-    let bytes = offsets.map(|offsets| (offsets[offsets.len() - 1] - offsets[0]) as usize).sum();
+/// Without nulls, and with a dictionary's entries once.
+fn concat(chunks: &[&dyn Array]) -> Result<StringArray> {
+    fn as_plain(chunk: &dyn Array) -> Option<&StringArray> {
+        chunk.as_string_opt().filter(|texts| texts.null_count() == 0)
+    }
+    let mut bytes = 0;
+    for &chunk in chunks {
+        match as_plain(chunk).map(StringArray::value_offsets) {
+            Some(offsets) => bytes += (offsets[offsets.len() - 1] - offsets[0]) as usize,
+            None => drop(map_text(chunk, (), |text| bytes += text.len())),
+        }
+    }
+    if bytes > TextIndex::MOST_BYTES {
+        return Err(Error::Invalid(format!(
+            "a table's key has {} of text, and the limit is 2 GiB; give it a shorter key or fewer rows, with `sql`",
+            ByteSize(bytes as u64)
+        )));
+    }
     let mut all = StringBuilder::with_capacity(chunks.iter().map(|chunk| chunk.len()).sum(), bytes);
-    chunks.iter().for_each(|chunk| drop(map_text(*chunk, (), |text| all.append_value(text))));
-    let mut all = all.finish();
+    for &chunk in chunks {
+        match as_plain(chunk) {
+            Some(texts) => all.append_array(texts).or_fault("cannot join keys")?,
+            None => drop(map_text(chunk, (), |text| all.append_value(text))),
+        }
+    }
+    Ok(all.finish())
+}
+
+/// Sorts by the first twelve bytes in which texts can differ, as integers, and only then the ties by all the rest.
+fn sort_distinct(mut all: StringArray) -> StringArray {
+    const PREFIX: usize = 12;
     if all.iter().is_sorted_by(|text, next| text < next) {
         all.shrink_to_fit();
         return all;
@@ -250,6 +283,15 @@ mod tests {
     }
 
     #[test]
+    fn more_text_than_an_array_holds_is_refused() {
+        let texts = ["x".repeat(1 << 20)];
+        let (plain, views) =
+            (StringArray::from_iter_values(&texts), arrow::array::StringViewArray::from_iter_values(&texts));
+        let refusal = TextIndex::new(&[&plain as &dyn Array, &views].repeat(1100)).err().unwrap();
+        assert!(matches!(refusal, Error::Invalid(message) if message.contains("has 2.1 GiB of text")));
+    }
+
+    #[test]
     fn texts_of_every_length_rank_as_they_sort() {
         for seed in 0..20 {
             let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
@@ -259,7 +301,7 @@ mod tests {
                 (0..len).fold(stem.clone(), |text, _| text + ["a", "a", "a", "\0", "b"][random.random_range(0..5)])
             };
             let (known, asked) = (Vec::from_iter((0..500).map(&mut text)), Vec::from_iter((0..500).map(text)));
-            let index = TextIndex::new(&[&StringArray::from(known.clone())]);
+            let index = TextIndex::new(&[&StringArray::from(known.clone())]).unwrap();
             let sorted = Vec::from_iter(std::collections::BTreeSet::from_iter(known.clone()));
             assert_eq!(index.sorted, StringArray::from(sorted.clone()), "seed {seed}");
             for texts in [known, asked] {

@@ -56,7 +56,7 @@ impl Builder<'_> {
         let (layout, described) = (self.loader.layout(table), &self.loader.catalog()[table]);
         check_size(&described.name, chunks.iter().map(|chunk| chunk.rows).sum())?;
         let own = Vec::from_iter(chunks.iter().map(|chunk| &chunk.keys(0).columns[..]));
-        let index = (!described.key.is_empty()).then(|| Arc::new(KeyIndex::new(&own)));
+        let index = (!described.key.is_empty()).then(|| KeyIndex::new(&own).map(Arc::new)).transpose()?;
         let (keys, rows, row_sets) = match &index {
             Some(index) => {
                 (Keys::default(), index.len(), own.iter().map(|keys| RowSet::new(index.find(keys))).collect())

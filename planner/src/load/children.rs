@@ -40,7 +40,7 @@ impl Loader<'_> {
         let parents = bucket.read(tag(parent, Contents::Keys)).collect::<Result<Vec<_>>>()?;
         let none = self.empty_chunk(&self.layout(parent))?;
         let keys = parents.iter().map(|chunk| &**chunk).chain([&none]).map(|chunk| &chunk.keys(0).columns[..]);
-        let index = KeyIndex::new(&Vec::from_iter(keys));
+        let index = KeyIndex::new(&Vec::from_iter(keys))?;
         let mut partition_of = vec![0; index.len()];
         for chunk in &parents {
             let rows = index.find(&chunk.keys(0).columns).into_iter().zip(chunk.values[0].numbers.to_rows());

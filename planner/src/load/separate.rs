@@ -81,12 +81,12 @@ impl Loader<'_> {
         let own = home.index.keys().select(&Vec::from_iter(0..home.index.len() as u32));
         let sizes = self.peers.gather((KeyIndex::bytes_to_build(&[&own]), self.budget.limit()))?;
         let bytes = sizes.iter().map(|(bytes, _)| bytes).sum::<usize>();
-        if sizes.iter().any(|(_, limit)| bytes > limit / WHOLE_INDEX_ONE_IN) {
+        if bytes > KeyIndex::MOST_TEXT_BYTES || sizes.iter().any(|(_, limit)| bytes > limit / WHOLE_INDEX_ONE_IN) {
             return Ok(None);
         }
         tracing::debug!("every worker indexes all keys of {}", self.name(table));
         let (memory, keys) = (self.pin_keys(table, bytes)?, self.peers.gather(KeyRuns::new(own))?);
-        let index = KeyIndex::new(&Vec::from_iter(keys.iter().map(|keys| &keys.columns[..])));
+        let index = KeyIndex::new(&Vec::from_iter(keys.iter().map(|keys| &keys.columns[..])))?;
         Ok(Some((Arc::new(index), memory)))
     }
 

@@ -103,7 +103,7 @@ impl Sampler<'_> {
         let all = self.peers.gather(own)?.into_iter().flatten();
         let empty = side.schema().fields().iter().map(|field| plain(&new_empty_array(field.data_type()))).collect();
         let chunks = Vec::from_iter(all.map(|cells| Vec::from_iter(cells.into_iter().map(|it| it.0))).chain([empty]));
-        Ok(KeyIndex::new(&Vec::from_iter(chunks.iter().map(Vec::as_slice))))
+        KeyIndex::new(&Vec::from_iter(chunks.iter().map(Vec::as_slice)))
     }
 
     /// This process's share, in chunks. Loading reports the keys that are empty.
