@@ -7,9 +7,13 @@ use crate::support::{Outcome, Run, Trial};
 const MODEL: &str = "observe Items\nparam a = 1\n";
 
 fn capped(trial: &Trial) -> Outcome {
+    limited(trial, "ulimit -v 4000000 && ulimit -t 30")
+}
+
+fn limited(trial: &Trial, limits: &str) -> Outcome {
     let train = trial.command(&["--threads", "1"]);
     let mut command = Command::new("sh");
-    command.args(["-c", r#"ulimit -v 4000000 && ulimit -t 30 && exec "$@""#, "sh"]);
+    command.args(["-c", &format!(r#"{limits} && exec "$@""#), "sh"]);
     command.arg(train.get_program()).args(train.get_args()).current_dir(trial.path("")).run()
 }
 
@@ -164,4 +168,15 @@ fn tables_that_fill_the_budget_leave_sql_its_memory() {
         Sales = { cross = ['Item', 'Week'], fill = { units = 0 }, sql = 'select value % 50 as item, value % 2 as week, count(*) as units from range(1000) group by 1, 2' }";
     let trial = Trial::new(tables, "observe Item; param a = 1; minimize (a * Item.size - Sales.units)^2");
     trial.command(&["check", "--threads", "1", "--memory", "5MiB"]).run().says(&["kept on disk"]);
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_named_and_harms_no_run() {
+    let tables = "Keys = { sql = 'select value as id from range(50000)', key = ['id'] }";
+    let trial = Trial::new(tables, "observe Keys; param Keys.w = 0; minimize (Keys.w - 1)^2").train_with("epochs=1");
+    trial.command(&[]).run().succeeds();
+    let latest = || std::fs::read(trial.path("store/latest.json")).unwrap();
+    let published = latest();
+    limited(&trial, "ulimit -f 100").fails(1, &["File too large"]);
+    assert_eq!(latest(), published);
 }

@@ -381,14 +381,3 @@ fn a_coordinator_refuses_more_parameters_than_its_memory_holds() {
         .run()
         .fails(2, &["in the coordinator, 1717", "--memory is 256.0 MiB"]);
 }
-
-#[test]
-fn a_limit_on_the_size_of_files_is_named_and_harms_no_run() {
-    let site = Site::warehouse();
-    site.embedded().run().succeeds();
-    let (run, program) = (site.manifest()["run"].clone(), site.embedded());
-    let mut limited = std::process::Command::new("sh");
-    limited.args(["-c", r#"ulimit -f 100 && exec "$@""#, "sh"]).arg(program.get_program()).args(program.get_args());
-    limited.run().fails(1, &["File too large"]);
-    assert_eq!(site.manifest()["run"], run);
-}
