@@ -12,6 +12,7 @@ mod relations;
 mod same_bits;
 mod site;
 mod slow_link;
+mod strata;
 mod warehouse;
 
 pub use self::site::private_address;

@@ -7,6 +7,7 @@ use adsl_core::settings::Estimator;
 use adsl_core::star::TableId;
 use adsl_core::train::is_wide;
 
+use super::strata;
 use crate::bound::BoundModel;
 use crate::planning::PlannedFit;
 use crate::star_scan::{SharedMaps, StarScan};
@@ -166,6 +167,23 @@ impl<'a> ShardLayout<'a> {
     pub fn placement_lookup(&self) -> Option<usize> {
         let is_key = |blocks: &Blocks| matches!(blocks, Blocks::Upstream(tables) if *tables == self.fit.placement.key);
         self.lookups.iter().position(|blocks| is_key(blocks) && !blocks.is_uniform())
+    }
+
+    /// The lookup by which rounds are [stratified](super::strata): that of the next largest table with parameters.
+    pub fn stratified_lookup(&self) -> Option<usize> {
+        /// With fewer, a stratum would be no fair sample, and the rows cost little anyway.
+        const LEAST_BLOCKS: usize = 1 << 12;
+        let (plan, placed) = (&self.fit.plan, self.placement_lookup()?);
+        if !plan.shuffle || plan.epochs == 0 || plan.estimator == Estimator::Plain || strata::count(plan) == 1 {
+            return None;
+        }
+        let rows = |&(table, lookup): &(Option<TableId>, usize)| {
+            let (table, Blocks::Upstream(owners)) = (table?, &self.lookups[lookup]) else { return None };
+            let is_shared = lookup != placed && !self.scan.star.is_per_observation(table);
+            (is_shared && self.scan.tables.combinations(owners) >= LEAST_BLOCKS)
+                .then(|| (self.fit.bound.rows(Some(table)), lookup))
+        };
+        self.parameters.iter().filter_map(rows).max().map(|(_, lookup)| lookup)
     }
 
     /// How far the rows of a parameter's block lie from its first.

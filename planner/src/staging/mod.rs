@@ -7,6 +7,7 @@ mod layout;
 mod reach;
 mod records;
 mod rounds;
+mod strata;
 #[cfg(test)]
 mod tests;
 

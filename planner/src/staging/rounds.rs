@@ -1,13 +1,14 @@
 //! Builds a shard from its records: shuffled, cut into rounds and batches, with the rows that they reach renumbered.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use adsl_core::ir::{Axis, Node};
 use adsl_core::kernel::LANES;
 use adsl_core::numbers::{Number, Numbers};
 use adsl_core::star::TableId;
 use adsl_core::train::{
-    Batch, BlockLayout, Lookup, Reached, ReachedRows, ShardRound, StagedColumn, TileData, block_stride,
+    Batch, BlockLayout, Lookup, Plan, Reached, ReachedRows, ShardRound, StagedColumn, TileData, block_stride,
 };
 use adsl_core::with_numbers;
 use fixedbitset::FixedBitSet;
@@ -16,6 +17,7 @@ use super::lanes::{Extents, broadcast};
 use super::layout::{Blocks, Place, ShardLayout};
 use super::reach::{defer_repeats, reach, renumber};
 use super::records::Records;
+use super::strata;
 use crate::keys::{IntegerIndex, MISSING};
 use crate::star_scan::{Evaluator, cut_into_tiles};
 
@@ -53,8 +55,18 @@ struct Numbering {
 
 impl<'a> ShardBuilder<'a> {
     pub fn new(layout: &'a ShardLayout, shard: u32, records: Records) -> Self {
-        let (plan, mut order) = (&layout.fit.plan, Vec::from_iter(0..records.observations as u32));
-        plan.shuffle(&mut order, shard, None);
+        let (plan, observations) = (&layout.fit.plan, records.observations);
+        let mut order = match layout.stratified_lookup().and_then(|lookup| records.blocks.get(lookup)) {
+            Some(blocks) => {
+                let rounds = Vec::from_iter((0..plan.rounds as usize).map(|round| places(plan, observations, round)));
+                strata::order(plan, shard, &blocks.to_rows(), &rounds)
+            }
+            None => {
+                let mut order = Vec::from_iter(0..observations as u32);
+                plan.shuffle(&mut order, shard, None);
+                order
+            }
+        };
         if !layout.ragged.is_empty() {
             // Within a batch the order matters only to the padding, so the longest observations share their tiles.
             let extents = Extents::new(layout, &records.lengths);
@@ -76,13 +88,11 @@ impl<'a> ShardBuilder<'a> {
         lookups.map(|(reached, _)| reached.count_ones(..)).sum()
     }
 
-    /// The batches are split evenly among the rounds of an epoch. `None` if this one gets none.
+    /// `None` if it gets no batch.
     pub fn round(&mut self, round: usize) -> Option<StagedRound> {
         let ShardLayout { fit, scan, ragged, .. } = self.layout;
-        let (batch_size, rounds) = (fit.plan.batch as usize, fit.plan.rounds as usize);
-        let shard_batches = self.order.len().div_ceil(batch_size);
-        let [first_batch, end] = [round, round + 1].map(|round| (round * shard_batches).div_ceil(rounds));
-        let places = first_batch * batch_size..self.order.len().min(end * batch_size);
+        let (batch_size, places) = (fit.plan.batch as usize, places(&fit.plan, self.order.len(), round));
+        let (first_batch, shard_batches) = (places.start / batch_size, self.order.len().div_ceil(batch_size));
         if places.is_empty() {
             return None;
         }
@@ -268,4 +278,11 @@ impl<'a> ShardBuilder<'a> {
         }
         values
     }
+}
+
+/// Those of a round among a shard's `observations`. Its batches are split evenly among the rounds of an epoch.
+fn places(plan: &Plan, observations: usize, round: usize) -> Range<usize> {
+    let (size, rounds) = (plan.batch as usize, plan.rounds as usize);
+    let first = |round: usize| observations.min((round * observations.div_ceil(size)).div_ceil(rounds) * size);
+    first(round)..first(round + 1)
 }
