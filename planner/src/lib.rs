@@ -28,6 +28,7 @@ pub mod offenders;
 pub mod peers;
 #[doc(hidden)]
 pub mod planning;
+mod read_ahead;
 #[doc(hidden)]
 pub mod shuffle;
 #[doc(hidden)]

@@ -154,7 +154,13 @@ impl Stored {
     ) -> SendableRecordBatchStream {
         let chunks = Vec::from_iter(chunks.iter().copied().skip(index).step_by(count));
         let (table, wanted) = (self.clone(), schema.clone());
-        let batches = stream::iter(chunks).flat_map(move |(fragment, chunk)| {
+        let batches = stream::iter(0..chunks.len()).flat_map(move |place| {
+            let (fragment, chunk) = chunks[place];
+            if let Some(&(fragment, chunk)) = chunks.get(place + 1) {
+                let columns = table.columns.iter().filter(|column| wanted.fields().find(&column.name).is_some());
+                let positions = Vec::from_iter(columns.filter_map(|column| column.positions[fragment]));
+                table.fragments[fragment].rows.read_ahead(chunk, &positions);
+            }
             let (batches, table) = (table.read(fragment, chunk, wanted.clone()), table.clone());
             let batches = stream::iter([batches]).try_flatten();
             batches.map_err(move |error| carry(&table.name, within(&table.fragments[fragment].name, error)))

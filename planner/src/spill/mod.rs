@@ -15,6 +15,7 @@ use rustix::io::{pread, retry_on_intr};
 
 use self::closing::{close_in_background, wait_until_closed};
 use crate::error::{Error, Result};
+use crate::read_ahead::read_ahead;
 
 /// What is appended begins at a multiple of this, so that it can be used where it is mapped.
 const ALIGNMENT: usize = 8;
@@ -64,19 +65,9 @@ impl SpillFile {
         Ok(bytes.into())
     }
 
-    /// Has the system begin to read some bytes that will soon be needed, if it no longer has them in memory.
+    /// For bytes that will soon be needed.
     pub fn read_ahead(&self, extent: Range<u64>) {
-        #[cfg(target_os = "linux")]
-        if let Some(file) = self.file.get().filter(|file| !is_cached(file, extent.start)) {
-            /// Linux cuts a longer hint short.
-            const AT_ONCE: u64 = 512 << 10;
-            for start in extent.clone().step_by(AT_ONCE as usize) {
-                let len = std::num::NonZero::new(AT_ONCE.min(extent.end - start));
-                // Without the hint, the read itself waits.
-                let _ = rustix::fs::fadvise(file, start, len, rustix::fs::Advice::WillNeed);
-            }
-        }
-        let _ = extent;
+        self.file.get().into_iter().for_each(|file| read_ahead(file, extent.clone()));
     }
 
     pub fn read_into(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
@@ -101,13 +92,6 @@ impl Drop for SpillFile {
             close_in_background(file);
         }
     }
-}
-
-/// A hint for bytes that are in memory would go through all their pages.
-#[cfg(target_os = "linux")]
-fn is_cached(file: &File, offset: u64) -> bool {
-    use rustix::io::{ReadWriteFlags, preadv2};
-    preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], offset, ReadWriteFlags::NOWAIT).is_ok()
 }
 
 #[allow(unsafe_code)]

@@ -16,6 +16,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::error::{Context, Error, Result};
 use crate::job::fold;
+use crate::read_ahead::read_ahead;
 
 pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -95,6 +96,15 @@ impl File {
                 let bytes = ranges.iter().map(|range| read(range).or_fault("cannot read it")).collect();
                 self.check_version(&file).and(bytes)
             }
+        }
+    }
+
+    /// For `ranges` that will soon be read, which is when any fault shows.
+    pub fn read_ahead(&self, ranges: impl Iterator<Item = Range<u64>>) {
+        if let Place::Disk(path) = &self.place
+            && let Ok(file) = std::fs::File::open(path)
+        {
+            ranges.filter(|range| range.end <= self.size).for_each(|range| read_ahead(&file, range));
         }
     }
 

@@ -57,6 +57,9 @@ pub(in crate::source) trait Rows: Send + Sync {
 
     /// Reads `columns`, given by rising position. Each comes with the type that it is bound for, as a hint.
     fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>>;
+
+    /// Says that the columns at some positions of a chunk are next.
+    fn read_ahead(&self, _chunk: usize, _positions: &[usize]) {}
 }
 
 pub(in crate::source) fn is_text(data_type: &DataType) -> bool {

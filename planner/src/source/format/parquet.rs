@@ -118,6 +118,16 @@ impl Rows for RowGroups {
         bytes.sum::<i64>() <= BYTES_PER_CODE * self.footer.metadata().file_metadata().num_rows()
     }
 
+    fn read_ahead(&self, chunk: usize, positions: &[usize]) {
+        let (schema, columns) = (self.footer.parquet_schema(), self.footer.metadata().row_group(chunk).columns());
+        let wanted =
+            columns.iter().enumerate().filter(|(leaf, _)| positions.contains(&schema.get_column_root_idx(*leaf)));
+        self.file.read_ahead(wanted.filter_map(|(_, column)| {
+            let start = u64::try_from(column.dictionary_page_offset().unwrap_or(column.data_page_offset())).ok()?;
+            Some(start..start + u64::try_from(column.compressed_size()).ok()?)
+        }));
+    }
+
     fn read(&self, chunk: usize, columns: &[(usize, DataType)]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         // The decoder can lay text out in any way directly, which saves a cast.
         let mut fields = fields_of(&self.footer);
