@@ -17,7 +17,7 @@ Product = { by = "Lines", key = ["product"] }
 [tables.Lines]
 key = ["line"]
 sql = """select *, customer % 5 / 5.0 + product % 7 / 7.0 as rating
-         from (select value as line, value % 14983 as customer, value * value / 7 % 4999 as product from range(150000))"""
+         from (select value as line, value % 14983 as customer, value * value / 7 % 1000003 % 4999 as product from range(150000))"""
 
 [train]
 epochs = 8
@@ -40,6 +40,10 @@ fn site() -> Site {
     Site::of(JOB, MODEL, &FINGERPRINT)
 }
 
+fn explain(site: &Site, flags: &[&str]) -> String {
+    coordinator().arg("explain").args(flags).arg("--config").arg(site.path("job.toml")).run().succeeds()
+}
+
 #[test]
 fn strata_fit_to_the_same_bits_from_disk_and_on_workers_that_share_them_unevenly() {
     let site = site();
@@ -56,11 +60,18 @@ fn strata_fit_to_the_same_bits_from_disk_and_on_workers_that_share_them_unevenly
 fn with_four_strata_under_a_third_as_many_bytes_travel_in_a_round() {
     let site = site();
     let [stratified, in_key_order] = ["train.shuffle=true", "train.shuffle=false"].map(|setting| {
-        let mut explain = coordinator();
-        explain.args(["explain", "--workers", "4", "--set", setting, "--config"]).arg(site.path("job.toml"));
-        let plan = explain.run().succeeds();
+        let plan = explain(&site, &["--workers", "4", "--set", setting]);
+        assert_eq!(plan.contains("4 strata by Product in 4 shards"), setting.ends_with("true"), "{plan}");
         let workers = plan.split_once("Workers\n").unwrap().1.lines().skip(1);
         workers.map(|line| line.split_whitespace().last().unwrap().parse::<u64>().unwrap()).sum::<u64>()
     });
     assert!(0 < stratified && 3 * stratified < in_key_order, "{stratified} against {in_key_order}");
+}
+
+#[test]
+fn there_are_none_where_each_customer_keeps_to_one_product() {
+    let site = site();
+    site.edit("job.toml", "value * value / 7 % 1000003", "value % 14983");
+    let plan = explain(&site, &[]);
+    assert!(plan.contains("placed by Customer") && !plan.contains("strata"), "{plan}");
 }

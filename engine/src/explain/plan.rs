@@ -11,7 +11,7 @@ use adsl_planner::planning::PlannedFit;
 use super::grid::grid;
 use crate::protocol::Staged;
 
-pub fn plan(fit: &PlannedFit, Staged { shards, owned_rows, shared_rows }: &Staged) -> String {
+pub fn plan(fit: &PlannedFit, Staged { shards, stratified_shards, owned_rows, shared_rows }: &Staged) -> String {
     let (model, plan) = (&fit.bound.model, &fit.plan);
     let catalog = model.star.catalog();
     let mut tables: Vec<TableId> = model.used_tables().into_iter().collect();
@@ -31,6 +31,12 @@ pub fn plan(fit: &PlannedFit, Staged { shards, owned_rows, shared_rows }: &Stage
         key if key.is_empty() || plan.shards == 1 => String::new(),
         key => format!(", placed by {}", catalog.names(key, " × ")),
     };
+    let strata = match (fit.strata(), *stratified_shards) {
+        (Some((table, strata)), shards @ 1..) => {
+            format!("\n  {strata} strata by {} in {}", catalog[table].name, plural(shards, "shard"))
+        }
+        _ => String::new(),
+    };
     let products = if fit.objective.has_matrix_products() { ", by matrix products" } else { "" };
     let heading = ["shard", "observations", "upstream rows", "bytes"].map(str::to_owned);
     let sizes = shards
@@ -38,7 +44,7 @@ pub fn plan(fit: &PlannedFit, Staged { shards, owned_rows, shared_rows }: &Stage
         .enumerate()
         .map(|(index, size)| [index, size.observations, size.upstream_rows, size.bytes].map(|n| n.to_string()));
     format!(
-        "PolyStar\n{star}\nStaged columns\n{}\nScan plan\n  {} in {}{key}\n  {} of {} in batches of {}, then a finish of up to {} passes{products}\n  {}\n  {owned_rows} parameter rows stay with one shard, and {shared_rows} are shared\n{}",
+        "PolyStar\n{star}\nStaged columns\n{}\nScan plan\n  {} in {}{key}{strata}\n  {} of {} in batches of {}, then a finish of up to {} passes{products}\n  {}\n  {owned_rows} parameter rows stay with one shard, and {shared_rows} are shared\n{}",
         grid(staged),
         plural(fit.observations, "training observation"),
         plural(plan.shards as usize, "shard"),

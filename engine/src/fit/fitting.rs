@@ -69,7 +69,7 @@ impl Fitting {
             .into_iter()
             .map(fresh)
             .collect::<Result<_>>()?;
-        let Staged { shards, owned_rows, shared_rows } = dispatcher.ask(origin, Operation::Stage, &nothing).await?;
+        let Staged { shards, owned_rows, shared_rows, .. } = dispatcher.ask(origin, Operation::Stage, &nothing).await?;
         let (keys, descent, findings, inherited) = Default::default();
         let (name, reached_rows) = (uuid::Uuid::new_v4().as_u128(), owned_rows + shared_rows);
         Ok(Self {

@@ -47,6 +47,7 @@ pub enum Part {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Staged {
     pub shards: Vec<ShardSize>,
+    pub stratified_shards: usize,
     /// Of the trained parameters: those that one shard reaches, and those that several do.
     pub owned_rows: usize,
     pub shared_rows: usize,

@@ -61,10 +61,10 @@ impl Shards {
             most_shared_rows.fetch_max(transfers.shared_rows(), Ordering::Relaxed);
             Ok(Round { batches, transfers: keeper.keep(transfers)?, on_gpu })
         };
-        let own = peers.map(staged, budget.threads(), |Shard { size, rounds }| {
+        let own = peers.map(staged, budget.threads(), |Shard { size, is_stratified, rounds }| {
             let rounds =
                 rounds.into_iter().enumerate().map(|(round, staged)| staged.map(|it| locate(round, it)).transpose());
-            Ok(Shard { size, rounds: rounds.collect::<Result<_>>()? })
+            Ok(Shard { size, is_stratified, rounds: rounds.collect::<Result<_>>()? })
         })?;
         Ok(Self {
             wanted: Wanted::new(reached, fit.plan.rounds, &residency, peers)?,
@@ -78,9 +78,14 @@ impl Shards {
     }
 
     pub fn summary(&self) -> Result<Staged> {
-        let shards =
-            self.fit.bound.dataset.peers.gather(Vec::from_iter(self.own.iter().map(|shard| shard.size)))?.concat();
-        Ok(Staged { shards, owned_rows: self.residency.owned_rows, shared_rows: self.residency.shared_rows })
+        let own = Vec::from_iter(self.own.iter().map(|shard| (shard.size, shard.is_stratified)));
+        let all = self.fit.bound.dataset.peers.gather(own)?.concat();
+        Ok(Staged {
+            shards: all.iter().map(|(size, _)| *size).collect(),
+            stratified_shards: all.iter().filter(|(_, is_stratified)| *is_stratified).count(),
+            owned_rows: self.residency.owned_rows,
+            shared_rows: self.residency.shared_rows,
+        })
     }
 }
 

@@ -169,8 +169,8 @@ impl<'a> ShardLayout<'a> {
         self.lookups.iter().position(|blocks| is_key(blocks) && !blocks.is_uniform())
     }
 
-    /// The lookup by which rounds are [stratified](super::strata): that of the next largest table with parameters.
-    pub fn stratified_lookup(&self) -> Option<usize> {
+    /// The next largest table with parameters, and its lookup, if rounds may be [stratified](super::strata) by it.
+    pub fn stratified(&self) -> Option<(TableId, usize)> {
         /// With fewer, a stratum would be no fair sample, and the rows cost little anyway.
         const LEAST_BLOCKS: usize = 1 << 12;
         let (plan, placed) = (&self.fit.plan, self.placement_lookup()?);
@@ -181,9 +181,9 @@ impl<'a> ShardLayout<'a> {
             let (table, Blocks::Upstream(owners)) = (table?, &self.lookups[lookup]) else { return None };
             let is_shared = lookup != placed && !self.scan.star.is_per_observation(table);
             (is_shared && self.scan.tables.combinations(owners) >= LEAST_BLOCKS)
-                .then(|| (self.fit.bound.rows(Some(table)), lookup))
+                .then(|| (self.fit.bound.rows(Some(table)), table, lookup))
         };
-        self.parameters.iter().filter_map(rows).max().map(|(_, lookup)| lookup)
+        self.parameters.iter().filter_map(rows).max().map(|(_, table, lookup)| (table, lookup))
     }
 
     /// How far the rows of a parameter's block lie from its first.

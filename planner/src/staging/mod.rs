@@ -13,6 +13,7 @@ mod tests;
 
 use std::ops::Range;
 
+use adsl_core::star::TableId;
 use serde::{Deserialize, Serialize};
 
 pub use self::failure::explain_failure;
@@ -38,6 +39,7 @@ pub struct ShardSize {
 /// A fixed subset of the observations. It is the same whichever process stages it.
 pub struct Shard<R> {
     pub size: ShardSize,
+    pub is_stratified: bool,
     /// One for each round of an epoch. A small shard sits some out.
     pub rounds: Vec<Option<R>>,
 }
@@ -53,6 +55,11 @@ impl PlannedFit {
     pub fn block_offsets(&self) -> Vec<Vec<u32>> {
         let layout = ShardLayout::new(self);
         layout.parameters.iter().map(|&(table, lookup)| layout.offsets(table, lookup)).collect()
+    }
+
+    /// The table by which shards may stratify their rounds, and how many strata they then have.
+    pub fn strata(&self) -> Option<(TableId, usize)> {
+        ShardLayout::new(self).stratified().map(|(table, _)| (table, strata::count(&self.plan)))
     }
 
     /// This process's shards, as far as they are `wanted`. `keep` takes what is needed of each round.
@@ -95,7 +102,8 @@ impl PlannedFit {
             };
             let rounds = (0..self.plan.rounds as usize).map(|round| builder.round(round).map(&mut keep).transpose());
             let rounds = rounds.collect::<Result<_>>()?;
-            Ok(Shard { rounds, size: ShardSize { upstream_rows: builder.upstream_rows(), ..size } })
+            size.upstream_rows = builder.upstream_rows();
+            Ok(Shard { rounds, size, is_stratified: builder.is_stratified })
         };
         peers.map(buckets, budget.threads(), build)
     }

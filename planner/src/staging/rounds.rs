@@ -38,6 +38,7 @@ pub(super) struct ShardBuilder<'a> {
     extents: Extents,
     /// For each record, which are grouped by batch, its place among the shard's observations.
     order: Vec<u32>,
+    pub is_stratified: bool,
     /// For each lookup, the blocks that the rounds so far have reached.
     reached: Vec<FixedBitSet>,
     kernel_bytes: usize,
@@ -55,18 +56,13 @@ struct Numbering {
 
 impl<'a> ShardBuilder<'a> {
     pub fn new(layout: &'a ShardLayout, shard: u32, records: Records) -> Self {
-        let (plan, observations) = (&layout.fit.plan, records.observations);
-        let mut order = match layout.stratified_lookup().and_then(|lookup| records.blocks.get(lookup)) {
-            Some(blocks) => {
-                let rounds = Vec::from_iter((0..plan.rounds as usize).map(|round| places(plan, observations, round)));
-                strata::order(plan, shard, &blocks.to_rows(), &rounds)
-            }
-            None => {
-                let mut order = Vec::from_iter(0..observations as u32);
-                plan.shuffle(&mut order, shard, None);
-                order
-            }
-        };
+        let (plan, stratified) = (&layout.fit.plan, stratify(layout, shard, &records));
+        let is_stratified = stratified.is_some();
+        let mut order = stratified.unwrap_or_else(|| {
+            let mut order = Vec::from_iter(0..records.observations as u32);
+            plan.shuffle(&mut order, shard, None);
+            order
+        });
         if !layout.ragged.is_empty() {
             // Within a batch the order matters only to the padding, so the longest observations share their tiles.
             let extents = Extents::new(layout, &records.lengths);
@@ -79,7 +75,7 @@ impl<'a> ShardBuilder<'a> {
         let reached = vec![FixedBitSet::new(); layout.lookups.len()];
         let (extents, kernel_bytes) =
             (Extents::new(layout, &records.lengths), layout.fit.bound.dataset.budget.kernel_bytes());
-        Self { layout, shard, extents, records, blocks, order, reached, kernel_bytes }
+        Self { layout, shard, extents, records, blocks, order, is_stratified, reached, kernel_bytes }
     }
 
     /// How many the rounds so far have reached, a cross's vector counting as one.
@@ -285,4 +281,12 @@ fn places(plan: &Plan, observations: usize, round: usize) -> Range<usize> {
     let (size, rounds) = (plan.batch as usize, plan.rounds as usize);
     let first = |round: usize| observations.min((round * observations.div_ceil(size)).div_ceil(rounds) * size);
     first(round)..first(round + 1)
+}
+
+/// The order of a shard's records, if [`strata`] suit them.
+fn stratify(layout: &ShardLayout, shard: u32, records: &Records) -> Option<Vec<u32>> {
+    let (plan, rows) = (&layout.fit.plan, |lookup: usize| records.blocks.get(lookup).map(Numbers::to_rows));
+    let (blocks, keys) = (rows(layout.stratified()?.1)?, rows(layout.placement_lookup()?)?);
+    let rounds = Vec::from_iter((0..plan.rounds as usize).map(|round| places(plan, records.observations, round)));
+    strata::are_crossed(&keys, &blocks).then(|| strata::order(plan, shard, &blocks, &rounds))
 }

@@ -1,6 +1,7 @@
 //! Has a shard take only some of a large shared table's rows in each round, and other shards other rows, as in
 //! stratified SGD (Gemulla et al., 2011). Fewer rows then travel, and fewer shards' steps of each are averaged.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use adsl_core::train::Plan;
@@ -8,11 +9,39 @@ use adsl_core::train::Plan;
 /// Rows that share a line of the cache stay together.
 const NEIGHBOURS: u32 = 4;
 const HASH_BITS: u32 = 12;
+const GOLDEN_RATIO: u32 = 0x9e37_79b9;
 
-/// How many strata there are. In every round each has a shard, so that a merge is true to all observations, and in an
-/// epoch a shard takes each equally often.
+/// How many strata there are. No more than the shards, so that all are under way in a round.
 pub(super) fn count(plan: &Plan) -> usize {
-    (1..=plan.shards.min(plan.rounds)).rfind(|&strata| plan.rounds.is_multiple_of(strata)).unwrap_or(1) as usize
+    plan.shards.min(plan.rounds) as usize
+}
+
+/// Whether the records of each of a shard's `keys` name blocks from all over, as they do if the tables are crossed.
+///
+/// Where a customer buys at one store, its records would share the batches of one round, and so give it fewer steps.
+pub(super) fn are_crossed(keys: &[u32], blocks: &[u32]) -> bool {
+    const CLASS_BITS: u32 = 4;
+    /// About so many records are looked at, all those of some keys.
+    const SAMPLE: usize = 1 << 15;
+    /// How much likelier two records of one key may be to share a class than any two, as a part of the most.
+    const MOST_CLUSTERING: f64 = 0.05;
+    let last_sampled = u32::MAX / (keys.len() / SAMPLE).max(1) as u32;
+    let (mut all, mut by_key) = ([0_u64; 1 << CLASS_BITS], BTreeMap::<u32, [u64; 1 << CLASS_BITS]>::new());
+    for (&key, &block) in keys.iter().zip(blocks) {
+        let class = hash(block) >> (HASH_BITS - CLASS_BITS);
+        all[class] += 1;
+        if key.wrapping_mul(GOLDEN_RATIO) <= last_sampled {
+            by_key.entry(key).or_default()[class] += 1;
+        }
+    }
+    // Some records' count, and the chance that two of them share a class.
+    let chance = |counts: &[u64; _]| {
+        let (records, pairs) = (counts.iter().sum::<u64>(), |count: u64| (count * count.saturating_sub(1)) as f64);
+        (records > 1).then(|| (records as f64, counts.iter().copied().map(pairs).sum::<f64>() / pairs(records)))
+    };
+    let Some((_, usual)) = chance(&all) else { return false };
+    let allowed = usual + MOST_CLUSTERING * (1.0 - usual);
+    by_key.values().filter_map(chance).map(|(records, own)| records * (own - allowed)).sum::<f64>() <= 0.0
 }
 
 /// The order in which a shard takes its records, which name these `blocks`. `rounds` has the places of each in it.
@@ -33,9 +62,12 @@ pub(super) fn order(plan: &Plan, shard: u32, blocks: &[u32], rounds: &[Range<usi
     order
 }
 
-/// Strata are equal parts of this order, so they are fair samples of the rows, and nearly the same in all shards.
+fn hash(block: u32) -> usize {
+    ((block / NEIGHBOURS).wrapping_mul(GOLDEN_RATIO) >> (u32::BITS - HASH_BITS)) as usize
+}
+
+/// Strata are parts of this order, so they are fair samples of the rows, and nearly the same in all shards.
 fn by_hash(blocks: &[u32]) -> Vec<u32> {
-    let hash = |block: u32| ((block / NEIGHBOURS).wrapping_mul(0x9e37_79b9) >> (u32::BITS - HASH_BITS)) as usize;
     let (mut next, mut sorted) = ([0_u32; 1 << HASH_BITS], vec![0; blocks.len()]);
     for &block in blocks {
         next[hash(block)] += 1;
@@ -54,6 +86,8 @@ mod tests {
 
     use adsl_core::settings::{Precision, Train};
     use adsl_core::train::Workload;
+    use rand::{Rng, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
 
     use super::*;
 
@@ -72,10 +106,22 @@ mod tests {
     }
 
     #[test]
-    fn the_strata_divide_the_rounds_and_are_no_more_than_the_shards() {
-        let counts =
-            [(128, 4), (4, 32), (4, 6), (4, 7), (1, 8), (9, 1)].map(|(shards, rounds)| count(&plan(shards, rounds)));
-        assert_eq!(counts, [4, 4, 3, 1, 1, 1]);
+    fn tables_are_crossed_unless_keys_keep_to_blocks_of_their_own() {
+        for records in [3000, 200_000] {
+            let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
+            let keys = Vec::from_iter((0..records).map(|_| random.random_range(0..records / 15)));
+            // Of a key's records, some name its own block, some the one that all like, and the rest any.
+            let mut are_crossed = |own: f64, liked: f64| {
+                let block = |&key: &u32| match random.random::<f64>() {
+                    draw if draw < own => key * 37 % 5000,
+                    draw if draw < own + liked => 7,
+                    _ => random.random_range(0..5000),
+                };
+                are_crossed(&keys, &Vec::from_iter(keys.iter().map(block)))
+            };
+            assert!(are_crossed(0.0, 0.0) && are_crossed(0.0, 0.6) && are_crossed(0.1, 0.0), "{records}");
+            assert!(!are_crossed(1.0, 0.0) && !are_crossed(0.4, 0.0) && !are_crossed(0.4, 0.6), "{records}");
+        }
     }
 
     #[test]
