@@ -69,9 +69,14 @@ fn with_four_strata_under_a_third_as_many_bytes_travel_in_a_round() {
 }
 
 #[test]
-fn there_are_none_where_each_customer_keeps_to_one_product() {
-    let site = site();
-    site.edit("job.toml", "value * value / 7 % 1000003", "value % 14983");
-    let plan = explain(&site, &[]);
-    assert!(plan.contains("placed by Customer") && !plan.contains("strata"), "{plan}");
+fn there_are_none_where_a_customer_keeps_to_one_product_or_a_product_to_one_customer() {
+    for (from, to) in [
+        ("value * value / 7 % 1000003", "value % 14983"),
+        ("value % 14983", "case when value < 6000 then value else value * value / 7 % 1000003 % 4999 % 12 end"),
+    ] {
+        let site = site();
+        site.edit("job.toml", from, to);
+        let plan = explain(&site, &[]);
+        assert!(plan.contains("placed by Customer") && !plan.contains("strata"), "{plan}");
+    }
 }

@@ -286,7 +286,10 @@ fn places(plan: &Plan, observations: usize, round: usize) -> Range<usize> {
 /// The order of a shard's records, if [`strata`] suit them.
 fn stratify(layout: &ShardLayout, shard: u32, records: &Records) -> Option<Vec<u32>> {
     let (plan, rows) = (&layout.fit.plan, |lookup: usize| records.blocks.get(lookup).map(Numbers::to_rows));
-    let (blocks, keys) = (rows(layout.stratified()?.1)?, rows(layout.placement_lookup()?)?);
+    let (table, lookup) = layout.stratified()?;
+    let (blocks, keys) = (rows(lookup)?, rows(layout.placement_lookup()?)?);
+    let in_all = layout.scan.tables.combinations(&layout.scan.star.owners(table));
     let rounds = Vec::from_iter((0..plan.rounds as usize).map(|round| places(plan, records.observations, round)));
-    strata::are_crossed(&keys, &blocks).then(|| strata::order(plan, shard, &blocks, &rounds))
+    (strata::are_shared(plan, &blocks, in_all) && strata::are_crossed(&keys, &blocks))
+        .then(|| strata::order(plan, shard, &blocks, &rounds))
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use adsl_core::train::Plan;
+use fixedbitset::FixedBitSet;
 
 /// Rows that share a line of the cache stay together.
 const NEIGHBOURS: u32 = 4;
@@ -14,6 +15,15 @@ const GOLDEN_RATIO: u32 = 0x9e37_79b9;
 /// How many strata there are. No more than the shards, so that all are under way in a round.
 pub(super) fn count(plan: &Plan) -> usize {
     plan.shards.min(plan.rounds) as usize
+}
+
+/// Whether, to judge by one shard's `blocks` among so many `in_all`, a block is in about a shard for each stratum or more.
+///
+/// Otherwise no shard would step it in most rounds.
+pub(super) fn are_shared(plan: &Plan, blocks: &[u32], in_all: usize) -> bool {
+    let mut reached = FixedBitSet::with_capacity(in_all);
+    blocks.iter().for_each(|&block| reached.insert(block as usize));
+    4 * reached.count_ones(..) * plan.shards as usize >= 3 * count(plan) * in_all
 }
 
 /// Whether the records of each of a shard's `keys` name blocks from all over, as they do if the tables are crossed.
