@@ -1,5 +1,6 @@
 //! How a table's rows are written as Parquet. Executors do that side by side, and their files are then joined.
 
+use adsl_planner::codec::slice_bytes;
 use adsl_planner::error::{Context, Error, Result};
 use arrow::array::{RecordBatch, make_array};
 use arrow::datatypes::{DataType, Schema};
@@ -40,10 +41,8 @@ pub fn properties(schema: &Schema) -> WriterProperties {
 pub fn encode(mut batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<Bytes> {
     const ENCODING: &str = "cannot write a table as Parquet";
     let first = batches.next().ok_or_else(|| Error::Fault(format!("{ENCODING}: it has no batch")))??;
-    let room = first.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum();
-    let mut writer =
-        ArrowWriter::try_new(Vec::with_capacity(room), first.schema(), Some(properties(first.schema_ref())))
-            .or_fault(ENCODING)?;
+    let (file, schema) = (Vec::with_capacity(slice_bytes(&first)), first.schema());
+    let mut writer = ArrowWriter::try_new(file, schema.clone(), Some(properties(&schema))).or_fault(ENCODING)?;
     for batch in [Ok(first)].into_iter().chain(batches) {
         writer.write(&without_idle_masks(batch?).or_fault(ENCODING)?).or_fault(ENCODING)?;
     }

@@ -27,6 +27,11 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).or_fault("cannot decode a value")
 }
 
+/// What a batch's own rows take, though they may be a slice of more.
+pub fn slice_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum()
+}
+
 pub(crate) fn encode_array(array: &ArrayRef) -> Result<Vec<u8>, ArrowError> {
     let batch = RecordBatch::try_from_iter([("", array.clone())])?;
     let options = IpcWriteOptions::try_new(8, false, arrow::ipc::MetadataVersion::V5)?;

@@ -59,8 +59,7 @@ fn any_number_of_workers_and_any_memory_give_the_same_files_and_scores() {
 #[test]
 fn explain_shows_what_each_worker_would_do() {
     let site = Site::warehouse();
-    let mut explain = crate::support::coordinator();
-    let plan = explain.args(["explain", "--workers", "3", "--config"]).arg(site.path("job.toml")).run().succeeds();
+    let plan = site.explain(&["--workers", "3"]);
     assert!(
         plan.contains("partitions, by the key of Lines") && plan.contains("parameter rows stay with one shard"),
         "{plan}"

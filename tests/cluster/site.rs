@@ -101,6 +101,10 @@ impl Site {
         command
     }
 
+    pub fn explain(&self, flags: &[&str]) -> String {
+        coordinator().arg("explain").args(flags).arg("--config").arg(self.path("job.toml")).run().succeeds()
+    }
+
     pub fn coordinator(&self, workers: usize) -> Command {
         let mut command = self.embedded();
         command.args(["--listen", &self.address, "--workers", &workers.to_string()]).env("ADSL_TOKEN", TOKEN);

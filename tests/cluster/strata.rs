@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::site::Site;
-use crate::support::{Run, coordinator};
+use crate::support::Run;
 
 const JOB: &str = r#"
 model = "model.adsl"
@@ -40,10 +40,6 @@ fn site() -> Site {
     Site::of(JOB, MODEL, &FINGERPRINT)
 }
 
-fn explain(site: &Site, flags: &[&str]) -> String {
-    coordinator().arg("explain").args(flags).arg("--config").arg(site.path("job.toml")).run().succeeds()
-}
-
 #[test]
 fn strata_fit_to_the_same_bits_from_disk_and_on_workers_that_share_them_unevenly() {
     let site = site();
@@ -60,7 +56,7 @@ fn strata_fit_to_the_same_bits_from_disk_and_on_workers_that_share_them_unevenly
 fn with_four_strata_under_a_third_as_many_bytes_travel_in_a_round() {
     let site = site();
     let [stratified, in_key_order] = ["train.shuffle=true", "train.shuffle=false"].map(|setting| {
-        let plan = explain(&site, &["--workers", "4", "--set", setting]);
+        let plan = site.explain(&["--workers", "4", "--set", setting]);
         assert_eq!(plan.contains("4 strata by Product in 4 shards"), setting.ends_with("true"), "{plan}");
         let workers = plan.split_once("Workers\n").unwrap().1.lines().skip(1);
         workers.map(|line| line.split_whitespace().last().unwrap().parse::<u64>().unwrap()).sum::<u64>()
@@ -76,7 +72,7 @@ fn there_are_none_where_a_customer_keeps_to_one_product_or_a_product_to_one_cust
     ] {
         let site = site();
         site.edit("job.toml", from, to);
-        let plan = explain(&site, &[]);
+        let plan = site.explain(&[]);
         assert!(plan.contains("placed by Customer") && !plan.contains("strata"), "{plan}");
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adsl_core::train::{Descent, Row, Status};
-use adsl_planner::codec::{decode, encode};
+use adsl_planner::codec::{decode, encode, slice_bytes};
 use adsl_planner::error::{Context, Result};
 use adsl_planner::job::Job;
 use adsl_planner::memory::Pinned;
@@ -92,8 +92,7 @@ impl Fitting {
         for table in &self.summary.parameter_tables {
             let pieces = self.dispatcher.run(self.origin, Operation::Keys(table.clone()), &Arc::default()).await?;
             let keys = join_keys(&pieces.into_iter().map(|(_, keys)| keys.into_batch()).collect::<Result<Vec<_>>>()?)?;
-            let bytes = keys.columns().iter().map(|key| key.to_data().get_slice_memory_size().unwrap_or(0)).sum();
-            self.memory.extend(pin(&self.dispatcher, &format!("the keys of {}", table.name), bytes)?);
+            self.memory.extend(pin(&self.dispatcher, &format!("the keys of {}", table.name), slice_bytes(&keys))?);
             self.keys.push(keys);
         }
         Ok(())

@@ -109,9 +109,9 @@ fn training(bound: &BoundModel, piece: &Piece) -> Vec<u32> {
     training
 }
 
-/// A key that would unbalance a shard is split, and goes round them all. Of the others, the heavy ones go to the emptiest shard, heaviest first.
-/// The light ones, which may be millions, then go in turn to each shard that is not above the mean. Where they are that
-/// many, neighbours go together, as their rows share lines of the cache.
+/// A key that would unbalance a shard is split, and goes round them all. Of the others, the heavy ones go to the
+/// emptiest shard, heaviest first. The light ones, which may be millions, then go in turn to each shard that is not
+/// above the mean. Where they are that many, neighbours go together, as their rows share lines of the cache.
 fn homes(weights: &[u64], shards: u32) -> Vec<u32> {
     let per_shard = weights.iter().sum::<u64>() / u64::from(shards);
     let (heaviest_kept, heaviest_light) = (per_shard / 2, per_shard / 256);
