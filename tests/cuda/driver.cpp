@@ -15,6 +15,8 @@
 namespace {
 
 constexpr int OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_IMAGE = 200;
+// Some of the tests have room on the chip for their work space, some for their terms alone, and some for neither.
+constexpr int CHIP_BYTES = 8192;
 thread_local void *current_context;
 std::atomic<long long> allocated;
 std::atomic<int> programs;
@@ -25,31 +27,31 @@ const char *const LAUNCHER = R"(
 #include <ucontext.h>
 #include <vector>
 
-// So few that each takes several observations, and no multiple of a group.
-constexpr unsigned THREADS = 5;
-thread_local ucontext_t scheduler, fibers[THREADS];
+// So few that each takes several observations, and less than a group.
+constexpr unsigned FIBERS = 8;
+thread_local ucontext_t scheduler, fibers[FIBERS];
 thread_local void **arguments;
 thread_local unsigned ended;
+thread_local T chip[CHIP_BYTES / sizeof(T)];
 
-template <class A> A argument(int place) { return *(A *)arguments[place]; }
-
-extern "C" void launch(void **given) {
-    arguments = given, ended = 0, blockDim.x = THREADS;
+extern "C" void launch(unsigned blocks, unsigned chip_bytes, void **given) {
+    arguments = given, blockDim.x = FIBERS;
     at_barrier = [] { swapcontext(&fibers[threadIdx.x], &scheduler); };
-    std::vector<char> stacks(THREADS << 18);
-    for (unsigned thread = 0; thread < THREADS; ++thread) {
-        getcontext(&fibers[thread]);
-        fibers[thread].uc_stack.ss_sp = &stacks[thread << 18], fibers[thread].uc_stack.ss_size = 1 << 18;
-        fibers[thread].uc_link = &scheduler;
-        makecontext(&fibers[thread], [] {
-            take_round(argument<u32 *>(0), argument<u64 *>(1), argument<u32 *>(2), argument<T(*)[4]>(3), argument<T *>(4),
-                       argument<double *>(5), argument<u32>(6), argument<double>(7), argument<double>(8), argument<double>(9));
-            ++ended;
-        }, 0);
+    std::vector<char> stacks(FIBERS << 18);
+    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
+        std::memset(chip, 0xff, sizeof chip);
+        for (unsigned thread = 0; thread < FIBERS; ++thread) {
+            getcontext(&fibers[thread]);
+            fibers[thread].uc_stack.ss_sp = &stacks[thread << 18], fibers[thread].uc_stack.ss_size = 1 << 18;
+            fibers[thread].uc_link = &scheduler;
+            makecontext(&fibers[thread], [] { take_round(*(Task **)arguments[0], *(u32 *)arguments[1]), ++ended; }, 0);
+        }
+        for (ended = 0; ended == 0;)
+            for (threadIdx.x = 0; threadIdx.x < FIBERS; ++threadIdx.x) swapcontext(&scheduler, &fibers[threadIdx.x]);
+        if (ended != FIBERS) __builtin_trap();
+        for (unsigned byte = chip_bytes; byte < sizeof chip; ++byte)
+            if (((signed char *)chip)[byte] != -1) __builtin_trap();
     }
-    while (ended == 0)
-        for (threadIdx.x = 0; threadIdx.x < THREADS; ++threadIdx.x) swapcontext(&scheduler, &fibers[threadIdx.x]);
-    if (ended != THREADS) __builtin_trap();
 }
 )";
 
@@ -76,8 +78,8 @@ int cuInit(unsigned) { return std::getenv("MOCK_BYTES") ? 0 : NO_DEVICE; }
 int cuDeviceGet(int *device, int) { return *device = 0; }
 int cuDeviceGetName(char *name, int, int) { return std::strcpy(name, "the mock GPU"), 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int) {
-    constexpr int MAJOR = 75, MINOR = 76;
-    return *value = attribute == MAJOR ? 9 : attribute == MINOR ? 0 : 1, 0;
+    constexpr int MAJOR = 75, MINOR = 76, MOST_SHARED_MEMORY = 97;
+    return *value = attribute == MAJOR ? 9 : attribute == MINOR ? 0 : attribute == MOST_SHARED_MEMORY ? CHIP_BYTES : 1, 0;
 }
 int cuDevicePrimaryCtxRetain(void **context, int) { return *context = &programs, 0; }
 int cuDevicePrimaryCtxRelease_v2(int) { return 0; }
@@ -94,12 +96,18 @@ int cuMemAllocAsync(char **memory, size_t bytes, void *) {
     return 0;
 }
 int cuMemFreeAsync(char *memory, void *) { return allocated -= *(size_t *)(memory - 16), std::free(memory - 16), 0; }
+int cuMemHostAlloc(void **memory, size_t bytes, unsigned) { return *memory = std::malloc(bytes), 0; }
+int cuMemFreeHost(void *memory) { return std::free(memory), 0; }
+int cuEventCreate(void **event, unsigned) { return *event = &programs, 0; }
+int cuEventSynchronize(void *) { return 0; }
+int cuEventDestroy_v2(void *) { return 0; }
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, void *) { return std::memcpy(to, from, bytes), 0; }
 int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, void *) { return std::memcpy(to, from, bytes), 0; }
 
 int cuModuleLoadData(void **module, const char *ptx) {
     const std::string path = ptx;
-    std::ofstream(path + ".cpp") << "#include \"host.h\"\n#include \"" << path << ".cu\"\n" << LAUNCHER;
+    std::ofstream(path + ".cpp") << "#include \"host.h\"\n#include \"" << path << ".cu\"\n"
+                                 << "constexpr int CHIP_BYTES = " << CHIP_BYTES << ";" << LAUNCHER;
     const auto command = "c++ -std=c++17 -O1 -ffp-contract=off -w -shared -fPIC -o '" + path + ".so' '" + path + ".cpp'";
     *module = std::system(command.c_str()) == 0 ? dlopen((path + ".so").c_str(), RTLD_NOW) : nullptr;
     return *module ? 0 : INVALID_IMAGE;
@@ -108,9 +116,11 @@ int cuModuleGetFunction(void **function, void *module, const char *name) {
     return *function = dlsym(module, "launch"), dlsym(module, name) ? 0 : INVALID_IMAGE;
 }
 int cuModuleUnload(void *) { return 0; }
-int cuLaunchKernel(void (*launch)(void **), unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,
-                   void **arguments, void **) {
+int cuFuncSetAttribute(void *, int, int) { return 0; }
+int cuFuncGetAttribute(int *threads, int, void *) { return *threads = 8, 0; }
+int cuLaunchKernel(void (*launch)(unsigned, unsigned, void **), unsigned blocks, unsigned, unsigned, unsigned, unsigned,
+                   unsigned, unsigned chip_bytes, void *, void **arguments, void **) {
     std::ofstream(folder() + "/launched");
-    return launch(arguments), 0;
+    return launch(blocks, chip_bytes, arguments), 0;
 }
 }

@@ -84,14 +84,15 @@ impl<'a> ShardTask<'a> {
         Self { shard, objective, plan, kind, batches, steps_taken }
     }
 
-    /// For a device: its batches in turn; and the steps before them, the steps in all, and the epoch.
-    pub fn schedule(&self) -> (Vec<u32>, [f64; 3]) {
-        let order = self.batches.iter().map(|&batch| batch as u32).collect();
-        (order, [self.steps_taken as f64, self.all_steps(), self.epoch() as f64])
+    /// The batch that it takes at a `place`.
+    pub(super) fn batch(&self, place: usize) -> usize {
+        self.batches[place]
     }
 
-    fn all_steps(&self) -> f64 {
-        (self.plan.epochs as usize * self.shard.shard_batches) as f64
+    /// What the schedule leaves of the rate, for the step at a `place`.
+    pub(super) fn rate_share(&self, place: usize) -> f64 {
+        let all_steps = (self.plan.epochs as usize * self.shard.shard_batches) as f64;
+        if self.plan.schedule == Schedule::Linear { 1.0 - (self.steps_taken + place) as f64 / all_steps } else { 1.0 }
     }
 
     /// The loss and the gradient, at the values of each trained parameter's [`super::ReachedRows::rows`].
@@ -176,7 +177,7 @@ impl<'a> ShardTask<'a> {
     }
 
     /// The value of [`crate::ir::Input::Epoch`].
-    fn epoch(&self) -> u64 {
+    pub(super) fn epoch(&self) -> u64 {
         if let Task::Round(round) = self.kind { 1 + round / u64::from(self.plan.rounds) } else { 0 }
     }
 
@@ -329,7 +330,7 @@ impl<'a, T: Real> Stepper<'a, T> {
     }
 
     fn step(&mut self, place: usize) {
-        let ShardTask { shard, objective, plan, batches, steps_taken, .. } = self.task;
+        let ShardTask { shard, objective, plan, batches, .. } = self.task;
         if plan.estimator == Estimator::Plain {
             for (reached, all) in self.slots.reached.iter_mut().zip(&shard.lookups) {
                 reached.blocks.clear();
@@ -338,15 +339,14 @@ impl<'a, T: Real> Stepper<'a, T> {
                 reached.counts.resize(all.blocks, shard.batches[batches[place]].observations as u32);
             }
         }
-        let all_steps = self.task.all_steps();
-        let left = if plan.schedule == Schedule::Linear { 1.0 - (steps_taken + place) as f64 / all_steps } else { 1.0 };
+        let rate_share = self.task.rate_share(place);
         self.simd.run(
             #[inline(always)]
             || {
                 for ((local, layout), trained) in self.local.iter_mut().zip(&shard.layouts).zip(&objective.trained) {
                     let update = Update {
                         optimizer: plan.optimizer,
-                        rate: T::of(trained.rate * left),
+                        rate: T::of(trained.rate * rate_share),
                         bounds: [trained.low, trained.high].map(T::of),
                     };
                     local.step(self.simd, update, &self.slots.reached[layout.lookup], &mut self.upcoming);

@@ -1,11 +1,13 @@
 //! An executor's side of a fit: its shards, the parameter rows that it holds, and its part in each round and pass.
 
 mod exchange;
+mod held;
 mod passes;
 mod residency;
 mod rows;
 mod shards;
 mod transfers;
+mod visits;
 mod wanted;
 
 use std::sync::Arc;

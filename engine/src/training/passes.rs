@@ -13,7 +13,8 @@ use adsl_planner::total::Total;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::exchange::{Slowest, Summed};
+use super::exchange::Slowest;
+use super::held::Summed;
 use super::shards::{Round, Shards};
 
 /// A network with fewer terms than this reaches its optimum in seconds.

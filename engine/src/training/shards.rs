@@ -28,6 +28,8 @@ pub(crate) struct Shards {
     pub(super) wanted: Wanted,
     pub(super) layout: Layout,
     pub(super) row_memory: Arc<Pinned>,
+    /// If a GPU takes the rounds.
+    pub(super) program: Option<GpuProgram>,
 }
 
 pub(super) struct Round {
@@ -38,7 +40,7 @@ pub(super) struct Round {
 
 impl Shards {
     pub fn stage(fit: Arc<PlannedFit>, gpu: Option<&Arc<Gpu>>) -> Result<Self> {
-        let program = gpu.map(|gpu| compile_for(gpu, &fit)).transpose()?.flatten().map(Arc::new);
+        let program = gpu.map(|gpu| compile_for(gpu, &fit)).transpose()?.flatten();
         let rows = Vec::from_iter(fit.objective.trained.iter().map(|trained| fit.start[trained.id.index()].len()));
         let bytes = pin_rows(&fit, rows.iter().sum())?.bytes();
         let set_aside = fit.bound.dataset.budget.set_aside("parameter rows", bytes);
@@ -74,6 +76,7 @@ impl Shards {
             most_shared_rows: most_shared_rows.into_inner(),
             residency,
             row_memory,
+            program,
         })
     }
 
@@ -96,7 +99,7 @@ fn compile_for(gpu: &Arc<Gpu>, fit: &PlannedFit) -> Result<Option<GpuProgram>> {
         tracing::warn!("{name} is not used: it runs only epochs, and this fit has none; set `train.epochs`");
         return Ok(None);
     }
-    let program = gpu.compile(fit)?;
+    let program = GpuProgram::compile(gpu, fit)?;
     tracing::info!("the epochs run on {name}{}", if fit.plan.finish > 0 { ", and the finish on the CPU" } else { "" });
     Ok(Some(program))
 }

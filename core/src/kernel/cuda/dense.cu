@@ -3,6 +3,7 @@
 
 template <class Values> __device__ inline T dot(const T *numbers, u32 stride, const Values &vector, u32 rows) {
     T sum = T(0);
+#pragma unroll 8
     for (u32 row = 0; row < rows; ++row) sum = sum + numbers[row * stride] * vector[row];
     return sum;
 }

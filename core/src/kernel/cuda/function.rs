@@ -5,6 +5,7 @@ use std::fmt::Write;
 use indexmap::IndexSet;
 
 use super::expression::{Unsupported, call, number, primitive};
+use super::rows::Loop;
 use crate::ir::{Axis, Direction, Input};
 use crate::kernel::Kernel;
 use crate::kernel::loops::{Block, Call, Layout, Loops, Place, Source, Statement};
@@ -16,6 +17,17 @@ pub(crate) enum Array {
     Map { coarse: Axis, fine: Axis },
     Buffer { stage: usize, number: usize, axis: Axis },
     Result { stage: usize, number: usize, axis: Axis },
+}
+
+impl Array {
+    /// That has a row for each of its elements.
+    pub fn axis(self) -> Axis {
+        let (Self::Input(_, axis)
+        | Self::Map { fine: axis, .. }
+        | Self::Buffer { axis, .. }
+        | Self::Result { axis, .. }) = self;
+        axis
+    }
 }
 
 /// Three functions, of which the first and the last do nothing without matrix products:
@@ -116,55 +128,67 @@ impl<'a> Function<'a> {
         (stage, layout): (usize, &Layout),
         arguments: Arguments,
     ) -> Result<(), Unsupported> {
-        let place = |function: &mut Self, place: Place, axis: Axis| match place {
-            Place::Cell(cell) => format!("c{cell}"),
-            Place::Port(port) => {
-                let own = layout.ports[port].axis;
-                let row = function.referred(own, axis, "row");
-                match layout.ports[port].source {
-                    Source::Result(number) => {
-                        format!("{}[{row}]", function.array(Array::Result { stage, number, axis: own }))
+        let mut text = Loop::new(block.axis, block.direction);
+        let place = |function: &mut Self, text: &mut Loop, place: Place| {
+            let mut row_of = |function: &mut Self, own: Axis| match function.referred(own, text.axis, "row") {
+                referred if own == Axis::SCALAR || own == text.axis => referred,
+                referred => text.read_ahead(format!("r{}", own.index()), referred),
+            };
+            match place {
+                Place::Cell(cell) => format!("c{cell}"),
+                Place::Port(port) => {
+                    let own = layout.ports[port].axis;
+                    let row = row_of(function, own);
+                    match layout.ports[port].source {
+                        Source::Result(number) => {
+                            format!("{}[{row}]", function.array(Array::Result { stage, number, axis: own }))
+                        }
+                        Source::Input(Input::Argument(number)) => arguments(function, number, &row),
+                        Source::Input(input) => format!("{}[{row}]", function.array(Array::Input(input, own))),
+                        Source::Position => format!("T({row})"),
                     }
-                    Source::Input(Input::Argument(number)) => arguments(function, number, &row),
-                    Source::Input(input) => format!("{}[{row}]", function.array(Array::Input(input, own))),
-                    Source::Position => format!("T({row})"),
+                }
+                Place::Temporary(at) | Place::Cyclic(at, _) => {
+                    let (number, own) = (layout.temporaries[at], layout.buffers[layout.temporaries[at]]);
+                    let row = match place {
+                        Place::Cyclic(_, period) => format!("row % {period}"),
+                        _ => row_of(function, own),
+                    };
+                    format!("{}[{row}]", function.array(Array::Buffer { stage, number, axis: own }))
                 }
             }
-            Place::Temporary(at) | Place::Cyclic(at, _) => {
-                let (number, own) = (layout.temporaries[at], layout.buffers[layout.temporaries[at]]);
-                let row = match place {
-                    Place::Cyclic(_, period) => format!("row % {period}"),
-                    _ => function.referred(own, axis, "row"),
-                };
-                format!("{}[{row}]", function.array(Array::Buffer { stage, number, axis: own }))
-            }
         };
-        add_line!(self.body, "        {}{{", each_row(block.axis, block.direction));
+        let updated = Vec::from_iter(block.updated());
+        // Between loops there are whole loops of calls, whose results are read.
+        let is_settled =
+            |place: Place| block.axis != Axis::SCALAR && !matches!(place, Place::Cell(_)) && !updated.contains(&place);
         for (at, statement) in block.statements.iter().enumerate() {
             let line = match *statement {
                 Statement::Constant(bits) => format!("const T v{at} = T({});", number(f64::from_bits(bits))),
-                Statement::Read(from) => format!("const T v{at} = {};", place(self, from, block.axis)),
-                Statement::Write(to, value) => format!("{} = v{value};", place(self, to, block.axis)),
+                Statement::Read(from) if is_settled(from) => {
+                    let value = place(self, &mut text, from);
+                    text.read_ahead(format!("v{at}"), value);
+                    String::new()
+                }
+                Statement::Read(from) => format!("const T v{at} = {};", place(self, &mut text, from)),
+                Statement::Write(to, value) => format!("{} = v{value};", place(self, &mut text, to)),
                 Statement::Apply(how, ref values) => format!("const auto v{at} = {};", primitive(how, values)),
                 Statement::Call(Call { function, axis, to, from }) => {
-                    let (to, from) = (place(self, to, axis), from.map(|from| place(self, from, axis)));
-                    format!("{}{to} = {};", each_row(axis, Direction::Ascending), call(function, &from)?)
+                    let mut inner = Loop::new(axis, Direction::Ascending);
+                    let from = [0, 1, 2].map(|operand| {
+                        let value = place(self, &mut inner, from[operand]);
+                        inner.read_ahead(format!("x{operand}"), value)
+                    });
+                    let to = place(self, &mut inner, to);
+                    inner.lines.push(format!("{to} = {};", call(function, &from)?));
+                    inner.finish()
                 }
                 Statement::Crossing(_) => unreachable!("no map is a lane's own"),
             };
-            let kept = block.kept.get(&at).map(|&kept| format!(" {} = v{at};", place(self, kept, block.axis)));
-            add_line!(self.body, "            {line}{}", kept.unwrap_or_default());
+            let kept = block.kept.get(&at).map(|&kept| format!("{} = v{at};", place(self, &mut text, kept)));
+            text.lines.extend([line].into_iter().chain(kept).filter(|line| !line.is_empty()));
         }
-        add_line!(self.body, "        }}");
+        add_line!(self.body, "        {}", text.finish().replace('\n', "\n        "));
         Ok(())
-    }
-}
-
-/// The head of a loop, which a scalar needs none of.
-fn each_row(axis: Axis, direction: Direction) -> String {
-    match (axis.index(), direction) {
-        (0, _) => String::new(),
-        (axis, Direction::Ascending) => format!("for (u32 row = 0, rows = o.rows({axis}); row < rows; ++row) "),
-        (axis, Direction::Descending) => format!("for (u32 row = o.rows({axis}); row-- > 0;) "),
     }
 }

@@ -5,11 +5,14 @@
 
 #define __device__
 #define __global__
+#define __shared__ thread_local
+#define __launch_bounds__(...)
 
 using std::fabs, std::floor, std::round, std::sqrt;
 
 struct Index { unsigned x; };
-inline thread_local Index threadIdx = {0}, blockDim = {1};
+inline thread_local Index threadIdx = {0}, blockIdx = {0}, blockDim = {1};
+constexpr unsigned warpSize = 2;
 // Whoever runs several threads lets the next have its turn here.
 inline thread_local void (*at_barrier)() = [] {};
 inline void __syncthreads() { at_barrier(); }

@@ -6,6 +6,7 @@
 mod dense;
 mod expression;
 mod function;
+mod rows;
 
 use indexmap::IndexSet;
 
@@ -18,12 +19,13 @@ use super::math::{EXP_SERIES, QUARTER_TURN};
 use crate::ir::BERNOULLI;
 
 /// What the text of any kernel calls.
-pub(crate) fn math() -> String {
+pub(crate) fn prelude() -> String {
     let table = |name: &str, values: &[f64]| format!("__device__ const double {name}[] = {};\n", list(values));
     table("EXP_SERIES", &EXP_SERIES)
         + &table("QUARTER_TURN", &QUARTER_TURN)
         + &table("BERNOULLI", &BERNOULLI)
         + include_str!("math.cu")
+        + include_str!("rows.cu")
 }
 
 /// Of finite numbers.

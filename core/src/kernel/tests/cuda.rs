@@ -1,4 +1,4 @@
-//! The CUDA source of kernels, compiled for the CPU, against the interpreter.
+//! The CUDA source of kernels against the interpreter. It is compiled for the CPU, or with `ADSL_TEST_GPU` set, for a GPU.
 
 use std::fmt::Write;
 use std::process::Command;
@@ -6,43 +6,63 @@ use std::process::Command;
 use super::backends::{Bits, Edges, bits};
 use super::{AXES, Worlds, random_program};
 use crate::ir::{Axis, Binary, DataId, Graph, Input, Op, Ternary, Unary};
-use crate::kernel::cuda::{Array, CudaKernel, math};
+use crate::kernel::cuda::{Array, CudaKernel, prelude};
 use crate::kernel::{Kernel, LANES, Real, RowMap, Simd, Tile};
 
 /// Reads a tile from stdin: its groups, the rows of each axis, and each array's rows and elements. Writes back whether
 /// each observation was refused, and the arrays.
 const HARNESS: &str = r#"
 #include <cstdio>
+#include <cstdlib>
 #include <vector>
 template <class E> struct Rows {
     E *first;
-    E &operator[](u32 row) const { return first[row * 16]; }
+    __device__ E &operator[](u32 row) const { return first[row * 16]; }
 };
 template <class T> struct Lane {
-    std::vector<std::vector<T>> &arrays;
-    const double *shape;
+    T *numbers;
+    // The groups, the rows of each axis, and where each array starts.
+    const u32 *shape;
     u32 place;
-    u32 rows(u32 axis) const { return shape[1 + axis]; }
-    Rows<T> values(u32 number) const {
-        return {arrays[number].data() + place / 16 * (arrays[number].size() / u32(shape[0])) + place % 16};
+    __device__ u32 rows(u32 axis) const { return shape[1 + axis]; }
+    __device__ Rows<T> values(u32 number) const {
+        const u32 *starts = shape + 5 + number;
+        return {numbers + starts[0] + place / 16 * ((starts[1] - starts[0]) / shape[0]) + place % 16};
     }
-    Rows<T> input(u32 number) const { return values(number); }
-    Rows<T> map(u32 number) const { return values(number); }
+    __device__ Rows<T> input(u32 number) const { return values(number); }
+    __device__ Rows<T> map(u32 number) const { return values(number); }
 };
+template <class T, auto OBSERVE> __global__ void observe_each(T *numbers, const u32 *shape) {
+    numbers[threadIdx.x] = OBSERVE({numbers, shape, threadIdx.x}, nullptr);
+}
+#ifdef __CUDACC__
+template <class E> E *upload(const std::vector<E> &items) {
+    E *copy;
+    cudaMalloc(&copy, items.size() * sizeof(E));
+    return cudaMemcpy(copy, items.data(), items.size() * sizeof(E), cudaMemcpyDefault), copy;
+}
+template <class T, auto OBSERVE> void launch(std::vector<T> &numbers, const std::vector<u32> &shape) {
+    T *copy = upload(numbers);
+    observe_each<T, OBSERVE><<<1, shape[0] * 16>>>(copy, upload(shape));
+    if (cudaGetLastError() || cudaMemcpy(numbers.data(), copy, numbers.size() * sizeof(T), cudaMemcpyDefault)) std::abort();
+}
+#else
+template <class T, auto OBSERVE> void launch(std::vector<T> &numbers, const std::vector<u32> &shape) {
+    for (threadIdx.x = 0; threadIdx.x < shape[0] * 16; ++threadIdx.x) observe_each<T, OBSERVE>(numbers.data(), shape.data());
+}
+#endif
 double next() {
     double number = 0;
     return std::fread(&number, 8, 1, stdin), number;
 }
-void put(double number) { std::fwrite(&number, 8, 1, stdout); }
-template <class T> void run(bool (*observe)(const Lane<T> &, const T *), u32 count) {
-    double shape[5];
-    for (double &number : shape) number = next();
-    std::vector<std::vector<T>> arrays(count);
-    for (auto &array : arrays)
-        for (double left = next(); left > 0; --left) array.push_back(T(next()));
-    for (u32 place = 0; place < shape[0] * 16; ++place) put(observe({arrays, shape, place}, nullptr));
-    for (auto &array : arrays)
-        for (T number : array) put(number);
+template <class T, auto OBSERVE> void run(u32 arrays) {
+    std::vector<u32> shape(5);
+    for (u32 &number : shape) number = next();
+    std::vector<T> numbers(shape[0] * 16);
+    for (; shape.push_back(numbers.size()), arrays > 0; --arrays)
+        for (double left = next(); left > 0; --left) numbers.push_back(T(next()));
+    launch<T, OBSERVE>(numbers, shape);
+    for (double number : numbers) std::fwrite(&number, 8, 1, stdout);
 }
 "#;
 
@@ -69,15 +89,11 @@ impl Trials {
         let (CudaKernel { text, arrays, results, .. }, number) = (CudaKernel::new(kernel).unwrap(), self.wanted.len());
         let precision = if T::IS_SINGLE { "float" } else { "double" };
         _ = write!(self.text, "namespace k{number} {{ typedef {precision} T; typedef Lane<T> Observation; {text} }}");
-        _ = write!(self.calls, "run(k{number}::observe, {});", arrays.len());
+        _ = write!(self.calls, "run<{precision}, k{number}::observe>({});", arrays.len());
         self.input.extend([tile.groups()].into_iter().chain(AXES.map(|axis| tile.rows(axis))).map(|len| len as f64));
         let mut lengths = Vec::new();
         for &array in &arrays {
-            let (Array::Input(_, axis)
-            | Array::Map { fine: axis, .. }
-            | Array::Buffer { axis, .. }
-            | Array::Result { axis, .. }) = array;
-            let mut vectors = vec![[T::of(f64::NAN); LANES]; tile.groups() * tile.rows(axis)];
+            let mut vectors = vec![[T::of(f64::NAN); LANES]; tile.groups() * tile.rows(array.axis())];
             match array {
                 Array::Input(input, _) => tile.load(input, &mut vectors),
                 Array::Map { coarse, fine } => {
@@ -103,16 +119,18 @@ impl Trials {
         let folder = tempfile::tempdir().unwrap();
         let [source, program, input] = ["trials.cpp", "trials", "input"].map(|name| folder.path().join(name));
         let main = format!("int main() {{ {} }}", self.calls);
-        std::fs::write(&source, [include_str!("../cuda/host.h"), &math(), HARNESS, &self.text, &main].concat())
-            .unwrap();
+        let (compiler, flags, host) = match std::env::var_os("ADSL_TEST_GPU") {
+            Some(_) => ("nvcc", &["-x=cu", "-arch=native", "--fmad=false", "--split-compile=0"][..], ""),
+            None => ("c++", &["-ffp-contract=off"][..], include_str!("../cuda/host.h")),
+        };
+        std::fs::write(&source, [host, &prelude(), HARNESS, &self.text, &main].concat()).unwrap();
         std::fs::write(&input, bytemuck::cast_slice(&self.input)).unwrap();
-        let compiled = Command::new("c++")
-            .args(["-std=c++17", "-ffp-contract=off", "-w", "-o"])
-            .args([&program, &source])
-            .output();
+        let compiled =
+            Command::new(compiler).args(flags).args(["-std=c++17", "-w", "-o"]).args([&program, &source]).output();
         let compiled = compiled.expect("this test needs a C++ compiler");
         assert!(compiled.status.success(), "{}", String::from_utf8_lossy(&compiled.stderr));
         let output = Command::new(program).stdin(std::fs::File::open(input).unwrap()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
         let (mut numbers, mut counts) = (crate::raw::items::<f64>(&output.stdout), [0; 2]);
         for Wanted { what, groups, lengths, arrays, bits } in self.wanted {
             let are_refused = Vec::from_iter(numbers.by_ref().take(groups * LANES).map(|flag| flag != 0.0));

@@ -164,11 +164,6 @@ impl Batch {
         bytemuck::cast_slice(&self.contents[array.bytes()])
     }
 
-    /// Of a batch that is not compact.
-    pub(super) fn raw(&self, array: Array) -> (NumberType, &[u8]) {
-        (array.kind, &self.contents[array.bytes()])
-    }
-
     #[inline(always)]
     pub(super) fn indexes(&self, array: Array, into: &mut Vec<u32>) {
         into.resize(array.len as usize, 0);

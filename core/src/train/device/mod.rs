@@ -3,9 +3,11 @@
 //! One block of threads takes the round's batches in turn. Atomic additions have no order, so each row's gradient is
 //! summed from a list, in the order that the CPU's scatter has. This makes the text and the lists; the engine runs them.
 
+mod layout;
 mod program;
 mod records;
 mod round;
+mod terms;
 
 pub use self::program::DeviceProgram;
 pub use self::round::DeviceRound;

@@ -15,18 +15,17 @@ __device__ inline T weight(T steps, double log_decay) {
     return w;
 }
 
-__device__ inline void weigh(T steps, T *weights) {
-    weights[0] = weight(steps, -0.1053605156578263);
-    weights[1] = weight(steps, -0.0010005003335835335);
-}
+struct Weights { T momentum, variance; };
+
+__device__ inline Weights weigh(T steps) { return {weight(steps, -0.1053605156578263), weight(steps, -0.0010005003335835335)}; }
 
 __device__ inline T flushed(T momentum) {
     return fabs(momentum) < T(Format<T>::MIN_POSITIVE) * T(1024) ? T(0) : momentum;
 }
 
 // A sparse step derives Adam's weights, where a dense one keeps them.
-__device__ inline void step(T *row, T *weights, bool is_sparse, T g, T rate, T low, T high) {
-    T &value = row[0], &m = row[1], &v = row[2], &steps = row[3];
+__device__ inline void step(Row &row, Weights &weights, bool is_sparse, T g, T rate, T low, T high) {
+    auto &[value, m, v, steps] = row;
     T direction = g;
     if (OPTIMIZER == MOMENTUM) direction = m = flushed(T(MOMENTUM_DECAY) * m + g);
     if (OPTIMIZER == ADAGRAD) {
@@ -38,13 +37,9 @@ __device__ inline void step(T *row, T *weights, bool is_sparse, T g, T rate, T l
         m = flushed(T(MOMENTUM_DECAY) * m + m_share * g);
         v = T(VARIANCE_DECAY) * v + v_share * g * g;
         steps = steps + T(1);
-        if (is_sparse) {
-            weigh(steps, weights);
-        } else {
-            weights[0] = T(MOMENTUM_DECAY) * weights[0] + m_share;
-            weights[1] = T(VARIANCE_DECAY) * weights[1] + v_share;
-        }
-        direction = m / (weights[0] * (sqrt(v / weights[1]) + T(1e-8)));
+        weights = is_sparse ? weigh(steps)
+                            : Weights{T(MOMENTUM_DECAY) * weights.momentum + m_share, T(VARIANCE_DECAY) * weights.variance + v_share};
+        direction = m / (weights.momentum * (sqrt(v / weights.variance) + T(1e-8)));
     }
     const T moved = value - rate * direction, raised = moved < low ? low : moved;
     value = raised > high ? high : raised;

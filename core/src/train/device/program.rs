@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use crate::kernel::cuda::{CudaKernel, OuterSums, math, number};
+use crate::kernel::cuda::{CudaKernel, OuterSums, number, prelude};
 use crate::kernel::{LANES, Unsupported};
-use crate::settings::{Optimizer, Precision, Schedule};
+use crate::settings::{Optimizer, Precision};
 use crate::train::{Objective, Plan};
 
 /// The same for all shards of a fit.
@@ -40,9 +40,8 @@ impl DeviceProgram {
         };
         let mut settings = format!(
             "\ntypedef {} T;\nenum Optimizer {{ SGD, MOMENTUM, ADAGRAD, ADAM }};\nconstexpr Optimizer OPTIMIZER = {optimizer};\n\
-             constexpr bool RATE_FALLS = {};\nconstexpr u32 LANES = {LANES}, PARAMETERS = {}, SHARED = {};\n",
+             constexpr u32 LANES = {LANES}, PARAMETERS = {}, SHARED = {};\n",
             if is_single { "float" } else { "double" },
-            plan.schedule == Schedule::Linear,
             objective.trained.len(),
             kernel.shared,
         );
@@ -57,7 +56,7 @@ impl DeviceProgram {
         }
         settings += "}\n";
         let parts = [
-            &math(),
+            &prelude(),
             &settings,
             include_str!("records.cu"),
             &kernel.text,
