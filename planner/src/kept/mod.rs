@@ -14,8 +14,9 @@ pub use crate::spill_by_serde;
 
 /// Values that go at about the same time share a group of files, whose pages and disk space are then soon free again.
 const GROUPS: usize = 8;
-/// Values that go in the order in which they come fill a group with so much, and then the next.
-const GROUP_BYTES: usize = 512 << 20;
+/// A file is followed by another at this size, or at this share of all that was spilled, so that few are open.
+const FILE_BYTES: usize = 32 << 20;
+const FILE_SHARE: usize = 32;
 /// The kernel lets one thread at a time write to a file, so a group has several.
 const FILES: usize = 4;
 /// Allocators give anything larger its own pages.
@@ -83,14 +84,20 @@ impl Keeper {
     fn spill<T: Spill>(&self, turn: Option<Turn>, value: &T) -> Result<Place<T>> {
         let bytes = value.to_bytes()?;
         let before = self.spilled_bytes.fetch_add(bytes.len(), Ordering::Relaxed);
-        let file = self.file(turn.map_or(before / GROUP_BYTES % GROUPS, |turn| turn.number * GROUPS / turn.count));
+        let file = self.file(turn, FILE_BYTES.max(before / FILE_SHARE) as u64);
         file.append(&bytes).map(|extent| Place::Disk(file, extent))
     }
 
-    fn file(&self, group: usize) -> Arc<SpillFile> {
+    fn file(&self, turn: Option<Turn>, most_bytes: u64) -> Arc<SpillFile> {
+        let group = turn.map_or(0, |turn| turn.number * GROUPS / turn.count);
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
         let known = &mut files[group][self.spilled.fetch_add(1, Ordering::Relaxed) % FILES];
-        let file = known.upgrade().unwrap_or_else(|| Arc::new(SpillFile::new(self.contents)));
+        let file = match known.upgrade() {
+            Some(file) if !file.is_full(most_bytes) => file,
+            // Only now, as a few values would hold on to a large file that they never fill.
+            Some(_) => Arc::new(SpillFile::reusing(self.contents)),
+            None => Arc::new(SpillFile::new(self.contents)),
+        };
         *known = Arc::downgrade(&file);
         file
     }

@@ -1,47 +1,81 @@
 //! The temporary file for whatever does not fit in memory. It has no name, so it goes with the process.
 
-mod closing;
+mod retired;
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use memmap2::{Mmap, MmapOptions};
 use rustix::buffer::spare_capacity;
-use rustix::io::{pread, retry_on_intr};
+use rustix::io::{pread, pwritev, retry_on_intr};
 
-use self::closing::{close_in_background, wait_until_closed};
+use self::retired::RETIRED;
 use crate::error::{Error, Result};
 use crate::read_ahead::read_ahead;
 
 /// What is appended begins at a multiple of this, so that it can be used where it is mapped.
 const ALIGNMENT: usize = 8;
+/// To overwrite only a part of one, the system would first read it.
+const PAGE: usize = 4 << 10;
 /// From this size on, to map some bytes is quicker than to copy them.
 const MAPPED_BYTES: u64 = 256 << 10;
 /// From this size on, closing a file keeps its caller waiting for the disk.
-const SLOW_TO_CLOSE_BYTES: u64 = 32 << 20;
+const SLOW_TO_CLOSE_BYTES: u64 = 16 << 20;
 
 /// Any number of threads may append and read at once.
 pub struct SpillFile {
     /// What it holds, for messages.
     contents: &'static str,
-    /// Created by the first write.
-    file: OnceLock<File>,
+    /// Unless it is reused, it is created by the first write.
+    file: OnceLock<Arc<InUse>>,
+    /// The length of a file that is reused.
+    reused_bytes: Option<u64>,
     end: AtomicU64,
+}
+
+/// A file that is retired once neither its [`SpillFile`] nor a mapping needs it.
+struct InUse(Option<File>);
+
+struct Mapping {
+    bytes: Mmap,
+    _file: Arc<InUse>,
 }
 
 impl SpillFile {
     pub fn new(contents: &'static str) -> Self {
-        Self { contents, file: OnceLock::new(), end: AtomicU64::new(0) }
+        Self { contents, file: OnceLock::new(), reused_bytes: None, end: AtomicU64::new(0) }
+    }
+
+    /// Takes over a file that is no longer needed, if there is one. Its owner should stop once it [`Self::is_full`].
+    pub fn reusing(contents: &'static str) -> Self {
+        let Some((file, bytes)) = RETIRED.take() else { return Self::new(contents) };
+        Self { file: Arc::new(InUse(Some(file))).into(), reused_bytes: Some(bytes), ..Self::new(contents) }
+    }
+
+    /// Whether it has reached the end of the file that it reuses, or else so many `bytes`.
+    pub fn is_full(&self, bytes: u64) -> bool {
+        self.end.load(Ordering::Relaxed) >= self.reused_bytes.unwrap_or(bytes)
     }
 
     /// Returns where the bytes lie.
     pub fn append(&self, bytes: &[u8]) -> Result<Range<u64>> {
-        let start = self.end.fetch_add(bytes.len().next_multiple_of(ALIGNMENT) as u64, Ordering::Relaxed);
-        self.with_file(|file| file.write_all_at(bytes, start)).map(|()| start..start + bytes.len() as u64)
+        let room = bytes.len().next_multiple_of(if self.reused_bytes.is_some() { PAGE } else { ALIGNMENT });
+        let start = self.end.fetch_add(room as u64, Ordering::Relaxed);
+        let parts = [bytes, &[0; PAGE][..room - bytes.len()]].map(IoSlice::new);
+        let write = |file: &InUse| write_all_at(file.get(), &mut parts.clone(), start..start + room as u64);
+        self.with_file(|file| match write(file) {
+            Err(cause) if cause.kind() == io::ErrorKind::StorageFull => {
+                RETIRED.close_now();
+                write(file)
+            }
+            written => written,
+        })?;
+        Ok(start..start + bytes.len() as u64)
     }
 
     /// `extent` must have been appended.
@@ -55,7 +89,7 @@ impl SpillFile {
         self.with_file(|file| {
             while bytes.len() < len {
                 let offset = extent.start + bytes.len() as u64;
-                if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), offset))? == 0 {
+                if retry_on_intr(|| pread(file.get(), spare_capacity(&mut bytes), offset))? == 0 {
                     return Err(io::ErrorKind::UnexpectedEof.into());
                 }
             }
@@ -67,15 +101,15 @@ impl SpillFile {
 
     /// For bytes that will soon be needed.
     pub fn read_ahead(&self, extent: Range<u64>) {
-        self.file.get().into_iter().for_each(|file| read_ahead(file, extent.clone()));
+        self.file.get().into_iter().for_each(|file| read_ahead(file.get(), extent.clone()));
     }
 
     pub fn read_into(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
-        self.with_file(|file| file.read_exact_at(bytes, start))
+        self.with_file(|file| file.get().read_exact_at(bytes, start))
     }
 
-    fn with_file<T>(&self, access: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
-        let create = || tempfile::tempfile().map(|file| self.file.get_or_init(|| file));
+    fn with_file<T>(&self, access: impl FnOnce(&Arc<InUse>) -> io::Result<T>) -> Result<T> {
+        let create = || tempfile::tempfile().map(|file| self.file.get_or_init(|| Arc::new(InUse(Some(file)))));
         self.file.get().map_or_else(create, Ok).and_then(access).map_err(|cause| {
             Error::Fault(format!(
                 "cannot keep {} in {} (free some space, set TMPDIR, or raise --memory): {cause}",
@@ -86,26 +120,49 @@ impl SpillFile {
     }
 }
 
-impl Drop for SpillFile {
+impl InUse {
+    fn get(&self) -> &File {
+        self.0.as_ref().expect("only dropping takes the file")
+    }
+}
+
+impl Drop for InUse {
     fn drop(&mut self) {
-        if let Some(file) = self.file.take().filter(|_| *self.end.get_mut() >= SLOW_TO_CLOSE_BYTES) {
-            close_in_background(file);
+        let bytes = self.get().metadata().map_or(0, |metadata| metadata.len());
+        if let Some(file) = self.0.take().filter(|_| bytes >= SLOW_TO_CLOSE_BYTES) {
+            RETIRED.add(file, bytes);
         }
     }
 }
 
+impl AsRef<[u8]> for Mapping {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+fn write_all_at(file: &File, mut parts: &mut [IoSlice], mut extent: Range<u64>) -> io::Result<()> {
+    while !extent.is_empty() {
+        let written = retry_on_intr(|| pwritev(file, parts, extent.start))?;
+        IoSlice::advance_slices(&mut parts, written);
+        extent.start += written as u64;
+    }
+    Ok(())
+}
+
 #[allow(unsafe_code)]
-fn map(file: &File, extent: Range<u64>) -> io::Result<Bytes> {
-    let mut options = memmap2::MmapOptions::new();
+fn map(file: &Arc<InUse>, extent: Range<u64>) -> io::Result<Bytes> {
+    let mut options = MmapOptions::new();
     options.offset(extent.start).len((extent.end - extent.start) as usize).populate();
-    // SAFETY: the file has no name, and what was appended to it never changes.
-    unsafe { options.map(file) }.map(Bytes::from_owner)
+    // SAFETY: the file has no name, and what was appended to it does not change while it is in use.
+    let bytes = unsafe { options.map(file.get()) }?;
+    Ok(Bytes::from_owner(Mapping { bytes, _file: file.clone() }))
 }
 
 /// The bytes that spill files could still take, if that is known.
 pub(crate) fn free_space() -> Option<u64> {
-    wait_until_closed();
-    rustix::fs::statvfs(std::env::temp_dir()).ok().map(|disk| disk.f_bavail * disk.f_frsize)
+    let retired = RETIRED.bytes();
+    rustix::fs::statvfs(std::env::temp_dir()).ok().map(|disk| disk.f_bavail * disk.f_frsize + retired)
 }
 
 #[cfg(test)]
@@ -113,6 +170,20 @@ mod tests {
     use rayon::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_file_is_not_overwritten_while_it_is_mapped() {
+        let fill = |byte: u8| {
+            let file = SpillFile::reusing("bytes");
+            file.append(&[byte; 3]).unwrap();
+            file.read(file.append(&vec![byte; SLOW_TO_CLOSE_BYTES as usize]).unwrap()).unwrap()
+        };
+        drop(fill(1));
+        let mapped = [2, 3].map(fill);
+        assert!(
+            [2, 3].into_iter().zip(mapped).all(|(byte, mapped)| mapped == vec![byte; SLOW_TO_CLOSE_BYTES as usize])
+        );
+    }
 
     #[test]
     fn what_threads_append_at_once_comes_back_apart() {
