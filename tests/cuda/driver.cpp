@@ -1,5 +1,5 @@
 // Stands in for libcuda and libnvrtc. It compiles a kernel's source for the CPU, and runs a block's threads in turn, each
-// as far as the next barrier, so that a missing barrier always shows.
+// as far as the next barrier. Every other block takes them backwards, so that a missing barrier always shows.
 //
 // MOCK_FOLDER has host.h, and gets each source with its options. MOCK_BYTES is the device's memory.
 
@@ -31,7 +31,7 @@ const char *const LAUNCHER = R"(
 constexpr unsigned FIBERS = 8;
 thread_local ucontext_t scheduler, fibers[FIBERS];
 thread_local void **arguments;
-thread_local unsigned ended;
+thread_local unsigned ended, blocks_run;
 thread_local T chip[CHIP_BYTES / sizeof(T)];
 
 extern "C" void launch(unsigned blocks, unsigned chip_bytes, void **given) {
@@ -46,8 +46,12 @@ extern "C" void launch(unsigned blocks, unsigned chip_bytes, void **given) {
             fibers[thread].uc_link = &scheduler;
             makecontext(&fibers[thread], [] { take_round(*(Task **)arguments[0], *(u32 *)arguments[1]), ++ended; }, 0);
         }
-        for (ended = 0; ended == 0;)
-            for (threadIdx.x = 0; threadIdx.x < FIBERS; ++threadIdx.x) swapcontext(&scheduler, &fibers[threadIdx.x]);
+        for (ended = 0, ++blocks_run; ended == 0;) {
+            for (unsigned turn = 0; turn < FIBERS; ++turn) {
+                threadIdx.x = blocks_run % 2 ? turn : FIBERS - 1 - turn;
+                swapcontext(&scheduler, &fibers[threadIdx.x]);
+            }
+        }
         if (ended != FIBERS) __builtin_trap();
         for (unsigned byte = chip_bytes; byte < sizeof chip; ++byte)
             if (((signed char *)chip)[byte] != -1) __builtin_trap();
@@ -108,7 +112,9 @@ int cuModuleLoadData(void **module, const char *ptx) {
     const std::string path = ptx;
     std::ofstream(path + ".cpp") << "#include \"host.h\"\n#include \"" << path << ".cu\"\n"
                                  << "constexpr int CHIP_BYTES = " << CHIP_BYTES << ";" << LAUNCHER;
-    const auto command = "c++ -std=c++17 -O1 -ffp-contract=off -w -shared -fPIC -o '" + path + ".so' '" + path + ".cpp'";
+    // A GPU faults where an address is not aligned.
+    const std::string flags = "-std=c++17 -O1 -ffp-contract=off -fsanitize=alignment -fsanitize-undefined-trap-on-error";
+    const auto command = "c++ " + flags + " -w -shared -fPIC -o '" + path + ".so' '" + path + ".cpp'";
     *module = std::system(command.c_str()) == 0 ? dlopen((path + ".so").c_str(), RTLD_NOW) : nullptr;
     return *module ? 0 : INVALID_IMAGE;
 }

@@ -38,7 +38,7 @@ __device__ inline void prefetch(const Memory &memory, const Step &step) {
     const u32 end = step.batch + sizeof(Batch) / sizeof(u32);
     for (u32 word = step.first_word / LINE * LINE + threadIdx.x * LINE; word < end; word += blockDim.x * LINE) {
 #ifdef __CUDA_ARCH__
-        asm volatile("prefetch.global.L2 [%0];" : : "l"(memory.words + word));
+        asm volatile("prefetch.L2 [%0];" : : "l"(memory.words + word));
 #endif
     }
 }
