@@ -180,3 +180,16 @@ fn a_limit_on_the_size_of_files_is_named_and_harms_no_run() {
     limited(&trial, "ulimit -f 100").fails(1, &["File too large"]);
     assert_eq!(latest(), published);
 }
+
+#[test]
+fn a_cross_with_more_observations_than_any_disk_holds_is_refused() {
+    let tables = "
+        Left = { sql = 'select value as l from generate_series(1, 1000000)', key = ['l'] }
+        Right = { sql = 'select value as r from generate_series(1, 1000000)', key = ['r'] }
+        Pair = { cross = ['Left', 'Right'] }";
+    Trial::new(tables, "observe Pair; param Left.a = 0; minimize (Left.a - Right.r)^2").is_refused(&[
+        "1000000000000 observations of Pair",
+        "TMPDIR",
+        "observe one of its sides",
+    ]);
+}

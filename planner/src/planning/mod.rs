@@ -103,6 +103,9 @@ fn check_room(bound: &BoundModel) -> Result<()> {
     const LEAST_BYTES: u64 = 32;
     let Dataset { peers, budget, .. } = &*bound.dataset;
     let (table, observations) = (bound.model.star.observed, bound.rows(Some(bound.model.star.observed)));
+    if bound.model.star.catalog()[table].cross.is_none() {
+        return Ok(());
+    }
     let own = free_space().map_or(u64::MAX, |disk| disk.saturating_add(budget.room() as u64));
     let (needed, room) =
         (LEAST_BYTES.saturating_mul(observations as u64), peers.gather(own)?.into_iter().fold(0, u64::saturating_add));
@@ -110,7 +113,7 @@ fn check_room(bound: &BoundModel) -> Result<()> {
         return Ok(());
     }
     Err(Error::Invalid(format!(
-        "the {observations} observations of {} need {} or more, and --memory and TMPDIR have {} left; if it is a cross, observe one of its sides, or a table of the pairs that occur",
+        "the {observations} observations of {} need {} or more, and --memory and TMPDIR have {} left; make more room, or observe one of its sides, or a table of the pairs that occur",
         bound.table_name(table),
         ByteSize(needed),
         ByteSize(room)
