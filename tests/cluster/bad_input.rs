@@ -42,13 +42,15 @@ fn bad_data_reads_the_same_as_on_one_machine() {
 
 #[test]
 fn a_worker_that_reads_changed_data_ends_the_run() {
-    let site = Site::new();
-    let (workers, run) = (site.workers(1), site.coordinator(1).start());
-    run.wait_for("epoch 1 of");
-    drop(workers);
-    site.edit("data/sales.csv", "\n7,1,", "\n7,1,1");
-    let _workers = site.workers(1);
-    run.end().fails(2, &["two workers read different data"]);
+    for (row, cause) in [("\n7,1,1", "two workers read different data"), ("\n7,2,", "a source may have changed")] {
+        let site = Site::new();
+        let (workers, run) = (site.workers(1), site.coordinator(1).start());
+        run.wait_for("epoch 1 of");
+        drop(workers);
+        site.edit("data/sales.csv", "\n7,1,", row);
+        let _workers = site.workers(1);
+        run.end().fails(2, &[cause]);
+    }
 }
 
 #[test]

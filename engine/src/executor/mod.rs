@@ -71,7 +71,13 @@ impl Executor {
     ) -> Result<Reply> {
         self.compute(move |cache, abandoned| {
             peers.work_until(abandoned.clone());
-            operations::execute(cache.job(&request.assignment, peers)?, &request, &*attachments)
+            let job = cache.job(&request.assignment, peers).map_err(|error| match error {
+                Error::Invalid(cause) if request.digest.is_some() => Error::Invalid(format!(
+                    "the tables were loaded once in this run, but not again for a new team, so a source may have changed: {cause}"
+                )),
+                other => other,
+            })?;
+            operations::execute(job, &request, &*attachments)
         })
         .await
     }
