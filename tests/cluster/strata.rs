@@ -73,6 +73,6 @@ fn there_are_none_where_a_customer_keeps_to_one_product_or_a_product_to_one_cust
         let site = site();
         site.edit("job.toml", from, to);
         let plan = site.explain(&[]);
-        assert!(plan.contains("placed by Customer") && !plan.contains("strata"), "{plan}");
+        assert!(plan.contains("placed by Customer") && plan.contains("no strata"), "{plan}");
     }
 }

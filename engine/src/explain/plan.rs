@@ -35,7 +35,11 @@ pub fn plan(fit: &PlannedFit, Staged { shards, stratified_shards, owned_rows, sh
         (Some((table, strata)), shards @ 1..) => {
             format!("\n  {strata} strata by {} in {}", catalog[table].name, plural(shards, "shard"))
         }
-        _ => String::new(),
+        (Some((table, _)), 0) => {
+            let placed = catalog.names(&fit.placement.key, " × ");
+            format!("\n  no strata, as the rows of {} and of {placed} keep to few of each other", catalog[table].name)
+        }
+        (None, _) => String::new(),
     };
     let products = if fit.objective.has_matrix_products() { ", by matrix products" } else { "" };
     let heading = ["shard", "observations", "upstream rows", "bytes"].map(str::to_owned);
