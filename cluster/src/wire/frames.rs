@@ -41,7 +41,7 @@ impl Assembler {
     /// Gives the message that a frame completes.
     pub fn push(&mut self, frame: FlightData) -> Result<Option<Message>> {
         let lengths = match &mut self.lengths {
-            None => self.lengths.insert(postcard::from_bytes(&frame.app_metadata).or_fault(RECEIVING)?),
+            None => self.lengths.insert(part_lengths(&frame)?),
             Some(lengths) if lengths[0] == frame.data_body.len() => {
                 self.parts.push(frame.data_body);
                 lengths.pop_front();
@@ -74,7 +74,7 @@ pub async fn receive_message(mut frames: Frames) -> Result<Message> {
 
 /// As [`receive_message`], but no part is put together.
 pub async fn receive_chunks(mut frames: Frames) -> Result<Vec<Chunks>> {
-    let lengths: Vec<usize> = postcard::from_bytes(&next_frame(&mut frames).await?.app_metadata).or_fault(RECEIVING)?;
+    let lengths = part_lengths(&next_frame(&mut frames).await?)?;
     let mut parts = vec![Chunks::default(); lengths.len()];
     for (Chunks(chunks), mut left) in parts.iter_mut().zip(lengths) {
         while left > 0 {
@@ -84,6 +84,11 @@ pub async fn receive_chunks(mut frames: Frames) -> Result<Vec<Chunks>> {
         }
     }
     Ok(parts)
+}
+
+/// Those that a message's first frame announces.
+fn part_lengths(first: &FlightData) -> Result<VecDeque<usize>> {
+    postcard::from_bytes(&first.app_metadata).or_fault(RECEIVING)
 }
 
 async fn next_frame(frames: &mut Frames) -> Result<FlightData> {

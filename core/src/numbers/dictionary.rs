@@ -70,8 +70,8 @@ impl Dictionary {
 /// Fills `into` with those of a dictionary's `entries` that some `packed` codes stand for.
 #[inline(always)]
 pub(crate) fn decode<S: Real, T: Real>(entries: &[S], packed: &[u8], width: u8, into: &mut [Lanes<T>]) {
-    // By way of memory, as taking a vector apart lane by lane is far slower.
     const AT_ONCE: usize = 4;
+    // By way of memory, as taking a vector apart lane by lane is far slower.
     let mut codes = [[0; LANES]; AT_ONCE];
     for (group, into) in into.chunks_mut(AT_ONCE).enumerate() {
         let codes = &mut codes[..into.len()];
