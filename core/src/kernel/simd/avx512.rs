@@ -6,6 +6,7 @@ use std::mem::transmute;
 use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::avx2;
+use super::stack::align_stack;
 use crate::kernel::real::Real;
 use crate::kernel::walk::{Memory, Routine, Walk};
 
@@ -19,6 +20,7 @@ pub fn is_available() -> bool {
 
 #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl,popcnt")]
 pub fn run<R>(work: impl FnOnce() -> R) -> R {
+    align_stack();
     work()
 }
 
