@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::solve::solve;
 use super::walk::{Memory, Run, Walk};
-use super::{Frame, Instruction, LANES, Lanes, Product, Real, RowMap, SlotChoice, Tile, math};
+use super::{Frame, Instruction, LANES, Lanes, Product, Real, RowMap, SlotChoice, Tile, end_vector, math};
 use crate::ir::{Aggregator, Axis};
 
 impl Frame<'_, f64> {
@@ -107,7 +107,12 @@ fn change_axis<T: Real>(instruction: &Instruction, memory: &Memory<T>, walk: &Wa
                 Product::Mul => reduce([a, b], T::ZERO, |a, b| a * b, |a, b| a + b),
                 Product::Scale => reduce([a, b], T::ZERO, math::scale, |a, b| a + b),
             }),
-            _ => (0..to.len()).for_each(|row| to.at(row).set([T::of(row as f64); LANES])),
+            _ => {
+                for row in 0..to.len() {
+                    to.at(row).set([T::of(row as f64); LANES]);
+                    end_vector();
+                }
+            }
         }
     }
 }
@@ -141,6 +146,7 @@ fn aggregate<T: Real>(
     let Some(map) = map else { return to.at(0).set(reduce([from, from], identity, |a, _| a, combine)) };
     for row in 0..to.len() {
         to.at(row).set([identity; LANES]);
+        end_vector();
     }
     match map {
         RowMap::Shared(map) => {

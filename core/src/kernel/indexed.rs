@@ -1,6 +1,6 @@
 //! Reads and writes at listed places. A list is checked once, by a vector loop, which is far quicker than each place.
 
-use super::{Lanes, Real};
+use super::{Lanes, Real, end_vector};
 
 /// Panics unless every place is below `len`.
 #[inline(always)]
@@ -21,6 +21,7 @@ pub(crate) fn read_at<S: Real, T: Real>(numbers: &[S], places: &[Lanes<u32>], in
             // SAFETY: the places were checked.
             *value = T::of(unsafe { numbers.get_unchecked(place as usize) }.widen());
         }
+        end_vector();
     }
 }
 

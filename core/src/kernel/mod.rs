@@ -44,6 +44,7 @@ use instruction::{
 };
 pub use real::Real;
 pub use segmented::{LongTile, SegmentedFrame, Segments};
+pub(crate) use simd::end_vector;
 pub use simd::{Simd, prefetch};
 pub(crate) use tile::{DenseTile, SQUARE};
 pub use tile::{LANES, Lanes, RowMap, Tile};

@@ -1,6 +1,6 @@
 //! The one matrix product, of numbers with vectors. Each sum keeps its order, so the blocks change no bit.
 
-use crate::kernel::{LANES, Lanes, Real};
+use crate::kernel::{LANES, Lanes, Real, end_vector};
 
 /// Adds `numbers[r × strides[0] + i × strides[1]] × vectors[i]` to `sums[r]`, for each i in turn.
 #[inline(always)]
@@ -38,13 +38,14 @@ fn block<T: Real, const ROWS: usize>(
 ) {
     assert!((ROWS - 1) * row_stride + vectors.len().saturating_sub(1) * stride < numbers.len());
     let mut sums = *to;
-    for (step, vector) in vectors.iter().enumerate() {
+    for (step, &vector) in vectors.iter().enumerate() {
         for (row, sums) in sums.iter_mut().enumerate() {
             // SAFETY: the last row and step were checked. A check of each would keep the sums out of registers.
             let number = *unsafe { numbers.get_unchecked(row * row_stride + step * stride) };
             for lane in 0..LANES {
                 sums[lane] = sums[lane] + number * vector[lane];
             }
+            end_vector();
         }
     }
     *to = sums;

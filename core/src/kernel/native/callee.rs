@@ -5,7 +5,7 @@ use std::any::Any;
 use super::assembler::Extension;
 use crate::ir::Aggregator;
 use crate::kernel::elementwise::{Wrapper, wrapped};
-use crate::kernel::{Function, LANES, Real, math};
+use crate::kernel::{Function, LANES, Real, end_vector, math};
 
 pub(super) struct Callee {
     /// Of a function with the arguments of [`call_avx2`].
@@ -69,8 +69,7 @@ macro_rules! call {
             for row in 0..last_row + 1 {
                 // SAFETY: the caller vouches for these rows.
                 unsafe { *to.add(row) = function([*a.add(row), *b.add(row), *c.add(row)]) };
-                // Or the compiler may vectorise across the rows, with shuffles.
-                std::hint::black_box(());
+                end_vector();
             }
         }
     };

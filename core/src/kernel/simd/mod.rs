@@ -199,6 +199,13 @@ impl Simd {
     }
 }
 
+/// Ends the turn of a loop that takes a whole vector in each. Otherwise the compiler may vectorise across the turns, with
+/// shuffles, or for AVX-512 with a gather and a scatter for each lane.
+#[inline(always)]
+pub(crate) fn end_vector() {
+    std::hint::black_box(());
+}
+
 /// Starts to bring `items` into the cache.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T]) {

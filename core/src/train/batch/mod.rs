@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::Axis;
-use crate::kernel::{LANES, Lanes, Real, Simd, prefetch};
+use crate::kernel::{LANES, Lanes, Real, Simd, end_vector, prefetch};
 use crate::numbers::dictionary::decode;
 use crate::numbers::{Number, NumberType, Numbers, bits, with_type};
 use crate::{raw, with_numbers};
@@ -206,6 +206,7 @@ impl Batch {
                         0 => *lanes = [value; LANES],
                         lane => lanes[lane] = value,
                     }
+                    end_vector();
                 }
             }
         });

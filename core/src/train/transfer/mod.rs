@@ -5,7 +5,7 @@
 mod wide;
 
 pub use self::wide::{block_stride, is_wide};
-use crate::kernel::{LANES, Lanes, Real, Simd, add_at, math, read_at};
+use crate::kernel::{LANES, Lanes, Real, Simd, add_at, end_vector, math, read_at};
 
 /// With this few rows, comparing every lane with each is quicker than going lane by lane.
 const FEW: usize = 8;
@@ -40,6 +40,7 @@ pub(super) fn gather<S: Real, T: Real>(
         for rows in into.chunks_exact_mut(width) {
             for (row, value) in rows.iter_mut().zip(blocks) {
                 *row = [T::of(value.widen()); LANES];
+                end_vector();
             }
         }
     } else if is_wide(width) {
@@ -57,8 +58,8 @@ pub(super) fn gather<S: Real, T: Real>(
         }
     } else if width == 1 {
         let (run, rest) = into.split_at_mut(leading_run(slots));
-        for (values, blocks) in run.iter_mut().zip(blocks[slots[0][0] as usize..].as_chunks::<LANES>().0) {
-            *values = std::array::from_fn(|lane| T::of(blocks[lane].widen()));
+        for (value, block) in run.as_flattened_mut().iter_mut().zip(&blocks[slots[0][0] as usize..]) {
+            *value = T::of(block.widen());
         }
         read_at(blocks, &slots[run.len()..], rest);
     } else {
@@ -108,8 +109,8 @@ pub(super) fn scatter<T: Real>(
         }
     } else if width == 1 {
         let (run, rest) = from.split_at(leading_run(slots));
-        for (sums, terms) in blocks[slots[0][0] as usize..].as_chunks_mut().0.iter_mut().zip(run) {
-            *sums = math::zip(*sums, *terms, |a, b| a + b);
+        for (sum, &term) in blocks[slots[0][0] as usize..].iter_mut().zip(run.as_flattened()) {
+            *sum = *sum + term;
         }
         add_at(blocks, &slots[run.len()..], rest);
     } else {
