@@ -16,6 +16,7 @@ mod dense;
 mod elementwise;
 mod execute;
 mod frame;
+mod hints;
 mod indexed;
 mod instruction;
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports, reason = "some parts serve only `native`"))]
@@ -38,13 +39,13 @@ pub(crate) use backend::Backend;
 pub use cuda::Unsupported;
 pub(crate) use dense::{Dense, DenseFrame};
 pub use frame::Frame;
+pub(crate) use hints::end_vector;
 pub(crate) use indexed::{add_at, read_at};
 use instruction::{
     Elementwise, Function, Instruction, Product, Register, SlotChoice, SlottedState, Storage, three_operands,
 };
 pub use real::Real;
 pub use segmented::{LongTile, SegmentedFrame, Segments};
-pub(crate) use simd::end_vector;
 pub use simd::{Simd, prefetch};
 pub(crate) use tile::{DenseTile, SQUARE};
 pub use tile::{LANES, Lanes, RowMap, Tile};

@@ -159,7 +159,7 @@ impl<'a> Function<'a> {
             }
         };
         let updated = Vec::from_iter(block.updated());
-        // Between loops there are whole loops of calls, whose results are read.
+        // Straight code reads what its own calls have just written.
         let is_settled =
             |place: Place| block.axis != Axis::SCALAR && !matches!(place, Place::Cell(_)) && !updated.contains(&place);
         for (at, statement) in block.statements.iter().enumerate() {

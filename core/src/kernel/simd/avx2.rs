@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{bytes_of, cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
-use super::stack::align_stack;
+use crate::kernel::hints::align_stack;
 use crate::kernel::real::Real;
 use crate::kernel::tile::SQUARE;
 use crate::kernel::walk::{Memory, Routine, Walk};

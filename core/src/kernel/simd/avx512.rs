@@ -6,7 +6,7 @@ use std::mem::transmute;
 use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::avx2;
-use super::stack::align_stack;
+use crate::kernel::hints::align_stack;
 use crate::kernel::real::Real;
 use crate::kernel::walk::{Memory, Routine, Walk};
 

@@ -4,8 +4,6 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
-#[cfg(target_arch = "x86_64")]
-mod stack;
 
 use std::sync::LazyLock;
 
@@ -197,13 +195,6 @@ impl Simd {
             }
         }
     }
-}
-
-/// Ends the turn of a loop that takes a whole vector in each. Otherwise the compiler may vectorise across the turns, with
-/// shuffles, or for AVX-512 with a gather and a scatter for each lane.
-#[inline(always)]
-pub(crate) fn end_vector() {
-    std::hint::black_box(());
 }
 
 /// Starts to bring `items` into the cache.
