@@ -24,7 +24,7 @@ const ALIGNMENT: usize = 8;
 const PAGE: usize = 4 << 10;
 /// From this size on, to map some bytes is quicker than to copy them.
 const MAPPED_BYTES: u64 = 256 << 10;
-/// From this size on, closing a file keeps its caller waiting for the disk.
+/// From this size on, closing a file keeps its caller waiting for the disk, so it is retired.
 const SLOW_TO_CLOSE_BYTES: u64 = 16 << 20;
 
 /// Any number of threads may append and read at once.
@@ -39,7 +39,10 @@ pub struct SpillFile {
 }
 
 /// A file that is retired once neither its [`SpillFile`] nor a mapping needs it.
-struct InUse(Option<File>);
+struct InUse {
+    file: Option<File>,
+    process: u32,
+}
 
 struct Mapping {
     bytes: Mmap,
@@ -54,7 +57,7 @@ impl SpillFile {
     /// Takes over a file that is no longer needed, if there is one. Its owner should stop once it [`Self::is_full`].
     pub fn reusing(contents: &'static str) -> Self {
         let Some((file, bytes)) = RETIRED.take() else { return Self::new(contents) };
-        Self { file: Arc::new(InUse(Some(file))).into(), reused_bytes: Some(bytes), ..Self::new(contents) }
+        Self { file: InUse::new(file).into(), reused_bytes: Some(bytes), ..Self::new(contents) }
     }
 
     /// Whether it has reached the end of the file that it reuses, or else so many `bytes`.
@@ -109,7 +112,7 @@ impl SpillFile {
     }
 
     fn with_file<T>(&self, access: impl FnOnce(&Arc<InUse>) -> io::Result<T>) -> Result<T> {
-        let create = || tempfile::tempfile().map(|file| self.file.get_or_init(|| Arc::new(InUse(Some(file)))));
+        let create = || tempfile::tempfile().map(|file| self.file.get_or_init(|| InUse::new(file)));
         self.file.get().map_or_else(create, Ok).and_then(access).map_err(|cause| {
             Error::Fault(format!(
                 "cannot keep {} in {} (free some space, set TMPDIR, or raise --memory): {cause}",
@@ -121,15 +124,21 @@ impl SpillFile {
 }
 
 impl InUse {
+    fn new(file: File) -> Arc<Self> {
+        Arc::new(Self { file: Some(file), process: std::process::id() })
+    }
+
     fn get(&self) -> &File {
-        self.0.as_ref().expect("only dropping takes the file")
+        self.file.as_ref().expect("only dropping takes the file")
     }
 }
 
 impl Drop for InUse {
     fn drop(&mut self) {
         let bytes = self.get().metadata().map_or(0, |metadata| metadata.len());
-        if let Some(file) = self.0.take().filter(|_| bytes >= SLOW_TO_CLOSE_BYTES) {
+        // After a fork, the parent may still be reading it.
+        let is_own = self.process == std::process::id();
+        if let Some(file) = self.file.take().filter(|_| is_own && bytes >= SLOW_TO_CLOSE_BYTES) {
             RETIRED.add(file, bytes);
         }
     }
