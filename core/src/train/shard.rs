@@ -60,7 +60,7 @@ impl ShardRound {
     }
 
     /// The contents of the batches, which serde leaves out so that they can be used where they are read.
-    pub fn contents(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn contents(&self) -> impl Iterator<Item = &Bytes> {
         self.batches.iter().map(Batch::contents)
     }
 

@@ -12,6 +12,11 @@ pub trait Spill: Sized {
     fn bytes(&self) -> usize;
     fn to_bytes(&self) -> Result<Bytes>;
     fn from_bytes(bytes: Bytes) -> Result<Self>;
+
+    /// Its bytes, where they need not lie together.
+    fn to_chunks(&self) -> Result<Vec<Bytes>> {
+        Ok(vec![self.to_bytes()?])
+    }
 }
 
 /// Implements [`Spill`] by serde, for a type that has its own method `bytes`.
@@ -42,9 +47,13 @@ impl Spill for ShardRound {
     }
 
     fn to_bytes(&self) -> Result<Bytes> {
+        Ok(self.to_chunks()?.concat().into())
+    }
+
+    fn to_chunks(&self) -> Result<Vec<Bytes>> {
         let round = self.compact();
-        let (rest, length) = (encode(&round)?, round.contents().map(<[u8]>::len).sum::<usize>().to_le_bytes());
-        Ok(Vec::from_iter(round.contents().chain([&rest[..], &length])).concat().into())
+        let (rest, length) = (encode(&round)?, round.contents().map(Bytes::len).sum::<usize>().to_le_bytes());
+        Ok(round.contents().cloned().chain([rest, Bytes::from_owner(length)]).collect())
     }
 
     fn from_bytes(bytes: Bytes) -> Result<Self> {

@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use bytes::Bytes;
+
 pub use self::encoding::Spill;
 use crate::error::Result;
 use crate::memory::{MemoryBudget, Reservation};
@@ -82,10 +84,10 @@ impl Keeper {
     }
 
     fn spill<T: Spill>(&self, turn: Option<Turn>, value: &T) -> Result<Place<T>> {
-        let bytes = value.to_bytes()?;
-        let before = self.spilled_bytes.fetch_add(bytes.len(), Ordering::Relaxed);
+        let chunks = value.to_chunks()?;
+        let before = self.spilled_bytes.fetch_add(chunks.iter().map(Bytes::len).sum(), Ordering::Relaxed);
         let file = self.file(turn, FILE_BYTES.max(before / FILE_SHARE) as u64);
-        file.append(&bytes).map(|extent| Place::Disk(file, extent))
+        file.append(&chunks).map(|extent| Place::Disk(file, extent))
     }
 
     fn file(&self, turn: Option<Turn>, most_bytes: u64) -> Arc<SpillFile> {
@@ -166,8 +168,6 @@ impl<T> Drop for Kept<T> {
 
 #[cfg(test)]
 mod tests {
-    use bytes::Bytes;
-
     use super::*;
 
     #[test]

@@ -7,7 +7,7 @@ use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
@@ -19,9 +19,11 @@ use crate::error::{Error, Result};
 use crate::read_ahead::read_ahead;
 
 /// What is appended begins at a multiple of this, so that it can be used where it is mapped.
-const ALIGNMENT: usize = 8;
+const ALIGNMENT: u64 = 8;
 /// To overwrite only a part of one, the system would first read it.
-const PAGE: usize = 4 << 10;
+const PAGE: u64 = 4 << 10;
+/// Where one write adds so much to a file, the system can cache it in one piece, which is twenty times quicker to map.
+const HUGE_PAGE: u64 = 2 << 20;
 /// From this size on, to map some bytes is quicker than to copy them.
 const MAPPED_BYTES: u64 = 256 << 10;
 /// From this size on, closing a file keeps its caller waiting for the disk, so it is retired.
@@ -35,7 +37,10 @@ pub struct SpillFile {
     file: OnceLock<Arc<InUse>>,
     /// The length of a file that is reused.
     reused_bytes: Option<u64>,
+    /// Of what was appended.
     end: AtomicU64,
+    /// Of the file, which may have padding after the end. It is locked while the file is written.
+    length: Mutex<u64>,
 }
 
 /// A file that is retired once neither its [`SpillFile`] nor a mapping needs it.
@@ -51,13 +56,18 @@ struct Mapping {
 
 impl SpillFile {
     pub fn new(contents: &'static str) -> Self {
-        Self { contents, file: OnceLock::new(), reused_bytes: None, end: AtomicU64::new(0) }
+        Self { contents, file: OnceLock::new(), reused_bytes: None, end: AtomicU64::new(0), length: Mutex::new(0) }
     }
 
     /// Takes over a file that is no longer needed, if there is one. Its owner should stop once it [`Self::is_full`].
     pub fn reusing(contents: &'static str) -> Self {
         let Some((file, bytes)) = RETIRED.take() else { return Self::new(contents) };
-        Self { file: InUse::new(file).into(), reused_bytes: Some(bytes), ..Self::new(contents) }
+        Self {
+            file: InUse::new(file).into(),
+            reused_bytes: Some(bytes),
+            length: Mutex::new(bytes),
+            ..Self::new(contents)
+        }
     }
 
     /// Whether it has reached the end of the file that it reuses, or else so many `bytes`.
@@ -65,12 +75,22 @@ impl SpillFile {
         self.end.load(Ordering::Relaxed) >= self.reused_bytes.unwrap_or(bytes)
     }
 
-    /// Returns where the bytes lie.
-    pub fn append(&self, bytes: &[u8]) -> Result<Range<u64>> {
-        let room = bytes.len().next_multiple_of(if self.reused_bytes.is_some() { PAGE } else { ALIGNMENT });
-        let start = self.end.fetch_add(room as u64, Ordering::Relaxed);
-        let parts = [bytes, &[0; PAGE][..room - bytes.len()]].map(IoSlice::new);
-        let write = |file: &InUse| write_all_at(file.get(), &mut parts.clone(), start..start + room as u64);
+    /// Returns where the `chunks` lie, end to end.
+    pub fn append(&self, chunks: &[impl AsRef<[u8]>]) -> Result<Range<u64>> {
+        static ZEROS: [u8; 64 << 10] = [0; _];
+        let bytes = chunks.iter().map(|chunk| chunk.as_ref().len() as u64).sum::<u64>();
+        let room = bytes.next_multiple_of(if self.reused_bytes.is_some() { PAGE } else { ALIGNMENT });
+        let mut length = self.length.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = self.end.fetch_add(room, Ordering::Relaxed);
+        let end = match start + room {
+            end if end > HUGE_PAGE.max(*length) => end.next_multiple_of(HUGE_PAGE),
+            end => end,
+        };
+        *length = end.max(*length);
+        let padding =
+            (start + bytes..end).step_by(ZEROS.len()).map(|at| &ZEROS[..ZEROS.len().min((end - at) as usize)]);
+        let parts = chunks.iter().map(AsRef::as_ref).chain(padding).map(IoSlice::new);
+        let write = |file: &InUse| write_all_at(file.get(), &mut Vec::from_iter(parts.clone()), start..end);
         self.with_file(|file| match write(file) {
             Err(cause) if cause.kind() == io::ErrorKind::StorageFull => {
                 RETIRED.close_now();
@@ -78,7 +98,7 @@ impl SpillFile {
             }
             written => written,
         })?;
-        Ok(start..start + bytes.len() as u64)
+        Ok(start..start + bytes)
     }
 
     /// `extent` must have been appended.
@@ -184,8 +204,8 @@ mod tests {
     fn a_file_is_not_overwritten_while_it_is_mapped() {
         let fill = |byte: u8| {
             let file = SpillFile::reusing("bytes");
-            file.append(&[byte; 3]).unwrap();
-            file.read(file.append(&vec![byte; SLOW_TO_CLOSE_BYTES as usize]).unwrap()).unwrap()
+            file.append(&[[byte; 3]]).unwrap();
+            file.read(file.append(&[vec![byte; SLOW_TO_CLOSE_BYTES as usize]]).unwrap()).unwrap()
         };
         drop(fill(1));
         let mapped = [2, 3].map(fill);
@@ -195,9 +215,23 @@ mod tests {
     }
 
     #[test]
+    fn a_large_file_grows_by_huge_pages_and_takes_more_chunks_than_one_call_can() {
+        let (file, chunks) =
+            (SpillFile::new("bytes"), Vec::from_iter((0..3000).map(|at| vec![at as u8; at % 7 * 300])));
+        let append = |chunks: &[Vec<u8>]| {
+            let extent = file.append(chunks).unwrap();
+            (extent, file.file.get().unwrap().get().metadata().unwrap().len())
+        };
+        let parts = [&chunks[..2], &chunks, &chunks[..3]];
+        let appended = parts.map(append);
+        assert_eq!(appended.each_ref().map(|(_, length)| *length), [304, 2 * HUGE_PAGE, 2 * HUGE_PAGE]);
+        assert!(parts.into_iter().zip(appended).all(|(part, (extent, _))| file.read(extent).unwrap() == part.concat()));
+    }
+
+    #[test]
     fn what_threads_append_at_once_comes_back_apart() {
         let (file, bytes) = (SpillFile::new("bytes"), |number: u8| vec![number; 1301 * usize::from(number)]);
-        let extents: Vec<_> = (0..=255).into_par_iter().map(|number| file.append(&bytes(number)).unwrap()).collect();
+        let extents: Vec<_> = (0..=255).into_par_iter().map(|number| file.append(&[bytes(number)]).unwrap()).collect();
         assert!((0..=255).zip(extents).all(|(number, extent)| file.read(extent).unwrap() == bytes(number)));
     }
 }

@@ -18,8 +18,9 @@ pub(crate) struct Spilled {
 
 impl Spilled {
     pub fn new(file: &SpillFile, values: &Values) -> Result<Self> {
-        let nulls = values.nulls.as_ref().map(|nulls| file.append(bytemuck::cast_slice(nulls))).transpose()?;
-        let numbers = file.append(values.numbers.bytes())?.start;
+        let nulls =
+            values.nulls.as_ref().map(|nulls| file.append(&[bytemuck::cast_slice::<_, u8>(nulls)])).transpose()?;
+        let numbers = file.append(&[values.numbers.bytes()])?.start;
         Ok(Self { len: values.len(), kind: values.numbers.kind(), numbers, nulls: nulls.map(|nulls| nulls.start) })
     }
 

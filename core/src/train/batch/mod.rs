@@ -126,7 +126,7 @@ impl Batch {
         }
     }
 
-    pub(super) fn contents(&self) -> &[u8] {
+    pub(super) fn contents(&self) -> &Bytes {
         &self.contents
     }
 

@@ -53,7 +53,7 @@ impl Spool {
         if self.bytes > IN_MEMORY {
             for column in self.chunks[spilled_chunks..].iter_mut().flat_map(|chunk| &mut chunk.columns) {
                 if let Encoded::InMemory(encoded) = column {
-                    *column = Encoded::Spilled(self.file.append(encoded)?);
+                    *column = Encoded::Spilled(self.file.append(&[encoded])?);
                 }
             }
         }
