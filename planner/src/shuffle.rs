@@ -52,9 +52,31 @@ impl<T: Spill + Clone> Bucket<T> {
     /// A block's memory is given back as it is read.
     pub fn drain(mut self) -> impl Iterator<Item = Result<(usize, T)>> {
         self.0.sort_by_key(|(tag, _)| *tag);
-        self.0.iter().for_each(|(_, block)| block.read_ahead());
         self.0.into_iter().map(|(tag, block)| Ok((tag, block.into_inner()?)))
     }
+
+    fn read_ahead(&self) {
+        self.0.iter().for_each(|(_, block)| block.read_ahead());
+    }
+}
+
+/// What `work` makes of each bucket, on so many `threads`. Meanwhile the disk reads the buckets that come next.
+pub fn map_buckets<T: Spill + Clone + Send + Sync, U: Send>(
+    buckets: Vec<(usize, Bucket<T>)>,
+    peers: &Peers,
+    threads: usize,
+    work: impl Fn(usize, Bucket<T>) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    buckets.iter().take(threads).for_each(|(_, bucket)| bucket.read_ahead());
+    let waiting = Vec::from_iter(buckets.into_iter().map(Mutex::new));
+    let lock = |place: usize| waiting[place].lock().unwrap_or_else(PoisonError::into_inner);
+    peers.map(Vec::from_iter(0..waiting.len()), threads, |place| {
+        if place + threads < waiting.len() {
+            lock(place + threads).1.read_ahead();
+        }
+        let (number, bucket) = std::mem::replace(&mut *lock(place), (0, Bucket(Vec::new())));
+        work(number, bucket)
+    })
 }
 
 impl Shuffle<'_> {

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::kept::{Keeper, Kept, spill_by_serde};
 use crate::keys::show_cells;
 use crate::offenders::{Example, Offenders};
-use crate::shuffle::Bucket;
+use crate::shuffle::{Bucket, map_buckets};
 use crate::star_scan::{ListSize, Lists};
 use crate::tables::{Column, Extent, Table, Traits};
 
@@ -64,7 +64,7 @@ impl Loader<'_> {
     /// Also adds to the whole tables one that stands for each of the facts.
     pub(super) fn build_partitions(&mut self, routed: Routed) -> Result<Partitioned> {
         let (keeper, findings) = (Keeper::new(self.budget, "tables"), Findings::default());
-        let build = |(number, bucket)| {
+        let build = |number, bucket| {
             let Some(partition) = self.build_partition(number, bucket, &findings)? else { return Ok(None) };
             let describe = |table: &Table| {
                 (table.rows, table.columns.iter().map(|(name, it)| (name.clone(), it.traits)).collect())
@@ -73,7 +73,7 @@ impl Loader<'_> {
             let summary = Summary { tables, listed: partition.lists.sizes() };
             Ok(Some(((number, summary), (number, keeper.keep(partition)?))))
         };
-        let built = self.peers.map(routed.buckets, self.budget.threads(), build)?;
+        let built = map_buckets(routed.buckets, self.peers, self.budget.threads(), build)?;
         self.share(&findings)?;
         if let Some(table) = self.straying_table(&findings) {
             return Ok(Partitioned::Straying(table));

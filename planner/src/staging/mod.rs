@@ -25,7 +25,7 @@ use crate::error::{Error, Result};
 use crate::kept::{Keeper, Spill};
 use crate::keys::MISSING;
 use crate::planning::PlannedFit;
-use crate::shuffle::{Block, Bucket, Shuffle};
+use crate::shuffle::{Block, Bucket, Shuffle, map_buckets};
 
 /// How much one shard holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +88,7 @@ impl PlannedFit {
             .run(self.bound.own_pieces(&root), split)?;
         buckets.retain(|(shard, _)| wanted.contains(&(*shard as u32)));
 
-        let build = |(shard, bucket): (usize, Bucket<Records>)| {
+        let build = |shard: usize, bucket: Bucket<Records>| {
             tracing::debug!("staging shard {shard}");
             let records =
                 Records::concat(bucket.drain().map(|block| block.map(|(_, records)| records)).collect::<Result<_>>()?);
@@ -105,7 +105,7 @@ impl PlannedFit {
             size.upstream_rows = builder.upstream_rows();
             Ok(Shard { rounds, size, is_stratified: builder.is_stratified })
         };
-        peers.map(buckets, budget.threads(), build)
+        map_buckets(buckets, peers, budget.threads(), build)
     }
 }
 
