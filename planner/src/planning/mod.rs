@@ -45,7 +45,7 @@ impl PlannedFit {
         let train = bound.dataset.job.train.clone();
         let dataset = bound.dataset.clone();
         let mut objective = Objective::new(&mut bound.model, &train, &|table| dataset.whole.rows(table));
-        let weights = Weights::count(&bound, &objective)?;
+        let weights = Weights::count(&mut bound, &objective)?;
         let observations = weights.observations();
         if observations == 0 {
             return Err(Error::Invalid(format!(
@@ -53,7 +53,6 @@ impl PlannedFit {
                 bound.table_name(bound.model.star.observed)
             )));
         }
-        weights.share_with_penalty(&mut bound)?;
         checks::check_domains(&mut bound)?;
         let start = start::start_state(&mut bound)?;
 

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use adsl_core::ir::{Aggregator, DataId};
-use adsl_core::model::Source;
+use adsl_core::model::{Model, Source};
 use adsl_core::numbers::Numbers;
 use adsl_core::star::TableId;
 use adsl_core::train::Objective;
 
 use super::counts::Counts;
 use crate::bound::{BoundModel, Piece};
+use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::shuffle::by_bucket;
 use crate::star_scan::Evaluated;
@@ -31,28 +32,24 @@ pub(super) struct Weights {
 }
 
 impl Weights {
-    pub fn count(bound: &BoundModel, objective: &Objective) -> Result<Self> {
-        let (key, root) = (key(bound, objective), bound.observations());
-        let counts = Counts::new(bound.dataset.whole.combinations(&key));
-        bound.map_pieces(&root, bound.own_pieces(&root), |piece| {
-            counts.add(&keys(piece, &key, &training(bound, piece)));
-            Ok(())
-        })?;
-        let mut counts = counts.finish();
-        bound.dataset.peers.add_counts(&mut counts)?;
-        Ok(Self { key, counts })
+    /// Penalties need such counts of their own tables. Those are derived here, which saves a pass.
+    pub fn count(bound: &mut BoundModel, objective: &Objective) -> Result<Self> {
+        let (key, penalized) = (key(bound, objective), counted_tables(bound));
+        for &(_, table) in &penalized {
+            bound.pin_column(Some(table), bound.rows(Some(table)) * size_of::<u64>())?;
+        }
+        let others = penalized.iter().map(|&(_, table)| vec![table]).filter(|other| *other != key);
+        let all = Vec::from_iter([key.clone()].into_iter().chain(others));
+        let mut counts = count_observations(bound, &all)?;
+        for (id, table) in penalized {
+            let (_, counts) = all.iter().zip(&counts).find(|(key, _)| **key == [table]).expect("it was counted");
+            bound.derive(id, Some(table), counts.iter().map(|&count| count as f64).collect())?;
+        }
+        Ok(Self { key, counts: counts.swap_remove(0) })
     }
 
     pub fn observations(&self) -> usize {
         self.counts.iter().sum::<u64>() as usize
-    }
-
-    /// A penalty on the key's table needs these very counts, which would take another pass to derive.
-    pub fn share_with_penalty(&self, bound: &mut BoundModel) -> Result<()> {
-        let [table] = self.key[..] else { return Ok(()) };
-        let counts = Source::Group { table: Some(table), aggregator: Aggregator::Sum, value: bound.model.trains };
-        let Some(id) = bound.model.sources.iter().position(|source| *source == counts) else { return Ok(()) };
-        bound.derive(DataId::new(id), Some(table), self.counts.iter().map(|&count| count as f64).collect())
     }
 
     pub fn place(self, shards: u32) -> Placement {
@@ -90,6 +87,30 @@ fn key(bound: &BoundModel, objective: &Objective) -> Vec<TableId> {
     let tables = objective.trained.iter().filter_map(|trained| bound.model.parameters[trained.id.index()].table);
     let shared = tables.filter(|&table| !star.is_per_observation(table)).filter_map(|it| Some((it, owners(it)?)));
     shared.min_by_key(|&(table, _)| Reverse(bound.rows(Some(table)))).map(|(_, owners)| owners).unwrap_or_default()
+}
+
+/// The sources that count the trained observations of each row of an upstream table.
+fn counted_tables(bound: &BoundModel) -> Vec<(DataId, TableId)> {
+    let Model { sources, star, trains, .. } = &bound.model;
+    let counted = |(id, source): (usize, &Source)| match *source {
+        Source::Group { table: Some(table), aggregator: Aggregator::Sum, value } if value == *trains => {
+            (star.owners(table) == [table] && !star.is_per_observation(table)).then(|| (DataId::new(id), table))
+        }
+        _ => None,
+    };
+    sources.iter().enumerate().filter_map(counted).collect()
+}
+
+/// For each of some keys, how many of the observations that are trained on have each of its values.
+fn count_observations(bound: &BoundModel, all_keys: &[Vec<TableId>]) -> Result<Vec<Vec<u64>>> {
+    let (root, Dataset { whole, peers, .. }) = (bound.observations(), &*bound.dataset);
+    let counts = Vec::from_iter(all_keys.iter().map(|key| Counts::new(whole.combinations(key))));
+    bound.map_pieces(&root, bound.own_pieces(&root), |piece| {
+        let observations = training(bound, piece);
+        all_keys.iter().zip(&counts).for_each(|(key, counts)| counts.add(&keys(piece, key, &observations)));
+        Ok(())
+    })?;
+    counts.into_iter().map(Counts::finish).map(|mut counts| peers.add_counts(&mut counts).map(|()| counts)).collect()
 }
 
 fn keys(piece: &Piece, key: &[TableId], observations: &[u32]) -> Vec<u32> {
