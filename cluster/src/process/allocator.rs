@@ -10,18 +10,20 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 const PURGE_DELAY: mi_option_t = 15;
 const DEFAULT_MILLISECONDS: c_long = 1000;
 const LONG_MILLISECONDS: c_long = 60_000;
-/// Below this limit, freed pages must soon go back for it to hold.
+/// Below this limit, freed pages must go back as it nears.
 const AMPLE_BYTES: usize = 8 << 30;
 /// Below this one, there may be no room even for what one second frees.
 const TIGHT_BYTES: usize = 1 << 30;
 
-/// A process that waits a second for its peers would otherwise give its buffers back, and then fault them in again.
+/// A process that waits a second for its peers, or begins another stage, would otherwise give its buffers back, and
+/// then fault them in again.
 pub(super) fn keep_freed_pages(limit: usize) {
-    if limit < TIGHT_BYTES {
-        std::thread::spawn(move || give_pages_back_above(limit / 8 * 7));
+    if limit < AMPLE_BYTES {
+        let margin = limit / if limit < TIGHT_BYTES { 8 } else { 16 };
+        std::thread::spawn(move || give_pages_back_above(limit - margin));
     }
     // Any other delay is the user's.
-    if limit >= AMPLE_BYTES && purge_delay() == DEFAULT_MILLISECONDS {
+    if limit >= TIGHT_BYTES && purge_delay() == DEFAULT_MILLISECONDS {
         // SAFETY: it stores a number, which only delays the allocator's housekeeping.
         unsafe { mi_option_set(PURGE_DELAY, LONG_MILLISECONDS) };
     }
@@ -54,10 +56,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_an_ample_limit_lengthens_the_delay() {
-        keep_freed_pages(AMPLE_BYTES - 1);
+    fn a_tight_limit_keeps_the_short_delay() {
+        keep_freed_pages(TIGHT_BYTES - 1);
         assert_eq!(purge_delay(), DEFAULT_MILLISECONDS, "mimalloc has another default, or has renumbered its options");
-        keep_freed_pages(AMPLE_BYTES);
+        keep_freed_pages(TIGHT_BYTES);
         assert_eq!(purge_delay(), LONG_MILLISECONDS);
     }
 }
