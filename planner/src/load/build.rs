@@ -12,6 +12,7 @@ use arrow::compute::{concat, take, take_arrays};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
+use rayon::prelude::*;
 
 use super::chunk::{Chunk, KeyRuns, Referring};
 use super::findings::{Findings, Flaw};
@@ -59,7 +60,10 @@ impl Builder<'_> {
         let index = (!described.key.is_empty()).then(|| KeyIndex::new(&own).map(Arc::new)).transpose()?;
         let (keys, rows, row_sets) = match &index {
             Some(index) => {
-                (Keys::default(), index.len(), own.iter().map(|keys| RowSet::new(index.find(keys))).collect())
+                // Partitions are already built side by side.
+                let at_once = if self.loader.division.facts.contains(&table) { own.len() } else { 1 };
+                let rows = own.par_iter().with_min_len(at_once).map(|keys| RowSet::new(index.find(keys)));
+                (Keys::default(), index.len(), rows.collect())
             }
             None => order_by_all_columns(&own).or_invalid(format_args!("table {} needs a `key`", described.name))?,
         };
