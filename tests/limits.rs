@@ -151,7 +151,8 @@ fn a_cross_that_outgrows_memory_gives_the_same_bits_and_errors_from_disk() {
     };
     let trial = job("");
     let [roomy, tight, none] = ["1GiB", "16KiB", "0B"].map(|size| trial.run(&mut trial.command(&["--memory", size])));
-    assert!(!roomy.log.contains("kept on disk"));
+    assert!(!roomy.log.contains("disk"));
+    assert!(none.log.contains("each epoch reads some from disk"), "{}", none.log);
     for spilled in [tight, none] {
         assert!(spilled.log.contains("kept on disk"), "{}", spilled.log);
         assert_eq!(spilled.manifest["fingerprint"], roomy.manifest["fingerprint"]);

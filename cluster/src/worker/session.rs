@@ -84,7 +84,13 @@ impl Worker {
                 Ok(session) => {
                     info!("joined the coordinator at {address}");
                     let Err(end) = self.work(session).await;
-                    info!("left the coordinator at {address}: {}", root_cause(&end));
+                    // A coordinator that has done its job just hangs up.
+                    match std::error::Error::source(&end) {
+                        Some(_) => {
+                            info!("the coordinator at {address} has ended, or the link has: {}", root_cause(&end))
+                        }
+                        None => info!("left the coordinator at {address}: {}", end.message()),
+                    }
                     last_obstacle = None;
                     self.mailboxes.reset(None);
                     self.handler.release().await?;

@@ -68,6 +68,9 @@ impl Shards {
                 rounds.into_iter().enumerate().map(|(round, staged)| staged.map(|it| locate(round, it)).transpose());
             Ok(Shard { size, is_stratified, rounds: rounds.collect::<Result<_>>()? })
         })?;
+        if !own.iter().flat_map(|shard| shard.rounds.iter().flatten()).all(|round| round.batches.is_in_memory()) {
+            tracing::info!("the shards do not fit in --memory, so each epoch reads some from disk");
+        }
         Ok(Self {
             wanted: Wanted::new(reached, fit.plan.rounds, &residency, peers)?,
             layout: lay_out(&fit, &residency),
