@@ -15,8 +15,10 @@
 namespace {
 
 constexpr int OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_IMAGE = 200;
-// Some of the tests have room on the chip for their work space, some for their terms alone, and some for neither.
+// So little that larger batches must work off the chip.
 constexpr int CHIP_BYTES = 8192;
+// So few that each takes several observations, and less than a group.
+constexpr int FIBERS = 8;
 thread_local void *current_context;
 std::atomic<long long> allocated;
 std::atomic<int> programs;
@@ -27,8 +29,6 @@ const char *const LAUNCHER = R"(
 #include <ucontext.h>
 #include <vector>
 
-// So few that each takes several observations, and less than a group.
-constexpr unsigned FIBERS = 8;
 thread_local ucontext_t scheduler, fibers[FIBERS];
 thread_local void **arguments;
 thread_local unsigned ended, blocks_run;
@@ -111,7 +111,8 @@ int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, void *) { ret
 int cuModuleLoadData(void **module, const char *ptx) {
     const std::string path = ptx;
     std::ofstream(path + ".cpp") << "#include \"host.h\"\n#include \"" << path << ".cu\"\n"
-                                 << "constexpr int CHIP_BYTES = " << CHIP_BYTES << ";" << LAUNCHER;
+                                 << "constexpr unsigned CHIP_BYTES = " << CHIP_BYTES << ", FIBERS = " << FIBERS << ";"
+                                 << LAUNCHER;
     // A GPU faults where an address is not aligned.
     const std::string flags = "-std=c++17 -O1 -ffp-contract=off -fsanitize=alignment -fsanitize-undefined-trap-on-error";
     const auto command = "c++ " + flags + " -w -shared -fPIC -o '" + path + ".so' '" + path + ".cpp'";
@@ -123,7 +124,7 @@ int cuModuleGetFunction(void **function, void *module, const char *name) {
 }
 int cuModuleUnload(void *) { return 0; }
 int cuFuncSetAttribute(void *, int, int) { return 0; }
-int cuFuncGetAttribute(int *threads, int, void *) { return *threads = 8, 0; }
+int cuFuncGetAttribute(int *threads, int, void *) { return *threads = FIBERS, 0; }
 int cuLaunchKernel(void (*launch)(unsigned, unsigned, void **), unsigned blocks, unsigned, unsigned, unsigned, unsigned,
                    unsigned, unsigned chip_bytes, void *, void **arguments, void **) {
     std::ofstream(folder() + "/launched");

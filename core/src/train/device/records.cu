@@ -15,11 +15,11 @@ struct Tile { u32 observations, rows, arrays; };
 // `slots` has the block of each vector's lanes. A map with a `width` of 1 is the same in all lanes.
 struct Array { u32 kind, rows, start, slots, width, stride; };
 enum Kind { COLUMN, BLOCKS, PARAMETER, EPOCH };
-// `places` says where each term is in the work space, for its block's first row.
-struct Target { u32 width, trees, tree_count, places, term_count, first_term, sums, sum_count; };
+// `places` says where each term is in the work space, for its block's first row. The rows' terms are `stride` apart.
+struct Target { u32 width, trees, tree_count, places, term_count, first_term, stride, sums, sum_count; };
 // Makes one term, by adding up some vectors lane by lane, and then the lanes. With `slots`, only one block's count.
 struct Tree { u32 from, vectors, slots, block, to, term; };
-// A loss has its tile's number as its block.
+// A loss has one for each tile, in order.
 struct Sum { u32 block, reach, first_term, term_count; };
 
 // A task's message is a head, the state, a step for each batch, and the loss of each tile.
@@ -41,10 +41,7 @@ struct Memory {
 
     template <class Record> __device__ const Record *list(u32 place) const { return (const Record *)(words + place); }
 
-    // An odd distance keeps the rows of a block in different banks of the chip's memory.
-    __device__ T *terms_of(const Target &target, u32 row) const {
-        return terms + target.first_term + row * (target.term_count | 1);
-    }
+    __device__ T *terms_of(const Target &target, u32 row) const { return terms + target.first_term + row * target.stride; }
 };
 
 struct Values {

@@ -20,7 +20,7 @@ records! {
     Group { tile, number }
     Tile { observations, rows, arrays }
     Array { kind, rows, start, slots, width, stride }
-    Target { width, trees, tree_count, places, term_count, first_term, sums, sum_count }
+    Target { width, trees, tree_count, places, term_count, first_term, stride, sums, sum_count }
     Tree { from, vectors, slots, block, to, term }
     Sum { block, reach, first_term, term_count }
 }

@@ -89,13 +89,16 @@ impl Terms {
         }
         let trees =
             Vec::from_iter(self.trees.iter().filter_map(|it| Some(Tree { term: sorted(it.term as usize)?, ..*it })));
+        // An odd one keeps the rows of a block in different banks of the chip's memory.
+        let stride = term_count | 1;
         Target {
             width,
             trees: words.list(&trees),
             tree_count: trees.len() as u32,
             places: words.list(&places),
             term_count,
-            first_term: space.reserve((term_count as usize | 1) * width as usize),
+            first_term: space.reserve(stride as usize * width as usize),
+            stride,
             sums: words.list(&sums),
             sum_count: sums.len() as u32,
         }
