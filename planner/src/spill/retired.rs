@@ -108,4 +108,12 @@ mod tests {
         PATIENT.close_now();
         assert_eq!((PATIENT.take().map(|(_, bytes)| bytes), PATIENT.bytes()), (None, 0));
     }
+
+    #[test]
+    fn the_files_of_another_process_are_not_taken() {
+        static INHERITED: Retired = Retired::new(Duration::from_secs(3600));
+        INHERITED.add(tempfile::tempfile().unwrap(), 1);
+        INHERITED.state().process += 1;
+        assert!(INHERITED.take().is_none() && INHERITED.bytes() == 0);
+    }
 }
