@@ -11,10 +11,20 @@ use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 
+use crate::chunks::Chunks;
+
 /// Bounds the writer's memory, and what a look-up by key has to read.
 pub const ROW_GROUP_ROWS: usize = 1 << 18;
 /// Keys that outgrow it hardly repeat, and a dictionary would only cost time.
 const DICTIONARY_BYTES: usize = 1 << 17;
+
+/// The key columns that a table begins with.
+#[derive(Default)]
+pub struct KeyFiles {
+    pub columns: usize,
+    /// Each with the number of its first row. There are none if the keys have yet to be encoded.
+    pub files: Vec<(usize, Chunks)>,
+}
 
 /// Fitted values neither repeat nor compress, so they are copied as they are. Keys do both.
 pub fn properties(schema: &Schema) -> WriterProperties {

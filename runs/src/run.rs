@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use adsl_engine::Progress;
 use adsl_engine::chunks::Chunks;
 use adsl_engine::dispatch::Dispatcher;
 use adsl_engine::fit::{Checkpoints, Fitted, Fitting, Start, Trainer, timed};
-use adsl_engine::{Parameters, Progress};
 use adsl_planner::error::Result;
+use tokio::task::JoinSet;
 use tracing::info;
 
 use crate::baseline::Baseline;
@@ -48,11 +49,14 @@ impl Run<'_> {
         };
 
         let (draft, seconds) = (store.draft().await?, &mut trainer.seconds);
-        write_parameters(&draft, fitted.parameters()?).await?;
-        timed(&mut seconds.predict, write_outputs(&draft, &fitted.fit)).await?;
+        // Tables become durable while the next work goes on.
+        let mut finishing = Finishing::new();
+        write_parameters(&draft, &fitted, &mut finishing).await?;
+        timed(&mut seconds.predict, write_outputs(&draft, &fitted.fit, &mut finishing)).await?;
         timed(&mut seconds.predict, write_backtest(&draft, &fitted)).await?;
         let ended = Ended { dispatcher: self.dispatcher, fitted: &fitted, started: self.started };
         let (manifest, report) = ended.describe(draft.id(), trainer, baseline).await?;
+        finishing.join_all().await.into_iter().collect::<Result<()>>()?;
         draft.file(report::FILE, report).await?;
 
         let run = draft.commit(&manifest).await?;
@@ -71,25 +75,30 @@ impl Run<'_> {
     }
 }
 
-async fn write_parameters(draft: &Draft<'_>, parameters: Parameters) -> Result<()> {
+type Finishing = JoinSet<Result<()>>;
+
+async fn write_parameters(draft: &Draft<'_>, fitted: &Fitted, finishing: &mut Finishing) -> Result<()> {
+    let parameters = fitted.parameters()?;
     for ((name, values), (_, state)) in parameters.tables().zip(parameters.state_tables()) {
         let (mut of_values, mut of_state) =
             (draft.table(Kind::Parameters, name).await?, draft.table(Kind::State, name).await?);
-        TableWriter::write_both([(&mut of_values, values), (&mut of_state, state)]).await?;
-        futures::try_join!(of_values.finish(), of_state.finish())?;
+        let keys = fitted.fit.key_files(name).await?;
+        TableWriter::write_both(keys, [(&mut of_values, values), (&mut of_state, state)]).await?;
+        finishing.spawn(of_values.finish());
+        finishing.spawn(of_state.finish());
     }
     Ok(())
 }
 
 /// The executors compute the next pieces while the last are written.
-async fn write_outputs(draft: &Draft<'_>, fit: &Fitting) -> Result<()> {
+async fn write_outputs(draft: &Draft<'_>, fit: &Fitting, finishing: &mut Finishing) -> Result<()> {
     for table in &fit.summary.output_tables {
         let (mut writer, mut files) = (draft.table(Kind::Outputs, &table.name).await?, Vec::new());
         for pieces in fit.piece_ranges(table) {
             (files, ()) = futures::try_join!(fit.output_files(table, pieces), append(&mut writer, files))?;
         }
         append(&mut writer, files).await?;
-        writer.finish().await?;
+        finishing.spawn(writer.finish());
     }
     Ok(())
 }

@@ -208,7 +208,7 @@ impl Cluster {
 #[async_trait]
 impl Transport for Cluster {
     async fn run(&self, request: Request, attachments: Arc<Vec<Bytes>>) -> Result<Vec<Reply>> {
-        self.submit(request.encode()?, request.trains(), attachments)
+        self.submit(request.encode()?, request.is_step(), attachments)
             .await
             .inspect(|replies| record_slowest_shard(replies))
     }

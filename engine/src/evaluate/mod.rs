@@ -36,6 +36,6 @@ pub use self::report_data::{Breakdown, Point, ReportData};
 pub use self::score::Score;
 pub(crate) use self::score::score;
 pub use self::tables::ParameterTable;
-pub(crate) use self::tables::{join_keys, key_pieces, parameter_tables};
+pub(crate) use self::tables::{join_keys, key_pieces, pack_keys, parameter_tables};
 pub use self::time::Time;
 pub(crate) use self::untrained::{RowsOf, penalty_minima, read_by_outputs};

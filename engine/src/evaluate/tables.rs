@@ -21,6 +21,8 @@ pub struct ParameterTable {
     pub name: String,
     pub table: Option<TableId>,
     pub parameters: Vec<(ParameterId, String)>,
+    /// Whether executors encode its keys for the store, which takes longer than all its values do.
+    pub(crate) has_key_files: bool,
 }
 
 impl ParameterTable {
@@ -39,9 +41,30 @@ pub fn parameter_tables(bound: &BoundModel) -> Vec<ParameterTable> {
     let describe = |table: Option<TableId>| {
         let own = parameters.iter().enumerate().filter(|(_, parameter)| parameter.table == table);
         let name = table.map_or(ParameterTable::SCALAR.to_owned(), |table| fold(bound.table_name(table)));
-        ParameterTable { name, table, parameters: own.map(|(id, p)| (ParameterId::new(id), p.name.clone())).collect() }
+        let parameters = own.map(|(id, parameter)| (ParameterId::new(id), parameter.name.clone())).collect();
+        ParameterTable { name, table, parameters, has_key_files: table.is_some_and(|it| has_long_pieces(bound, it)) }
     };
     BTreeSet::from_iter(parameters.iter().map(|parameter| parameter.table)).into_iter().map(describe).collect()
+}
+
+/// Whether each of a table's pieces is one run of rows, and long enough for a row group.
+fn has_long_pieces(bound: &BoundModel, table: TableId) -> bool {
+    const LEAST_ROWS: usize = 1 << 14;
+    let root = bound.model.star.catalog().leaves(table);
+    !bound.dataset.division.divides(&[table]) && bound.rows(Some(table)) >= LEAST_ROWS * bound.pieces(&root).max(1)
+}
+
+/// What `pack` makes of the keys of each of this process's pieces of a dimension, with the number of its first row.
+pub fn pack_keys<T: Send>(
+    bound: &BoundModel,
+    table: TableId,
+    pack: impl Fn(RecordBatch) -> Result<T> + Sync,
+) -> Result<Vec<(usize, T)>> {
+    let root = bound.model.star.catalog().leaves(table);
+    bound.map_pieces(&root, bound.own_pieces(&root), |piece| {
+        let keys = keyed(piece.scan.tables, table, &Vec::from_iter(piece.visits.clone()), [])?;
+        Ok((piece.visits.start as usize, pack(keys)?))
+    })
 }
 
 /// This process's part of a table's keys, as runs of rows, each with the number of its first in the whole table.
@@ -55,10 +78,7 @@ pub fn key_pieces(bound: &BoundModel, table: Option<TableId>) -> Result<Vec<(usi
                 keyed(&dataset.whole, table, &Vec::from_iter(0..bound.rows(Some(table)) as u32), [])?,
             )]);
         }
-        let root = bound.model.star.catalog().leaves(table);
-        let keys = |piece: &Piece| keyed(piece.scan.tables, table, &Vec::from_iter(piece.visits.clone()), []);
-        return bound
-            .map_pieces(&root, bound.own_pieces(&root), |piece| Ok((piece.visits.start as usize, keys(piece)?)));
+        return pack_keys(bound, table, Ok);
     }
     let runs = |piece: &Piece| {
         let (tables, mut first) = (piece.scan.tables, 0);

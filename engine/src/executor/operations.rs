@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::LoadedJob;
 use crate::evaluate::{
-    BacktestTable, backtest_rows, key_pieces, output_tables, outputs, parameter_tables, penalty_minima,
+    BacktestTable, backtest_rows, key_pieces, output_tables, outputs, pack_keys, parameter_tables, penalty_minima,
     read_by_outputs, report_data, score, summarize_data,
 };
 use crate::parameters::{bytes_of, fetch_values};
@@ -43,6 +43,10 @@ pub(super) fn execute(job: &mut LoadedJob, request: &Request, attachments: &dyn 
         Operation::Keys(table) => {
             let pieces = key_pieces(&job.fit(origin)?.bound, table.table)?;
             Ok(Reply::of(pieces.into_iter().map(|(number, keys)| (number, Part::Batch(keys)))))
+        }
+        &Operation::KeyFiles(table) => {
+            let encode = |keys| parquet_file::encode([Ok(keys)].into_iter()).map(Part::Bytes);
+            pack_keys(&job.fit(origin)?.bound, table, encode).map(Reply::of)
         }
         Operation::Stage => leader.answer(&job.shards(origin)?.summary()?),
         &Operation::Train { from, step, snapshot } => match resume(job, origin, from, attachments)? {

@@ -24,6 +24,7 @@ use crate::evaluate::{Backtest, Fold, OutputTable, ReportData, Score, join_keys,
 use crate::parameters::{
     ERROR_SUFFIX, ParameterRows, Parameters, PreviousRun, attach_values, fingerprint, floats_of, state_table,
 };
+use crate::parquet_file::KeyFiles;
 use crate::protocol::{Evaluation, FitSummary, Operation, Part, Saved, Staged};
 use crate::training::bytes_per_row;
 
@@ -246,6 +247,18 @@ impl Fitting {
     pub fn fingerprint(&self) -> Result<String> {
         let errors = self.findings.parameters.iter().flat_map(|found| found.errors.as_deref());
         fingerprint(&self.summary.parameter_tables, &self.keys, &self.state, errors)
+    }
+
+    /// For the parameter table of this `name`.
+    pub async fn key_files(&self, name: &str) -> Result<KeyFiles> {
+        let mut tables = self.summary.parameter_tables.iter().zip(&self.keys);
+        let Some((table, keys)) = tables.find(|(table, _)| table.name == name) else { return Ok(KeyFiles::default()) };
+        let parts = match table.table.filter(|_| table.has_key_files) {
+            Some(table) => self.dispatcher.run(self.origin, Operation::KeyFiles(table), &Arc::default()).await?,
+            None => Vec::new(),
+        };
+        let files = parts.into_iter().map(|(first, file)| Ok((first, file.into_chunks()?))).collect::<Result<_>>()?;
+        Ok(KeyFiles { columns: keys.num_columns(), files })
     }
 
     /// The runs of a table's pieces that the executors can compute at once.

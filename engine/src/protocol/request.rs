@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use adsl_core::star::TableId;
 use adsl_core::train::{Plan, Role, Step, Trained};
 use adsl_planner::error::{Context, Result};
 use adsl_planner::job::Job;
@@ -53,6 +54,8 @@ pub(crate) enum Operation {
     StartValues,
     /// Gives the keys of a parameter table, piece by piece.
     Keys(ParameterTable),
+    /// Gives those of a dimension, each piece as a Parquet file.
+    KeyFiles(TableId),
     /// Builds the shards, and answers with [`super::Staged`].
     Stage,
     /// Takes a step, if there is one, and answers with [`super::Progressed`]. The further parts are the `snapshot`.
@@ -134,9 +137,13 @@ impl Request {
         postcard::from_bytes(bytes).or_fault("cannot read a request")
     }
 
-    /// Whether it is a round, or a pass of the finish.
-    pub fn trains(&self) -> bool {
-        matches!(self.operation, Operation::Train { .. })
+    /// Whether it is a short one of many, for executors that already have all that it needs.
+    pub fn is_step(&self) -> bool {
+        use Operation::*;
+        matches!(
+            self.operation,
+            Train { .. } | Keys(_) | KeyFiles(_) | Evaluate { what: Evaluation::Outputs { .. }, .. }
+        )
     }
 }
 

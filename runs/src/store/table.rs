@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::sync::{Arc, OnceLock};
 
 use adsl_engine::chunks::Chunks;
-use adsl_engine::parquet_file::{self, ROW_GROUP_ROWS};
+use adsl_engine::parquet_file::{self, KeyFiles, ROW_GROUP_ROWS};
 use adsl_planner::error::{Context, Result};
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::compute::concat_batches;
@@ -51,44 +51,50 @@ impl TableWriter {
     }
 
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        Self::write_with_keys(0, &mut [(self, batch)]).await
+        Self::write_with_keys(KeyFiles::default(), &mut [(self, batch)]).await
     }
 
-    /// Writes a batch to each of two tables. The very same columns that they begin with are encoded once.
-    pub async fn write_both(mut tables: [(&mut Self, &RecordBatch); 2]) -> Result<()> {
-        let [(_, a), (_, b)] = tables;
-        let is_same = |&place: &usize| {
+    /// Writes a batch to each of two tables. The first has these `keys`, which are encoded once if the second has them too.
+    pub async fn write_both(keys: KeyFiles, [first, second]: [(&mut Self, &RecordBatch); 2]) -> Result<()> {
+        let (a, b) = (first.1, second.1);
+        let is_same = |place: usize| {
             Arc::ptr_eq(a.column(place), b.column(place)) && a.schema_ref().field(place) == b.schema_ref().field(place)
         };
-        let keys = (0..a.num_columns().min(b.num_columns()).saturating_sub(1)).take_while(is_same).count();
-        for tables in tables.chunks_mut(if keys > 0 { 2 } else { 1 }) {
-            Self::write_with_keys(keys, tables).await?;
+        if keys.columns > 0 && (0..keys.columns).all(is_same) {
+            return Self::write_with_keys(keys, &mut [first, second]).await;
         }
-        Ok(())
+        Self::write_with_keys(keys, &mut [first]).await?;
+        second.0.write(b).await
     }
 
-    /// The batches have their rows, and so many `keys`, in common. Row groups are encoded side by side.
-    async fn write_with_keys(keys: usize, tables: &mut [(&mut Self, &RecordBatch)]) -> Result<()> {
+    /// The batches have their rows and their `keys` in common. Row groups are encoded side by side.
+    async fn write_with_keys(keys: KeyFiles, tables: &mut [(&mut Self, &RecordBatch)]) -> Result<()> {
         const AT_ONCE: usize = 4;
         let encode = |batch: RecordBatch| parquet_file::encode([Ok(batch)].into_iter()).map(Chunks::from);
         let (rows, cannot_write) = (tables[0].1.num_rows(), tables[0].0.cannot_write.clone());
         let mut parts = Vec::new();
         for (writer, batch) in &mut *tables {
             writer.begin(&encode(batch.slice(0, 0))?).await?;
-            parts.push(batch.project(&Vec::from_iter(keys..batch.num_columns())).or_fault(&cannot_write)?);
+            parts.push(batch.project(&Vec::from_iter(keys.columns..batch.num_columns())).or_fault(&cannot_write)?);
         }
-        if keys > 0 {
-            parts.push(tables[0].1.project(&Vec::from_iter(0..keys)).or_fault(&cannot_write)?);
+        let (mut edges, given): (Vec<_>, Vec<_>) = keys.files.into_iter().unzip();
+        if given.is_empty() {
+            edges.extend((0..rows).step_by(ROW_GROUP_ROWS));
+            let keys = (keys.columns > 0).then(|| tables[0].1.project(&Vec::from_iter(0..keys.columns)));
+            parts.extend(keys.transpose().or_fault(&cannot_write)?);
         }
-        let group = |first: usize| {
-            let parts = Vec::from_iter(parts.iter().map(|part| part.slice(first, ROW_GROUP_ROWS.min(rows - first))));
+        edges.push(rows);
+        let group = |number: usize| {
+            let (first, end) = (edges[number], edges[number + 1]);
+            let parts = Vec::from_iter(parts.iter().map(|part| part.slice(first, end - first)));
             spawn_blocking(move || parts.into_iter().map(encode).collect::<Result<Vec<_>>>())
         };
         let threads = std::thread::available_parallelism().map_or(1, |threads| threads.get().min(AT_ONCE));
-        let mut groups = stream::iter((0..rows).step_by(ROW_GROUP_ROWS)).map(group).buffered(threads);
+        let (mut groups, mut given) =
+            (stream::iter(0..edges.len() - 1).map(group).buffered(threads), given.into_iter());
         while let Some(files) = groups.next().await {
             let mut files = files.or_fault(&cannot_write)??;
-            let keys = files.split_off(tables.len());
+            let keys = Vec::from_iter(files.drain(tables.len()..).chain(given.next()));
             for ((writer, _), own) in tables.iter_mut().zip(files) {
                 writer.append_columns(&[&keys[..], &[own]].concat()).await?;
             }
