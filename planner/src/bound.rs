@@ -63,6 +63,10 @@ impl BoundModel {
         let is_below =
             |&table: &TableId| !division.divides(&[table]) && whole.relations.routes_from(table).reaches_all(root);
         let visits = whole.combinations(root);
+        if matches!(*root, [table] if division.may_separate(table, visits)) {
+            // Each process has fetched the rows of these very pieces, and a visit loads none of the tables below.
+            return piece_count(visits);
+        }
         piece_count(whole.loaded().filter(is_below).map(|table| whole.rows(table)).fold(visits, usize::max)).min(visits)
     }
 

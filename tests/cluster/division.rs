@@ -7,9 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::spawn;
 
+use arrow::array::{AsArray, Int64Array};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::file::metadata::ParquetMetaDataReader;
 
-use super::site::{Site, make_certificate};
+use super::site::{FINGERPRINT, Site, make_certificate};
 use super::warehouse::{FILES, LINES};
 use crate::support::{Background, Run, S3, python};
 
@@ -240,6 +244,37 @@ fn a_large_dimension_is_divided_behind_another() {
     ] {
         let (site, _workers) = households(region, filter);
         site.assert_fails_alike(phrase);
+    }
+}
+
+/// `City` is large enough for executors to encode its keys, and `Stock` to be cut into more pieces than `City` is.
+#[test]
+fn a_large_dimension_keeps_its_keys_above_a_far_larger_one() {
+    const CITIES: usize = 530_000;
+    let job = format!(
+        "model = 'model.adsl'
+        [tables]
+        City = {{ sql = 'select 3 * value as city, value as size from range({CITIES})', key = ['city'] }}
+        Shop = {{ sql = 'select value as shop, 21 * value as city from range(5000)', key = ['shop'] }}
+        Day = {{ sql = 'select value as day from range(4000)', key = ['day'] }}
+        Stock = {{ cross = ['Shop', 'Day'], sql = 'select 1 as shop, 1 as day, 1 as units', fill = {{ units = 0 }} }}
+        Sales = {{ sql = 'select value as sale, value as shop, value % 4000 as day from range(5000)', key = ['sale'] }}
+        [train]
+        epochs = 1
+        finish = 0"
+    );
+    let model = "observe Sales\nparam City.level = City.size\nminimize Stock.units * (City.level - City.size)^2";
+    let site = Site::of(&job, model, &FINGERPRINT);
+    let _workers = [(); 2].map(|()| site.worker().args(["--memory", "256MiB"]).start());
+    site.coordinator(2).run().succeeds();
+    assert!(usage(&site, "rows_held").into_iter().all(|rows| rows < 20_000_000 + 2 * CITIES as u64 / 3));
+    for kind in ["parameters", "state"] {
+        let files = site.files(&format!("runs/{}/{kind}", site.manifest()["run"].as_str().unwrap()));
+        let reader = ParquetRecordBatchReader::try_new(File::open(&files[0]).unwrap(), CITIES).unwrap();
+        let [rows] = &Vec::from_iter(reader.map(Result::unwrap))[..] else { panic!() };
+        let [cities, levels] = ["city", "level"].map(|name| cast(&rows[name], &DataType::Int64).unwrap());
+        assert!(*cities.as_primitive() == Int64Array::from_iter_values((0..CITIES as i64).map(|size| 3 * size)));
+        assert!(*levels.as_primitive() == Int64Array::from_iter_values(0..CITIES as i64));
     }
 }
 

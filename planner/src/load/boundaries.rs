@@ -28,7 +28,7 @@ pub(crate) fn piece_range(visits: usize, pieces: usize, number: usize) -> Range<
     (visits * number / pieces) as u32..(visits * (number + 1) / pieces) as u32
 }
 
-/// This process's pieces of a dimension that no other refers to, each with its number.
+/// This process's pieces of a dimension whose rows are each visited by themselves, with their numbers.
 pub(crate) fn own_pieces(rows: usize, peers: &Peers) -> Vec<(usize, Range<u32>)> {
     let pieces = piece_count(rows);
     let own = (0..pieces).filter(|&number| peers.turn(number) == peers.rank());
