@@ -104,6 +104,14 @@ fn what_cannot_go_to_disk_is_refused_beyond_the_memory() {
     run.fails(2, &["2000000 parameter rows would take", "--memory is 300.0 MiB", "set `train.finish = 0`"]);
 }
 
+#[test]
+fn long_keys_count_twice_while_they_are_put_in_order() {
+    let tables = "Pages = { sql = \"select repeat('x', 1000) || value as page from range(180000)\", key = ['page'] }
+        Views = { sql = \"select value as id, repeat('x', 1000) || value as page from range(9)\", key = ['id'] }";
+    let trial = Trial::new(tables, "observe Views; param Pages.w = 0; minimize (Pages.w - 1)^2");
+    trial.command(&["--memory", "300MiB"]).run().fails(2, &["table Pages would take", "--memory is 300.0 MiB"]);
+}
+
 /// The files of a control group with 400 MiB stand in for the system's, where this process's own group would be.
 #[test]
 #[ignore = "needs root and unshare; tests/run includes it where they work"]

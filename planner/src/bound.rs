@@ -13,7 +13,8 @@ use serde::de::DeserializeOwned;
 
 use crate::dataset::Dataset;
 use crate::error::Result;
-use crate::load::{piece_count, piece_range};
+use crate::load::piece_count;
+pub use crate::load::piece_range;
 use crate::memory::Pinned;
 use crate::offenders::{Example, Offenders};
 use crate::star_scan::{Evaluated, Evaluator, Inputs, StarScan, State};

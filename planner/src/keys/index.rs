@@ -55,6 +55,11 @@ impl KeyIndex {
         columns.map(bytes).sum()
     }
 
+    /// What the chunks' own text takes meanwhile.
+    pub fn text_bytes(chunks: &[&[ArrayRef]]) -> usize {
+        chunks.iter().copied().flatten().filter(|column| is_text(column.data_type())).map(Cells::bytes).sum()
+    }
+
     pub fn len(&self) -> usize {
         self.prefixes.last().map_or(self.columns[0].len(), IntegerIndex::len)
     }

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use adsl_core::kernel::prefetch;
 use arrow::array::{
-    Array, ArrayRef, AsArray, DictionaryArray, Int32Array, NullBufferBuilder, StringArray, StringBuilder, UInt32Array,
+    Array, ArrayRef, AsArray, DictionaryArray, Int32Array, NullBufferBuilder, StringArray, StringBuilder,
 };
-use arrow::compute::take;
 use arrow::datatypes::{DataType, Int32Type};
 use bytesize::ByteSize;
 use rayon::prelude::*;
@@ -192,7 +191,7 @@ impl TextIndex {
     pub const MOST_BYTES: usize = i32::MAX as usize;
 
     pub fn new(chunks: &[&dyn Array]) -> Result<Self> {
-        let sorted = sort_distinct(concat(chunks)?);
+        let sorted = sort_distinct(chunks)?;
         let table = TextTable::of(sorted.len(), sorted.len(), |rank| sorted.value(rank as usize).as_bytes());
         Ok(Self { sorted, table })
     }
@@ -211,45 +210,50 @@ impl TextIndex {
     }
 }
 
-/// Without nulls, and with a dictionary's entries once.
-fn concat(chunks: &[&dyn Array]) -> Result<StringArray> {
-    fn as_plain(chunk: &dyn Array) -> Option<&StringArray> {
-        chunk.as_string_opt().filter(|texts| texts.null_count() == 0)
+/// Without nulls. Each text is copied once, as long ones may take most of the memory.
+fn sort_distinct<'a>(chunks: &[&'a dyn Array]) -> Result<StringArray> {
+    let plain = |&chunk: &&'a dyn Array| chunk.as_string_opt::<i32>().filter(|texts| texts.null_count() == 0);
+    let are_sorted = |chunks: &Vec<&StringArray>| chunks.iter().copied().flatten().is_sorted_by(|a, b| a < b);
+    let count = chunks.iter().map(|chunk| chunk.len()).sum();
+    if let Some(chunks) = chunks.iter().map(plain).collect::<Option<_>>().filter(are_sorted) {
+        let bytes = |chunk: &&StringArray| (chunk.value_offsets()[chunk.len()] - chunk.value_offsets()[0]) as usize;
+        let mut sorted = StringBuilder::with_capacity(count, check_bytes(chunks.iter().map(bytes).sum())?);
+        chunks.into_iter().try_for_each(|chunk| sorted.append_array(chunk)).or_fault("cannot join keys")?;
+        return Ok(sorted.finish());
     }
-    let mut bytes = 0;
-    for &chunk in chunks {
-        match as_plain(chunk).map(StringArray::value_offsets) {
-            Some(offsets) => bytes += (offsets[offsets.len() - 1] - offsets[0]) as usize,
-            None => drop(map_text(chunk, (), |text| bytes += text.len())),
-        }
+    let mut texts = Vec::with_capacity(count);
+    chunks.iter().for_each(|&chunk| drop(map_text(chunk, (), |text| texts.push(text))));
+    let mut bytes = check_bytes(texts.iter().map(|text| text.len()).sum())?;
+    let order = distinct_in_order(&texts);
+    if order.len() < texts.len() {
+        bytes = order.iter().map(|&place| texts[place as usize].len()).sum();
     }
+    let mut sorted = StringBuilder::with_capacity(order.len(), bytes);
+    for places in order.chunks(8 * AHEAD) {
+        // In loops of their own, many loads are under way at once.
+        let texts = Vec::from_iter(places.iter().map(|&place| texts[place as usize]));
+        texts.iter().for_each(|text| prefetch(text.as_bytes()));
+        texts.into_iter().for_each(|text| sorted.append_value(text));
+    }
+    Ok(sorted.finish())
+}
+
+fn check_bytes(bytes: usize) -> Result<usize> {
     if bytes > TextIndex::MOST_BYTES {
         return Err(Error::Invalid(format!(
             "a table's key has {} of text, and the limit is 2 GiB; give it a shorter key or fewer rows, with `sql`",
             ByteSize(bytes as u64)
         )));
     }
-    let mut all = StringBuilder::with_capacity(chunks.iter().map(|chunk| chunk.len()).sum(), bytes);
-    for &chunk in chunks {
-        match as_plain(chunk) {
-            Some(texts) => all.append_array(texts).or_fault("cannot join keys")?,
-            None => drop(map_text(chunk, (), |text| all.append_value(text))),
-        }
-    }
-    Ok(all.finish())
+    Ok(bytes)
 }
 
 /// Sorts by the first twelve bytes in which texts can differ, as integers, and only then the ties by all the rest.
-fn sort_distinct(mut all: StringArray) -> StringArray {
+fn distinct_in_order(texts: &[&str]) -> Vec<u32> {
     const PREFIX: usize = 12;
-    if all.iter().is_sorted_by(|text, next| text < next) {
-        all.shrink_to_fit();
-        return all;
-    }
-    let text = |place: u32| all.value(place as usize).as_bytes();
-    let places = 0..all.len() as u32;
+    let (text, places) = (|place: u32| texts[place as usize].as_bytes(), 0..texts.len() as u32);
     let shared = |shared: usize, place| text(0)[..shared].iter().zip(text(place)).take_while(|(a, b)| a == b).count();
-    let shared = places.clone().fold(if all.is_empty() { 0 } else { text(0).len() }, shared);
+    let shared = places.clone().fold(texts.first().map_or(0, |first| first.len()), shared);
     let entry = |place: u32| {
         let prefix = text(place)[shared..].iter().take(PREFIX).zip((0..16).rev());
         prefix.fold(u128::from(place), |entry, (&byte, at)| entry | u128::from(byte) << (8 * at))
@@ -261,8 +265,7 @@ fn sort_distinct(mut all: StringArray) -> StringArray {
         ties.sort_unstable_by_key(|&entry| text(entry as u32));
         order.extend(ties.chunk_by(|&a, &b| text(a as u32) == text(b as u32)).map(|same| same[0] as u32));
     }
-    drop(entries);
-    take(&all, &UInt32Array::from(order), None).expect("the places are the array's").as_string().clone()
+    order
 }
 
 #[cfg(test)]

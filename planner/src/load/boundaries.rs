@@ -24,7 +24,7 @@ pub(crate) fn piece_count(rows: usize) -> usize {
 }
 
 /// The visits of one of so many pieces of a dimension.
-pub(crate) fn piece_range(visits: usize, pieces: usize, number: usize) -> Range<u32> {
+pub fn piece_range(visits: usize, pieces: usize, number: usize) -> Range<u32> {
     (visits * number / pieces) as u32..(visits * (number + 1) / pieces) as u32
 }
 

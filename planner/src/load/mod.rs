@@ -35,7 +35,8 @@ use std::sync::{Mutex, PoisonError};
 
 use adsl_core::star::TableId;
 
-pub(crate) use self::boundaries::{own_pieces, piece_count, piece_range};
+pub use self::boundaries::piece_range;
+pub(crate) use self::boundaries::{own_pieces, piece_count};
 use self::build::{Builder, Unlinked};
 use self::chunk::Chunk;
 pub use self::division::Division;
@@ -71,8 +72,10 @@ impl Loader<'_> {
                 let (chunks, ranges) = self.spread(table, chunks)?;
                 let keys = Vec::from_iter(chunks.iter().map(|chunk| &chunk.keys(0).columns[..]));
                 index_memory.push(self.pin_keys(table, KeyIndex::bytes_to_build(&keys))?);
+                let unordered = self.pin_keys(table, KeyIndex::text_bytes(&keys))?;
                 let (dimension, index) =
                     Builder { loader: &self, partition: 0, findings: &Findings::default() }.order(table, chunks)?;
+                drop(unordered);
                 match (index, ranges) {
                     (Some(index), Some(ranges)) => {
                         let home = self.home(table, ranges, index)?;
