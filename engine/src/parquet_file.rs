@@ -1,11 +1,14 @@
 //! How a table's rows are written as Parquet. Executors do that side by side, and their files are then joined.
 
+use std::ops::Range;
+
 use adsl_planner::codec::slice_bytes;
 use adsl_planner::error::{Context, Error, Result};
 use arrow::array::{RecordBatch, make_array};
 use arrow::datatypes::{DataType, Schema};
 use arrow::error::ArrowError;
 use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -19,11 +22,18 @@ pub const ROW_GROUP_ROWS: usize = 1 << 18;
 const DICTIONARY_BYTES: usize = 1 << 17;
 
 /// The key columns that a table begins with.
-#[derive(Default)]
-pub struct KeyFiles {
+pub struct KeyFiles<'a> {
     pub columns: usize,
-    /// Each with the number of its first row. There are none if the keys have yet to be encoded.
-    pub files: Vec<(usize, Chunks)>,
+    /// Those of each file. There is none where whoever writes the table must encode them.
+    pub rows: &'a [Range<u32>],
+    /// They are encoded a few at a time, as they are taken.
+    pub files: BoxStream<'a, Result<Chunks>>,
+}
+
+impl KeyFiles<'_> {
+    pub fn none() -> Self {
+        Self { columns: 0, rows: &[], files: stream::empty().boxed() }
+    }
 }
 
 /// Fitted values neither repeat nor compress, so they are copied as they are. Keys do both.

@@ -82,7 +82,7 @@ async fn write_parameters(draft: &Draft<'_>, fitted: &Fitted, finishing: &mut Fi
     for ((name, values), (_, state)) in parameters.tables().zip(parameters.state_tables()) {
         let (mut of_values, mut of_state) =
             (draft.table(Kind::Parameters, name).await?, draft.table(Kind::State, name).await?);
-        let keys = fitted.fit.key_files(name).await?;
+        let keys = fitted.fit.key_files(name);
         TableWriter::write_both(keys, [(&mut of_values, values), (&mut of_state, state)]).await?;
         finishing.spawn(of_values.finish());
         finishing.spawn(of_state.finish());

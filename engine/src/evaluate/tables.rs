@@ -1,10 +1,11 @@
 //! The tables that have parameters, and their keys.
 
 use std::collections::BTreeSet;
+use std::ops::{Range, RangeBounds};
 
 use adsl_core::ir::ParameterId;
 use adsl_core::star::TableId;
-use adsl_planner::bound::{BoundModel, Piece};
+use adsl_planner::bound::{BoundModel, Piece, piece_range};
 use adsl_planner::error::{Context, Result};
 use adsl_planner::job::fold;
 use adsl_planner::tables::Tables;
@@ -21,8 +22,8 @@ pub struct ParameterTable {
     pub name: String,
     pub table: Option<TableId>,
     pub parameters: Vec<(ParameterId, String)>,
-    /// Whether executors encode its keys for the store, which takes longer than all its values do.
-    pub(crate) has_key_files: bool,
+    /// The rows of each piece, if executors encode its keys for the store. Those take longer than all its values do.
+    pub(crate) key_files: Vec<Range<u32>>,
 }
 
 impl ParameterTable {
@@ -42,26 +43,34 @@ pub fn parameter_tables(bound: &BoundModel) -> Vec<ParameterTable> {
         let own = parameters.iter().enumerate().filter(|(_, parameter)| parameter.table == table);
         let name = table.map_or(ParameterTable::SCALAR.to_owned(), |table| fold(bound.table_name(table)));
         let parameters = own.map(|(id, parameter)| (ParameterId::new(id), parameter.name.clone())).collect();
-        ParameterTable { name, table, parameters, has_key_files: table.is_some_and(|it| has_long_pieces(bound, it)) }
+        ParameterTable {
+            name,
+            table,
+            parameters,
+            key_files: table.map(|it| long_pieces(bound, it)).unwrap_or_default(),
+        }
     };
     BTreeSet::from_iter(parameters.iter().map(|parameter| parameter.table)).into_iter().map(describe).collect()
 }
 
-/// Whether each of a table's pieces is one run of rows, and long enough for a row group.
-fn has_long_pieces(bound: &BoundModel, table: TableId) -> bool {
+/// A table's pieces, if each is one run of rows that is long enough for a row group.
+fn long_pieces(bound: &BoundModel, table: TableId) -> Vec<Range<u32>> {
     const LEAST_ROWS: usize = 1 << 14;
-    let root = bound.model.star.catalog().leaves(table);
-    !bound.dataset.division.divides(&[table]) && bound.rows(Some(table)) >= LEAST_ROWS * bound.pieces(&root).max(1)
+    let (rows, pieces) = (bound.rows(Some(table)), bound.pieces(&bound.model.star.catalog().leaves(table)));
+    let are_long = !bound.dataset.division.divides(&[table]) && rows >= LEAST_ROWS * pieces;
+    (0..if are_long { pieces } else { 0 }).map(|number| piece_range(rows, pieces, number)).collect()
 }
 
-/// What `pack` makes of the keys of each of this process's pieces of a dimension, with the number of its first row.
+/// What `pack` makes of the keys of those `pieces` of a dimension that are this process's, each with its first row.
 pub fn pack_keys<T: Send>(
     bound: &BoundModel,
     table: TableId,
+    pieces: impl RangeBounds<usize>,
     pack: impl Fn(RecordBatch) -> Result<T> + Sync,
 ) -> Result<Vec<(usize, T)>> {
     let root = bound.model.star.catalog().leaves(table);
-    bound.map_pieces(&root, bound.own_pieces(&root), |piece| {
+    let own = bound.own_pieces(&root).into_iter().filter(|number| pieces.contains(number));
+    bound.map_pieces(&root, own.collect(), |piece| {
         let keys = keyed(piece.scan.tables, table, &Vec::from_iter(piece.visits.clone()), [])?;
         Ok((piece.visits.start as usize, pack(keys)?))
     })
@@ -78,7 +87,7 @@ pub fn key_pieces(bound: &BoundModel, table: Option<TableId>) -> Result<Vec<(usi
                 keyed(&dataset.whole, table, &Vec::from_iter(0..bound.rows(Some(table)) as u32), [])?,
             )]);
         }
-        return pack_keys(bound, table, Ok);
+        return pack_keys(bound, table, .., Ok);
     }
     let runs = |piece: &Piece| {
         let (tables, mut first) = (piece.scan.tables, 0);

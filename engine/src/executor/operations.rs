@@ -44,9 +44,9 @@ pub(super) fn execute(job: &mut LoadedJob, request: &Request, attachments: &dyn 
             let pieces = key_pieces(&job.fit(origin)?.bound, table.table)?;
             Ok(Reply::of(pieces.into_iter().map(|(number, keys)| (number, Part::Batch(keys)))))
         }
-        &Operation::KeyFiles(table) => {
+        Operation::KeyFiles { table, pieces } => {
             let encode = |keys| parquet_file::encode([Ok(keys)].into_iter()).map(Part::Bytes);
-            pack_keys(&job.fit(origin)?.bound, table, encode).map(Reply::of)
+            pack_keys(&job.fit(origin)?.bound, *table, pieces.clone(), encode).map(Reply::of)
         }
         Operation::Stage => leader.answer(&job.shards(origin)?.summary()?),
         &Operation::Train { from, step, snapshot } => match resume(job, origin, from, attachments)? {

@@ -12,6 +12,7 @@ use adsl_planner::staging::ShardSize;
 use arrow::array::{ArrayRef, Float64Array, RecordBatch};
 use bytes::Bytes;
 use fixedbitset::FixedBitSet;
+use futures::{StreamExt, TryStreamExt, stream};
 use tracing::info;
 
 use super::checkpoints::{Checkpoints, FitKey, SavedFit};
@@ -20,7 +21,7 @@ use super::progress::Progress;
 use super::rounds::Rounds;
 use crate::chunks::Chunks;
 use crate::dispatch::Dispatcher;
-use crate::evaluate::{Backtest, Fold, OutputTable, ReportData, Score, join_keys, piece_ranges};
+use crate::evaluate::{Backtest, Fold, OutputTable, ParameterTable, ReportData, Score, join_keys, piece_ranges};
 use crate::parameters::{
     ERROR_SUFFIX, ParameterRows, Parameters, PreviousRun, attach_values, fingerprint, floats_of, state_table,
 };
@@ -250,15 +251,19 @@ impl Fitting {
     }
 
     /// For the parameter table of this `name`.
-    pub async fn key_files(&self, name: &str) -> Result<KeyFiles> {
+    pub fn key_files(&self, name: &str) -> KeyFiles<'_> {
         let mut tables = self.summary.parameter_tables.iter().zip(&self.keys);
-        let Some((table, keys)) = tables.find(|(table, _)| table.name == name) else { return Ok(KeyFiles::default()) };
-        let parts = match table.table.filter(|_| table.has_key_files) {
-            Some(table) => self.dispatcher.run(self.origin, Operation::KeyFiles(table), &Arc::default()).await?,
-            None => Vec::new(),
+        let Some((&ParameterTable { table: Some(table), ref key_files, .. }, keys)) =
+            tables.find(|(table, _)| table.name == name)
+        else {
+            return KeyFiles::none();
         };
-        let files = parts.into_iter().map(|(first, file)| Ok((first, file.into_chunks()?))).collect::<Result<_>>()?;
-        Ok(KeyFiles { columns: keys.num_columns(), files })
+        let encode = move |pieces| async move {
+            let parts = self.dispatcher.run(self.origin, Operation::KeyFiles { table, pieces }, &Arc::default()).await;
+            parts.map(|parts| stream::iter(parts).map(|(_, file)| file.into_chunks()))
+        };
+        let runs = stream::iter(piece_ranges(key_files.len(), self.dispatcher.transport.threads()));
+        KeyFiles { columns: keys.num_columns(), rows: key_files, files: runs.then(encode).try_flatten().boxed() }
     }
 
     /// The runs of a table's pieces that the executors can compute at once.

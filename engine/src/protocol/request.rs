@@ -54,8 +54,8 @@ pub(crate) enum Operation {
     StartValues,
     /// Gives the keys of a parameter table, piece by piece.
     Keys(ParameterTable),
-    /// Gives those of a dimension, each piece as a Parquet file.
-    KeyFiles(TableId),
+    /// Gives those of some pieces of a dimension, each as a Parquet file.
+    KeyFiles { table: TableId, pieces: Range<usize> },
     /// Builds the shards, and answers with [`super::Staged`].
     Stage,
     /// Takes a step, if there is one, and answers with [`super::Progressed`]. The further parts are the `snapshot`.
@@ -137,12 +137,12 @@ impl Request {
         postcard::from_bytes(bytes).or_fault("cannot read a request")
     }
 
-    /// Whether it is a short one of many, for executors that already have all that it needs.
+    /// Whether it is a short one of many, which are not worth a scheduler's time.
     pub fn is_step(&self) -> bool {
         use Operation::*;
         matches!(
             self.operation,
-            Train { .. } | Keys(_) | KeyFiles(_) | Evaluate { what: Evaluation::Outputs { .. }, .. }
+            Train { .. } | Keys(_) | KeyFiles { .. } | Evaluate { what: Evaluation::Outputs { .. }, .. }
         )
     }
 }

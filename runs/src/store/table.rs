@@ -9,7 +9,7 @@ use adsl_planner::error::{Context, Result};
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::compute::concat_batches;
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -51,11 +51,11 @@ impl TableWriter {
     }
 
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        Self::write_with_keys(KeyFiles::default(), &mut [(self, batch)]).await
+        Self::write_with_keys(KeyFiles::none(), &mut [(self, batch)]).await
     }
 
     /// Writes a batch to each of two tables. The first has these `keys`, which are encoded once if the second has them too.
-    pub async fn write_both(keys: KeyFiles, [first, second]: [(&mut Self, &RecordBatch); 2]) -> Result<()> {
+    pub async fn write_both(keys: KeyFiles<'_>, [first, second]: [(&mut Self, &RecordBatch); 2]) -> Result<()> {
         let (a, b) = (first.1, second.1);
         let is_same = |place: usize| {
             Arc::ptr_eq(a.column(place), b.column(place)) && a.schema_ref().field(place) == b.schema_ref().field(place)
@@ -68,7 +68,7 @@ impl TableWriter {
     }
 
     /// The batches have their rows and their `keys` in common. Row groups are encoded side by side.
-    async fn write_with_keys(keys: KeyFiles, tables: &mut [(&mut Self, &RecordBatch)]) -> Result<()> {
+    async fn write_with_keys(mut keys: KeyFiles<'_>, tables: &mut [(&mut Self, &RecordBatch)]) -> Result<()> {
         const AT_ONCE: usize = 4;
         let encode = |batch: RecordBatch| parquet_file::encode([Ok(batch)].into_iter()).map(Chunks::from);
         let (rows, cannot_write) = (tables[0].1.num_rows(), tables[0].0.cannot_write.clone());
@@ -77,24 +77,22 @@ impl TableWriter {
             writer.begin(&encode(batch.slice(0, 0))?).await?;
             parts.push(batch.project(&Vec::from_iter(keys.columns..batch.num_columns())).or_fault(&cannot_write)?);
         }
-        let (mut edges, given): (Vec<_>, Vec<_>) = keys.files.into_iter().unzip();
-        if given.is_empty() {
-            edges.extend((0..rows).step_by(ROW_GROUP_ROWS));
+        let mut groups = Vec::from_iter(keys.rows.iter().map(|rows| (rows.start as usize, rows.len())));
+        if groups.is_empty() {
+            groups.extend((0..rows).step_by(ROW_GROUP_ROWS).map(|first| (first, ROW_GROUP_ROWS.min(rows - first))));
             let keys = (keys.columns > 0).then(|| tables[0].1.project(&Vec::from_iter(0..keys.columns)));
             parts.extend(keys.transpose().or_fault(&cannot_write)?);
         }
-        edges.push(rows);
-        let group = |number: usize| {
-            let (first, end) = (edges[number], edges[number + 1]);
-            let parts = Vec::from_iter(parts.iter().map(|part| part.slice(first, end - first)));
+        let group = |(first, len): (usize, usize)| {
+            let parts = Vec::from_iter(parts.iter().map(|part| part.slice(first, len)));
             spawn_blocking(move || parts.into_iter().map(encode).collect::<Result<Vec<_>>>())
         };
         let threads = std::thread::available_parallelism().map_or(1, |threads| threads.get().min(AT_ONCE));
-        let (mut groups, mut given) =
-            (stream::iter(0..edges.len() - 1).map(group).buffered(threads), given.into_iter());
+        let mut groups = stream::iter(groups).map(group).buffered(threads);
         while let Some(files) = groups.next().await {
             let mut files = files.or_fault(&cannot_write)??;
-            let keys = Vec::from_iter(files.drain(tables.len()..).chain(given.next()));
+            files.extend(keys.files.try_next().await?);
+            let keys = files.split_off(tables.len());
             for ((writer, _), own) in tables.iter_mut().zip(files) {
                 writer.append_columns(&[&keys[..], &[own]].concat()).await?;
             }
