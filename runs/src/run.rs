@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use adsl_engine::Progress;
-use adsl_engine::chunks::Chunks;
 use adsl_engine::dispatch::Dispatcher;
 use adsl_engine::fit::{Checkpoints, Fitted, Fitting, Start, Trainer, timed};
-use adsl_planner::error::Result;
+use adsl_planner::error::{Error, Result};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::info;
 
@@ -90,14 +90,25 @@ async fn write_parameters(draft: &Draft<'_>, fitted: &Fitted, finishing: &mut Fi
     Ok(())
 }
 
-/// The executors compute the next pieces while the last are written.
+/// The executors compute the next pieces while the last are written, and one run more if the disk falls behind.
 async fn write_outputs(draft: &Draft<'_>, fit: &Fitting, finishing: &mut Finishing) -> Result<()> {
     for table in &fit.summary.output_tables {
-        let (mut writer, mut files) = (draft.table(Kind::Outputs, &table.name).await?, Vec::new());
-        for pieces in fit.piece_ranges(table) {
-            (files, ()) = futures::try_join!(fit.output_files(table, pieces), append(&mut writer, files))?;
-        }
-        append(&mut writer, files).await?;
+        let (mut writer, (sender, mut computed)) = (draft.table(Kind::Outputs, &table.name).await?, mpsc::channel(1));
+        let compute = async move {
+            for pieces in fit.piece_ranges(table) {
+                sender.send(fit.output_files(table, pieces).await?).await.expect("the receiver outlives the sender");
+            }
+            Ok(())
+        };
+        let write = async {
+            while let Some(files) = computed.recv().await {
+                for file in files {
+                    writer.append(file).await?;
+                }
+            }
+            Ok::<_, Error>(())
+        };
+        futures::try_join!(compute, write)?;
         finishing.spawn(writer.finish());
     }
     Ok(())
@@ -110,11 +121,4 @@ async fn write_backtest(draft: &Draft<'_>, fitted: &Fitted) -> Result<()> {
         writer.append(file?.into()).await?;
     }
     writer.finish().await
-}
-
-async fn append(writer: &mut TableWriter, files: Vec<Chunks>) -> Result<()> {
-    for file in files {
-        writer.append(file).await?;
-    }
-    Ok(())
 }
