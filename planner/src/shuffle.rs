@@ -55,7 +55,8 @@ impl<T: Spill + Clone> Bucket<T> {
         self.0.into_iter().map(|(tag, block)| Ok((tag, block.into_inner()?)))
     }
 
-    fn read_ahead(&self) {
+    /// For a bucket that will soon be drained.
+    pub(crate) fn read_ahead(&self) {
         self.0.iter().for_each(|(_, block)| block.read_ahead());
     }
 }

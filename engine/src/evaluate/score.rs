@@ -8,7 +8,7 @@ use adsl_planner::codec::{decode, encode};
 use adsl_planner::error::{Error, Result};
 use adsl_planner::kept::Keeper;
 use adsl_planner::keys::hash;
-use adsl_planner::shuffle::{Block, Bucket, Shuffle};
+use adsl_planner::shuffle::{Block, Bucket, Shuffle, map_buckets};
 use adsl_planner::star_scan::State;
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -85,9 +85,9 @@ pub fn score(bound: &BoundModel, fold: &Fold, state: &State) -> Result<Score> {
     };
     let buckets = Shuffle { peers, budget, owners: &owners, keeper: Keeper::new(budget, "forecasts") }
         .run(bound.own_pieces(&root), split)?;
-    let buckets = peers.gather_in_order(
-        peers.map(buckets, budget.threads(), |(number, bucket)| Ok((number, score_series(bucket, fold)?)))?,
-    )?;
+    let buckets = peers.gather_in_order(map_buckets(buckets, peers, budget.threads(), |number, bucket| {
+        Ok((number, score_series(bucket, fold)?))
+    })?)?;
     let pieces: Vec<Vec<Errors>> =
         peers.gather_in_order(errors.into_inner().unwrap_or_else(PoisonError::into_inner))?;
 

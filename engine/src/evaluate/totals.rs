@@ -9,7 +9,7 @@ use adsl_planner::bound::{BoundModel, Piece};
 use adsl_planner::codec::{decode, encode};
 use adsl_planner::error::{Context, Result};
 use adsl_planner::kept::Keeper;
-use adsl_planner::shuffle::{Block, Bucket, Shuffle};
+use adsl_planner::shuffle::{Block, Bucket, Shuffle, map_buckets};
 use adsl_planner::star_scan::State;
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, UInt32Array};
 use arrow::compute::take;
@@ -100,7 +100,8 @@ fn summarize_all(
     };
     let keeper = Keeper::new(budget, "sample paths");
     let buckets = Shuffle { peers, budget, owners: &owners, keeper }.run(bound.own_pieces(&root), split)?;
-    let mut own = peers.map(buckets, budget.threads(), |(_, bucket)| Ok(summarize(merge(bucket)?, levels)))?.concat();
+    let mut own =
+        map_buckets(buckets, peers, budget.threads(), |_, bucket| Ok(summarize(merge(bucket)?, levels)))?.concat();
     own.append(&mut finished.lock().unwrap_or_else(PoisonError::into_inner));
     let mut all = peers.gather(own)?.concat();
     all.sort_unstable_by_key(|(row, _)| *row);

@@ -36,6 +36,7 @@ impl Loader<'_> {
         partitions: usize,
         findings: &Findings,
     ) -> Result<Vec<Block<Chunk>>> {
+        children.read_ahead();
         let (layout, parent) = (self.layout(table), self.division.parents[&table]);
         let parents = bucket.read(tag(parent, Contents::Keys)).collect::<Result<Vec<_>>>()?;
         let none = self.empty_chunk(&self.layout(parent))?;
