@@ -22,7 +22,7 @@ use crate::read_ahead::read_ahead;
 const ALIGNMENT: u64 = 8;
 /// To overwrite only a part of one, the system would first read it.
 const PAGE: u64 = 4 << 10;
-/// Where one write adds so much to a file, the system can cache it in one piece, which is twenty times quicker to map.
+/// Where one write adds so much to a file, the system can cache it in one piece, which is several times quicker to map.
 const HUGE_PAGE: u64 = 2 << 20;
 /// From this size on, to map some bytes is quicker than to copy them.
 const MAPPED_BYTES: u64 = 256 << 10;
