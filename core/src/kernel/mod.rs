@@ -32,6 +32,7 @@ mod solve;
 mod tests;
 mod tile;
 mod walk;
+pub(crate) mod wide;
 
 use std::sync::OnceLock;
 

@@ -1,10 +1,10 @@
 //! A shard's own copy of a parameter, and how a step visits the rows that a batch reached.
 
 use super::optimizer::{FIELDS, Update, weights};
-use super::transfer::{block_stride, gather, is_wide, scatter, scatter_ragged};
-use super::{Reached, Row};
+use super::transfer::{gather, scatter, scatter_ragged};
+use super::{Reached, Row, block_stride, is_wide};
 use crate::kernel::math::{self, select};
-use crate::kernel::{LANES, Lanes, Real, Simd, prefetch};
+use crate::kernel::{LANES, Lanes, Real, Simd, end_vector, prefetch};
 use crate::settings::Optimizer;
 
 /// Blocks of `width` rows, [`block_stride`] apart, then a spare block, and padded to whole vectors.
@@ -158,6 +158,15 @@ impl<T: Real> LocalParameters<T> {
     /// `upcoming`, and leaves the rest.
     #[inline(always)]
     pub fn step(&mut self, simd: Simd, update: Update<T>, reached: &Reached, upcoming: &mut &[u64]) {
+        match update.optimizer {
+            // As a constant, the default leaves no branch in its loops.
+            Optimizer::Adam => self.step_by(simd, Update { optimizer: Optimizer::Adam, ..update }, reached, upcoming),
+            _ => self.step_by(simd, update, reached, upcoming),
+        }
+    }
+
+    #[inline(always)]
+    fn step_by(&mut self, simd: Simd, update: Update<T>, reached: &Reached, upcoming: &mut &[u64]) {
         if let Some(sparse) = self.sparse.as_mut().filter(|_| is_wide(self.width)) {
             return sparse.step_wide(simd, self.width, (&mut self.gradient, &mut self.counts), update, reached);
         }
@@ -269,6 +278,7 @@ fn step_wide<T: Real>(mut rows: Vectors<T>, width: usize, update: Update<T>, rea
         for at in block as usize * vectors..(block as usize + 1) * vectors {
             let (fields, sums) = rows.take(at);
             rows.put(at, update.apply(fields, sums, [T::of(count.into()); LANES]));
+            end_vector();
         }
     }
 }

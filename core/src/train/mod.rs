@@ -44,4 +44,5 @@ pub use shape::{Role, Shape};
 pub use shard::{BlockLayout, Lookup, ReachedRows, ShardRound, StagedColumn};
 pub use state::{Delta, Row, Trained};
 pub use task::{NotFinite, PassOrder, ShardTask, Start, Steps, Task};
-pub use transfer::{block_stride, is_wide};
+
+pub use crate::kernel::wide::{block_stride, is_wide};

@@ -2,9 +2,7 @@
 //!
 //! The loops are plain `for`s. A `for_each` may stay a call, which is then compiled without the vector instructions.
 
-mod wide;
-
-pub use self::wide::{block_stride, is_wide};
+use crate::kernel::wide::{self, block_stride, is_wide};
 use crate::kernel::{LANES, Lanes, Real, Simd, add_at, end_vector, math, read_at};
 
 /// With this few rows, comparing every lane with each is quicker than going lane by lane.
@@ -13,11 +11,13 @@ const FEW: usize = 8;
 /// How many vectors of slots, from the first, name consecutive blocks. Most do where a batch reaches few blocks twice.
 #[inline(always)]
 fn leading_run(slots: &[Lanes<u32>]) -> usize {
+    // The compiler would otherwise put each vector of the run together from its lanes.
+    let lanes: &Lanes<u32> = std::hint::black_box(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
     let first = slots[0][0];
     for (vector, slots) in slots.iter().enumerate() {
         let mut differences = 0;
-        for (lane, &slot) in (0..).zip(slots) {
-            differences |= slot ^ (first + (vector * LANES) as u32 + lane);
+        for (&slot, &lane) in slots.iter().zip(lanes) {
+            differences |= slot.wrapping_sub(lane) ^ (first + (vector * LANES) as u32);
         }
         if differences != 0 {
             return vector;
