@@ -1,15 +1,23 @@
 //! The elementwise functions on vectors of any width, and their loops, each compiled for every instruction set.
 
 use super::math::{self, max, min, scale, select, truth};
+use super::stages::{Exp, Log, Stages};
 use super::walk::{Memory, Routine, Walk};
 use super::{Function, LANES, Lanes, Product, Real, Simd};
 use crate::ir::{Binary, Ternary, Unary};
 
 /// Builds code around a function of three vectors of `N` lanes, which must be inlined into it.
-pub(super) trait Wrapper<T, const N: usize> {
+pub(super) trait Wrapper<T: Real, const N: usize>: Sized {
     type Wrapped;
 
     fn wrap(self, function: impl Fn([[T; N]; 3]) -> [T; N] + Send + Sync + 'static) -> Self::Wrapped;
+
+    fn wrap_stages<S: Stages>(self) -> Self::Wrapped {
+        self.wrap(
+            #[inline(always)]
+            |[x, ..]| S::whole(x),
+        )
+    }
 }
 
 impl<T: Real> Wrapper<T, LANES> for Simd {
@@ -63,15 +71,8 @@ pub(super) fn wrapped<T: Real, const N: usize, W: Wrapper<T, N>>(function: Funct
         Function::Copy | Function::Unary(Unary::Detach | Unary::Require(_) | Unary::Mark(_)) => each!(|a| a),
         Function::Unary(Unary::Neg) => each!(|a| -a),
         Function::Unary(Unary::Recip) => each!(|a| T::ONE / a),
-        Function::Unary(Unary::Exp) => each!(|a| math::exp(a)),
-        Function::Unary(Unary::Log) => vectors!(|operands| {
-            // The checks for zeros, infinities and subnormals take as long as the rest, and are seldom needed.
-            if T::are_normal(&operands[0]) {
-                lanes!(operands, |a| math::log_of_parts(a.split()))
-            } else {
-                lanes!(operands, |a| math::log(a))
-            }
-        }),
+        Function::Unary(Unary::Exp) => wrapper.wrap_stages::<Exp>(),
+        Function::Unary(Unary::Log) => wrapper.wrap_stages::<Log>(),
         Function::Unary(Unary::Log1p) => each!(|a| math::log1p(a)),
         Function::Unary(Unary::Expm1) => each!(|a| math::expm1(a)),
         Function::Unary(Unary::Sqrt) => each!(|a| a.sqrt()),

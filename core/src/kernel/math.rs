@@ -35,6 +35,16 @@ pub fn zip<T: Real, const N: usize>(mut a: [T; N], b: [T; N], function: impl Fn(
     a
 }
 
+#[inline(always)]
+pub fn map<T: Real, const N: usize>(a: [T; N], function: impl Fn(T) -> T) -> [T; N] {
+    zip(
+        a,
+        a,
+        #[inline(always)]
+        |a, _| function(a),
+    )
+}
+
 /// With no early exit, so that it is a vector loop.
 #[inline(always)]
 pub fn are_finite<T: Real>(numbers: &[T]) -> bool {
@@ -101,27 +111,37 @@ fn exp_floor<T: Real>() -> T {
     T::of((3.0 - T::MAX_EXPONENT) * LN_2)
 }
 
-/// `(q, h)` with exp x = 2h (1 + q), where h is a power of two and |q| < ½.
+/// `(r, h)` with exp x = 2h exp r, where h is a power of two and |r| < ½.
 #[inline(always)]
-fn exp_parts<T: Real>(x: T) -> (T, T) {
+pub fn exp_parts<T: Real>(x: T) -> (T, T) {
     let ceiling = T::of((T::MAX_EXPONENT + 0.25) * LN_2);
-    let x = select(x > ceiling, ceiling, select(x < exp_floor(), exp_floor(), x));
+    let x = select(x < exp_floor(), exp_floor(), x);
+    let x = select(x > ceiling, ceiling, x);
     let rounded = x * T::of(LOG2_E) + T::ROUNDER;
     let k = rounded - T::ROUNDER;
-    let r = (x - k * T::of(LN_2_HEAD)) - k * T::of(LN_2_TAIL);
-    (r + r * r * polynomial(r, [6, 12], |n| EXP_SERIES[n]), rounded.half_power_of_two())
+    ((x - k * T::of(LN_2_HEAD)) - k * T::of(LN_2_TAIL), rounded.half_power_of_two())
+}
+
+/// exp r − 1
+#[inline(always)]
+pub fn exp_series<T: Real>(r: T) -> T {
+    r + r * r * polynomial(r, [6, 12], |n| EXP_SERIES[n])
+}
+
+#[inline(always)]
+pub fn exp_from_series<T: Real>(x: T, sum: T) -> T {
+    select(x < exp_floor(), T::ZERO, (sum + T::ONE) * exp_parts(x).1 * T::of(2.0))
 }
 
 #[inline(always)]
 pub fn exp<T: Real>(x: T) -> T {
-    let (q, half) = exp_parts(x);
-    select(x < exp_floor(), T::ZERO, (q + T::ONE) * half * T::of(2.0))
+    exp_from_series(x, exp_series(exp_parts(x).0))
 }
 
 #[inline(always)]
 pub fn expm1<T: Real>(x: T) -> T {
-    let (q, half) = exp_parts(x);
-    (q * half + (half - T::of(0.5))) * T::of(2.0)
+    let (r, half) = exp_parts(x);
+    (exp_series(r) * half + (half - T::of(0.5))) * T::of(2.0)
 }
 
 #[inline(always)]
@@ -129,16 +149,26 @@ pub fn log<T: Real>(x: T) -> T {
     const BOOST: u32 = 60;
     let is_subnormal = x < T::MIN_POSITIVE;
     let (m, e) = (x * select(is_subnormal, T::of((1_u64 << BOOST) as f64), T::ONE)).split();
-    let regular = log_of_parts((m, e - select(is_subnormal, T::of(BOOST.into()), T::ZERO)));
+    let e = e - select(is_subnormal, T::of(BOOST.into()), T::ZERO);
+    let regular = log_from_series(e, log_series(log_ratio(m)));
     let irregular = select(x == T::ZERO, T::of(f64::NEG_INFINITY), T::of(f64::NAN));
     select(x > T::ZERO, select(x < T::of(f64::INFINITY), regular, x), irregular)
 }
 
-/// log (m × 2^e), where log m = 2 (s + s³/3 + s⁵/5 + …), with s = (m − 1) / (m + 1)
+/// The s for which log m = 2 (s + s³/3 + s⁵/5 + …)
 #[inline(always)]
-pub fn log_of_parts<T: Real>((m, e): (T, T)) -> T {
-    let s = (m - T::ONE) / (m + T::ONE);
-    let log_m = s * polynomial(s * s, [5, 11], |n| 2.0 / (2 * n + 1) as f64);
+pub fn log_ratio<T: Real>(m: T) -> T {
+    (m - T::ONE) / (m + T::ONE)
+}
+
+#[inline(always)]
+pub fn log_series<T: Real>(s: T) -> T {
+    s * polynomial(s * s, [5, 11], |n| 2.0 / (2 * n + 1) as f64)
+}
+
+/// log (m × 2^e)
+#[inline(always)]
+pub fn log_from_series<T: Real>(e: T, log_m: T) -> T {
     e * T::of(LN_2_HEAD) + (log_m + e * T::of(LN_2_TAIL))
 }
 

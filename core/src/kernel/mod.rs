@@ -28,6 +28,7 @@ mod real;
 mod segmented;
 mod simd;
 mod solve;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -49,7 +50,7 @@ pub use real::Real;
 pub use segmented::{LongTile, SegmentedFrame, Segments};
 pub use simd::{Simd, prefetch};
 pub(crate) use tile::{DenseTile, SQUARE};
-pub use tile::{LANES, Lanes, RowMap, Tile};
+pub use tile::{Format, LANES, Lanes, RowMap, Stored, Tile};
 
 use crate::ir::{Axis, Binary, CutState, Graph, Input, Node};
 

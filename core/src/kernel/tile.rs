@@ -1,5 +1,6 @@
 //! What a kernel reads: some observations, side by side in lanes.
 
+use super::Real;
 use crate::ir::{Axis, Input};
 
 pub const LANES: usize = 16;
@@ -19,7 +20,12 @@ pub trait Tile<T> {
     fn map(&self, coarse: Axis, fine: Axis) -> RowMap<'_>;
     fn load(&self, input: Input, into: &mut [Lanes<T>]);
 
-    /// Whether an input is the same for all observations, those of the tile before included.
+    /// What `load` would convert, if the tile has it in that order. Generated code then reads it where it lies.
+    fn stored(&self, _input: Input) -> Option<Stored<'_>> {
+        None
+    }
+
+    /// Whether a parameter or a tangent is the same for all observations, those of the tile before included.
     fn is_unchanged(&self, _input: Input) -> bool {
         false
     }
@@ -29,6 +35,31 @@ pub trait Tile<T> {
 pub enum RowMap<'a> {
     Shared(&'a [u32]),
     PerLane(&'a [Lanes<u32>]),
+}
+
+#[derive(Clone, Copy)]
+pub struct Stored<'a> {
+    pub format: Format,
+    pub bytes: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    U8,
+    U16,
+    F32,
+    F64,
+}
+
+impl Format {
+    pub fn of<T: Real>() -> Self {
+        if T::IS_SINGLE { Self::F32 } else { Self::F64 }
+    }
+
+    /// The bytes of one number.
+    pub fn width(self) -> usize {
+        1 << self as usize
+    }
 }
 
 /// A tile with some more inputs: `load` fills the [`Input::Argument`] of a number.
@@ -55,6 +86,10 @@ impl<T, O: Tile<T> + ?Sized, F: Fn(usize, &mut [Lanes<T>])> Tile<T> for WithArgu
             Input::Argument(number) => (self.load)(number as usize, into),
             _ => self.outer.load(input, into),
         }
+    }
+
+    fn stored(&self, input: Input) -> Option<Stored<'_>> {
+        if matches!(input, Input::Argument(_)) { None } else { self.outer.stored(input) }
     }
 
     fn is_unchanged(&self, input: Input) -> bool {

@@ -71,7 +71,7 @@ impl<'a> Tracer<'a> {
                 batch,
                 arrays,
                 slots,
-                trained,
+                objective: self.objective,
                 local,
                 directions: &[],
                 first,

@@ -25,6 +25,8 @@ pub struct Objective {
     pub adjoint: Program,
     /// The parameters that the loss depends on.
     pub trained: Vec<Trained>,
+    /// By parameter, how many of `trained` come before it.
+    places: Vec<usize>,
     /// The data that the programs read.
     pub staged: Vec<Staged>,
     pub precision: Precision,
@@ -53,6 +55,8 @@ impl Objective {
             let [low, high] = precision.narrow(parameter.bounds);
             Trained { id, rate: if role.is_held { 0.0 } else { parameter.rate.unwrap_or(train.rate) }, low, high }
         };
+        let place = |index: usize| parameters.partition_point(|id| id.index() < index);
+        let places = (0..model.parameters.len()).map(place).collect();
         let trained = parameters.into_iter().zip(&shape.roles).map(trained).collect();
         let (gated, (graph, results)) = ((train.paths != Paths::All).then(|| Gated::new(&loss)), adjoint.graph());
         let mut gradient = Speculation::new((graph.clone(), results.clone()), &Uniformity::default());
@@ -63,6 +67,7 @@ impl Objective {
             loss,
             adjoint,
             trained,
+            places,
             staged,
             precision,
             shape,
@@ -90,6 +95,12 @@ impl Objective {
     /// The `(coarse, fine)` maps by which lookups are inlined.
     pub fn inlined_maps(&self) -> &[(Axis, Axis)] {
         self.inlined.as_ref().map_or(&[], |inlined| &inlined.maps)
+    }
+
+    /// That of a parameter among the `trained`.
+    #[inline(always)]
+    pub(super) fn place(&self, id: ParameterId) -> usize {
+        self.places[id.index()]
     }
 
     /// Runs `adjoint`.

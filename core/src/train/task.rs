@@ -372,14 +372,14 @@ impl<'a, T: Real> Stepper<'a, T> {
                     let arrays = batch.tile(tile);
                     let observations = arrays.observations;
                     self.slots.begin_tile(batch, &arrays);
-                    let (trained, (local, second)) = (&objective.trained, self.local.split_at(shard.layouts.len()));
+                    let (local, second) = self.local.split_at(shard.layouts.len());
                     self.runner.run(&ShardTile {
                         simd,
                         shard,
                         batch,
                         arrays,
                         slots: &self.slots,
-                        trained,
+                        objective,
                         local,
                         directions: if self.has_directions { second } else { &[] },
                         first,

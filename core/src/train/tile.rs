@@ -7,9 +7,9 @@ use super::batch::TileArrays;
 use super::local::LocalParameters;
 use super::slots::Slots;
 use super::transfer::gather;
-use super::{Batch, ShardRound, StagedColumn, Trained};
+use super::{Batch, Objective, ShardRound, StagedColumn};
 use crate::ir::{Axis, Input};
-use crate::kernel::{DenseTile, LANES, Lanes, Real, RowMap, Simd, Tile};
+use crate::kernel::{DenseTile, LANES, Lanes, Real, RowMap, Simd, Stored, Tile};
 
 pub(super) struct ShardTile<'a, T> {
     pub simd: Simd,
@@ -17,7 +17,7 @@ pub(super) struct ShardTile<'a, T> {
     pub batch: &'a Batch,
     pub arrays: TileArrays<'a>,
     pub slots: &'a Slots<'a>,
-    pub trained: &'a [Trained],
+    pub objective: &'a Objective,
     pub local: &'a [LocalParameters<T>],
     /// Empty if tangents are random signs.
     pub directions: &'a [LocalParameters<T>],
@@ -45,11 +45,15 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
         }
     }
 
+    #[inline(always)]
+    fn stored(&self, input: Input) -> Option<Stored<'_>> {
+        let Input::Data(id) = input else { return None };
+        let StagedColumn::Tile(column) = *find(&self.shard.columns, id) else { return None };
+        self.batch.stored(self.arrays.columns[column])
+    }
+
     fn is_unchanged(&self, input: Input) -> bool {
-        let is_uniform = |id| {
-            let place = self.trained.partition_point(|trained| trained.id < id);
-            self.shard.lookups[self.shard.layouts[place].lookup].is_uniform
-        };
+        let is_uniform = |id| self.shard.lookups[self.shard.layouts[self.objective.place(id)].lookup].is_uniform;
         match input {
             Input::Parameter(id) => self.is_still && is_uniform(id),
             Input::Tangent(id) => self.is_still && !self.directions.is_empty() && is_uniform(id),
@@ -68,7 +72,7 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
                     random_signs(observation.rotate_left(16) ^ id.index() as u64 ^ draw, into)
                 }
                 Input::Parameter(id) | Input::Tangent(id) => {
-                    let place = self.trained.partition_point(|trained| trained.id < id);
+                    let place = self.objective.place(id);
                     let local = if input == Input::Parameter(id) { self.local } else { self.directions };
                     local[place].gather(self.simd, self.slots.of_parameters(self.shard.layouts[place].lookup), into);
                 }
@@ -98,7 +102,7 @@ impl<T: Real> DenseTile<T> for ShardTile<'_, T> {
         match input {
             Input::Parameter(id) | Input::Tangent(id) => {
                 let local = if input == Input::Parameter(id) { self.local } else { self.directions };
-                into.copy_from_slice(local[self.trained.partition_point(|trained| trained.id < id)].first_block());
+                into.copy_from_slice(local[self.objective.place(id)].first_block());
             }
             Input::Data(id) if let StagedColumn::Blocks { values, .. } = find(&self.shard.columns, id) => {
                 into.iter_mut().zip(values).for_each(|(to, &value)| *to = T::of(value));

@@ -117,17 +117,30 @@ impl Block {
         })
     }
 
-    pub fn places(&self) -> Vec<Place> {
-        let places = |(value, statement): (Value, &Statement)| {
-            let named = match *statement {
-                Statement::Read(place) | Statement::Write(place, _) => vec![place],
-                Statement::Call(Call { to, from: [a, b, c], .. }) => vec![to, a, b, c],
-                Statement::Crossing(Crossing { to, from, .. }) => vec![to, from],
-                Statement::Constant(_) | Statement::Apply(..) => Vec::new(),
+    /// When each place is needed: statement n reads at time 2n, and writes at 2n + 1. A value may be read again
+    /// wherever it is used. What a loop has written over its own row is not needed by the next.
+    pub fn needs(&self) -> Vec<(Place, usize)> {
+        let (mut needs, end) = (Vec::new(), 2 * self.statements.len());
+        for (at, statement) in self.statements.iter().enumerate() {
+            let (reading, writing) = (2 * at, 2 * at + 1);
+            let source = |&value: &Value| match self.statements[value] {
+                Statement::Read(place) => Some((place, reading)),
+                _ => None,
             };
-            named.into_iter().chain(self.kept.get(&value).copied())
-        };
-        self.statements.iter().enumerate().flat_map(places).collect()
+            match *statement {
+                Statement::Constant(_) => {}
+                Statement::Read(place @ Place::Cyclic(..)) => needs.extend([(place, 0), (place, end)]),
+                Statement::Read(place) => needs.push((place, reading)),
+                Statement::Write(place, ref value) => needs.extend(source(value).into_iter().chain([(place, writing)])),
+                Statement::Apply(_, ref values) => needs.extend(values.iter().filter_map(source)),
+                Statement::Call(Call { to, from: [a, b, c], .. }) => {
+                    needs.extend([to, a, b, c].map(|it| (it, reading)))
+                }
+                Statement::Crossing(Crossing { to, from, .. }) => needs.extend([to, from].map(|it| (it, reading))),
+            }
+            needs.extend(self.kept.get(&at).map(|&place| (place, writing)));
+        }
+        needs
     }
 }
 

@@ -1,6 +1,8 @@
 //! The memory that generated code works in.
 
-use foldhash::{HashMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 use indexmap::IndexSet;
 
 use crate::ir::{Axis, Input};
@@ -28,6 +30,13 @@ pub(crate) struct Port {
     pub source: Source,
 }
 
+impl Port {
+    /// Whether a tile may keep it in a narrower type.
+    pub fn is_column(self) -> bool {
+        matches!(self.source, Source::Input(Input::Data(_)))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     Result(usize),
@@ -44,6 +53,15 @@ pub(crate) enum Place {
     Temporary(usize),
     /// In a loop, the row of a temporary that the current row comes to, modulo a period.
     Cyclic(usize, u32),
+}
+
+impl Place {
+    fn temporary(self) -> Option<usize> {
+        match self {
+            Self::Temporary(at) | Self::Cyclic(at, _) => Some(at),
+            Self::Cell(_) | Self::Port(_) => None,
+        }
+    }
 }
 
 impl Layout {
@@ -69,30 +87,30 @@ impl Layout {
         Place::Port(self.ports.insert_full(Port { axis, source }).0)
     }
 
-    /// Lets a temporary take over the buffer of one that is done with, given the places that each block touches.
-    pub fn share_buffers(&mut self, blocks: &[Vec<Place>]) {
-        let touched = |block: usize| {
-            blocks[block].iter().filter_map(|place| match *place {
-                Place::Temporary(at) | Place::Cyclic(at, _) => Some(at),
-                Place::Cell(_) | Place::Port(_) => None,
-            })
-        };
-        let last_blocks: HashMap<usize, usize> =
-            (0..blocks.len()).flat_map(|block| touched(block).map(move |temporary| (temporary, block))).collect();
-        let axes = std::mem::take(&mut self.buffers);
-        let (mut live, mut free) = (HashSet::default(), HashMap::<Axis, Vec<usize>>::default());
-        for block in 0..blocks.len() {
-            for temporary in touched(block).filter(|&temporary| live.insert(temporary)) {
-                self.temporaries[temporary] = free.entry(axes[temporary]).or_default().pop().unwrap_or_else(|| {
-                    self.buffers.push(axes[temporary]);
-                    self.buffers.len() - 1
-                });
-            }
-            for temporary in
-                touched(block).filter(|temporary| last_blocks[temporary] == block && live.remove(temporary))
-            {
-                free.entry(axes[temporary]).or_default().push(self.temporaries[temporary]);
-            }
+    pub fn overlap(&self, a: Place, b: Place) -> bool {
+        a == b || a.temporary().zip(b.temporary()).is_some_and(|(a, b)| self.temporaries[a] == self.temporaries[b])
+    }
+
+    /// Lets a temporary take over the buffer of one that is done with, given the times at which each place is needed.
+    /// It takes the one that was needed last, which is likeliest to be in the cache.
+    pub fn share_buffers<Time: Copy + Ord>(&mut self, needs: impl Iterator<Item = (Place, Time)>) {
+        let mut lives = BTreeMap::<usize, (Time, Time)>::new();
+        for (temporary, time) in needs.filter_map(|(place, time)| Some((place.temporary()?, time))) {
+            let (start, end) = lives.entry(temporary).or_insert((time, time));
+            (*start, *end) = (time.min(*start), time.max(*end));
+        }
+        let (axes, mut lives) = (std::mem::take(&mut self.buffers), Vec::from_iter(lives));
+        lives.sort_by_key(|&(_, (start, _))| start);
+        let mut ends = Vec::new();
+        for (temporary, (start, end)) in lives {
+            let free =
+                (0..ends.len()).filter(|&buffer| self.buffers[buffer] == axes[temporary] && ends[buffer] < start);
+            let buffer = free.max_by_key(|&buffer| ends[buffer]).unwrap_or_else(|| {
+                self.buffers.push(axes[temporary]);
+                ends.push(end);
+                ends.len() - 1
+            });
+            (self.temporaries[temporary], ends[buffer]) = (buffer, end);
         }
     }
 }
@@ -102,10 +120,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_buffer_is_taken_over_only_after_its_last_block_and_on_its_axis() {
+    fn a_buffer_is_taken_over_only_after_its_last_need_and_on_its_axis() {
         let mut layout = Layout::default();
         let [a, b, c, d] = [1, 1, 2, 1].map(|axis| layout.reserve(Axis::new(axis)));
-        layout.share_buffers(&[vec![a], vec![a, b, a], vec![c, b, d]]);
+        layout.share_buffers([(a, 0), (b, 1), (a, 1), (c, 2), (d, 3), (b, 3)].into_iter());
         assert_eq!(layout.temporaries, [0, 1, 2, 0]);
     }
 }

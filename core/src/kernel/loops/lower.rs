@@ -32,7 +32,9 @@ pub(super) fn lower(graph: &Graph, stages: Vec<Stage>, results: &[Node], lane_ma
         }
     }
     let Lowerer { blocks, mut layout, .. } = lowerer;
-    layout.share_buffers(&Vec::from_iter(blocks.iter().map(Block::places)));
+    let needs =
+        |(number, block): (usize, &Block)| block.needs().into_iter().map(move |(it, time)| (it, (number, time)));
+    layout.share_buffers(blocks.iter().enumerate().flat_map(needs));
     Loops { blocks, layout }
 }
 

@@ -11,7 +11,7 @@ mod primitives;
 mod verify;
 
 pub(crate) use self::block::{Block, Call, Crossing, Loops, Primitive, Statement, Value};
-pub(crate) use self::layout::{Layout, Maps, Place, Source};
+pub(crate) use self::layout::{Layout, Maps, Place, Port, Source};
 pub(crate) use self::primitives::callee;
 use crate::ir::{Graph, Node};
 

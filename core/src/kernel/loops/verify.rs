@@ -3,7 +3,7 @@
 //! - An operand is an earlier statement of its block that has a value, and a primitive has its number of them.
 //! - Every place exists. A block reaches only those whose rows it can tell: cells, what lies on its own axis, scalar
 //!   ports, and temporaries to which its axis has a map that all lanes share.
-//! - A call or a crossing has whole buffers of the axes that it names, or else cells.
+//! - A call or a crossing has whole buffers of the axes that it names, or else cells. A call writes none that it reads.
 //! - Nothing is read before it is written, no input is written, and every result is, on its own axis.
 
 use foldhash::HashSet;
@@ -61,6 +61,7 @@ impl Verifier<'_> {
                 require(axis == Axis::SCALAR || block.axis == Axis::SCALAR, "calls for a whole axis within a loop")?;
                 from.into_iter().try_for_each(|place| self.whole(place, axis).and_then(|()| self.read(place)))?;
                 self.whole(to, axis)?;
+                require(from.iter().all(|&from| !self.layout.overlap(from, to)), "writes over an operand")?;
                 self.written.insert(to);
             }
             Statement::Crossing(Crossing { aggregator, coarse, fine, to, from }) => {

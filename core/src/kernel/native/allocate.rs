@@ -16,7 +16,7 @@ pub(super) enum Operand {
 pub(super) enum Instruction {
     Load(Register, Operand),
     Store(Place, Register),
-    /// Only the second of several operands can be in memory.
+    /// Only the second of several operands can be in memory, and never in a column, which a load may have to widen.
     Apply(Primitive, Register, Vec<Operand>),
     /// These two overwrite every register.
     Call(Call),
@@ -86,6 +86,9 @@ impl Allocator<'_> {
                 let operand = |(position, &value): (usize, &Value)| {
                     let needs_no_register = self.holder(value).is_none() && self.next_use(value, at + 1).is_none();
                     match self.homes[value] {
+                        Some(Place::Port(port)) if self.layout.ports[port].is_column() => {
+                            Operand::Register(self.fetch(value, at))
+                        }
                         Some(home) if position == 1 && needs_no_register => Operand::Memory(home),
                         _ => Operand::Register(self.fetch(value, at)),
                     }

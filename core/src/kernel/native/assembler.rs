@@ -3,6 +3,7 @@
 use iced_x86::Code::{self, *};
 use iced_x86::{Encoder, IcedError, Instruction, MemoryOperand, OpKind, Register};
 
+use crate::kernel::Format;
 use crate::kernel::loops::Primitive;
 
 /// The vector instructions to write.
@@ -31,8 +32,12 @@ pub(super) struct Assembler {
 pub(super) enum Wide {
     /// One of the [`Extension::registers`].
     Register(usize),
+    /// Its lower half, for what has yet to be widened to doubles.
+    Half(usize),
     /// 64 bytes.
     Memory(MemoryOperand),
+    /// So many bytes, which need not be aligned.
+    Narrow(MemoryOperand, usize),
     /// AVX-512's register `k1`, with a bit for each lane. Its masks are otherwise kept as vectors, as AVX2's are.
     Bits,
 }
@@ -73,6 +78,18 @@ impl Assembler {
         self.vector(code, &[to, from], None, Register::None);
     }
 
+    /// Fills a register with numbers of some `format`, which is no wider than the `precision`.
+    pub fn load(&mut self, register: usize, address: MemoryOperand, format: Format, precision: Format) {
+        let (mut from, to) = (Wide::Narrow(address, 64 / precision.width() * format.width()), Wide::Register(register));
+        let integers = if precision == Format::F32 { to } else { Wide::Half(register) };
+        let [extend, convert] = widening(format, precision).map(|codes| codes.map(|it| it[self.extension as usize]));
+        for (code, to) in [(extend, integers), (convert, to)] {
+            if let Some(code) = code {
+                self.vector(code, &[to, std::mem::replace(&mut from, to)], None, Register::None);
+            }
+        }
+    }
+
     /// The first operand is the result.
     pub fn apply(&mut self, primitive: Primitive, is_single: bool, operands: &[Wide]) {
         let pick = |[single, double]: [Code; 2]| if is_single { single } else { double };
@@ -93,25 +110,23 @@ impl Assembler {
 
     /// For a whole slice, which in AVX2 takes the instruction twice.
     fn vector(&mut self, code: Code, operands: &[Wide], immediate: Option<u8>, mask: Register) {
-        let (first, parts) = if self.extension == Extension::Avx2 { (Register::YMM0, 2) } else { (Register::ZMM0, 1) };
+        let (whole, half, parts) = match self.extension {
+            Extension::Avx2 => (Register::YMM0, Register::XMM0, 2),
+            Extension::Avx512 => (Register::ZMM0, Register::YMM0, 1),
+        };
         for part in 0..parts {
             let mut instruction = Instruction::new();
             instruction.set_code(code);
             instruction.set_op_mask(mask);
-            for (position, operand) in (0..).zip(operands) {
-                match *operand {
-                    Wide::Register(number) => {
-                        instruction.set_op_register(position, first + parts * number as u32 + part)
-                    }
+            for (position, &operand) in (0..).zip(operands) {
+                let nth = |first: Register, number: usize| first + (parts * number + part) as u32;
+                match operand {
+                    Wide::Register(number) => instruction.set_op_register(position, nth(whole, number)),
+                    Wide::Half(number) => instruction.set_op_register(position, nth(half, number)),
                     Wide::Bits => instruction.set_op_register(position, Register::K1),
-                    Wide::Memory(MemoryOperand { base, index, scale, displacement, .. }) => {
-                        instruction.set_op_kind(position, OpKind::Memory);
-                        instruction.set_memory_base(base);
-                        instruction.set_memory_index(index);
-                        instruction.set_memory_index_scale(scale);
-                        instruction.set_memory_displacement64(displacement.cast_unsigned() + 32 * u64::from(part));
-                        // The encoder widens it as needed.
-                        instruction.set_memory_displ_size(1);
+                    Wide::Memory(address) => set_memory(&mut instruction, position, address, 64 / parts * part),
+                    Wide::Narrow(address, bytes) => {
+                        set_memory(&mut instruction, position, address, bytes / parts * part)
                     }
                 }
             }
@@ -128,6 +143,36 @@ impl Assembler {
         [VEX_Vzeroupper, Retnq].into_iter().for_each(|code| self.push(Ok(Instruction::with(code))));
         self.encoder.take_buffer()
     }
+}
+
+fn set_memory(instruction: &mut Instruction, position: u32, address: MemoryOperand, offset: usize) {
+    instruction.set_op_kind(position, OpKind::Memory);
+    instruction.set_memory_base(address.base);
+    instruction.set_memory_index(address.index);
+    instruction.set_memory_index_scale(address.scale);
+    instruction.set_memory_displacement64(address.displacement.cast_unsigned() + offset as u64);
+    // The encoder widens it as needed.
+    instruction.set_memory_displ_size(1);
+}
+
+/// What extends a `format` to 32-bit integers, and what gives the `precision`, by [`Extension`].
+fn widening(format: Format, precision: Format) -> [Option<[Code; 2]>; 2] {
+    use Format::*;
+    let extend = match (format, precision) {
+        (U8, F32) => Some([VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpmovzxbd_zmm_k1z_xmmm128]),
+        (U16, F32) => Some([VEX_Vpmovzxwd_ymm_xmmm128, EVEX_Vpmovzxwd_zmm_k1z_ymmm256]),
+        (U8, _) => Some([VEX_Vpmovzxbd_xmm_xmmm32, EVEX_Vpmovzxbd_ymm_k1z_xmmm64]),
+        (U16, _) => Some([VEX_Vpmovzxwd_xmm_xmmm64, EVEX_Vpmovzxwd_ymm_k1z_xmmm128]),
+        _ => None,
+    };
+    let convert = match (format, precision) {
+        (U8 | U16, F32) => [VEX_Vcvtdq2ps_ymm_ymmm256, EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er],
+        (U8 | U16, F64) => [VEX_Vcvtdq2pd_ymm_xmmm128, EVEX_Vcvtdq2pd_zmm_k1z_ymmm256b32_er],
+        (F32, F64) => [VEX_Vcvtps2pd_ymm_xmmm128, EVEX_Vcvtps2pd_zmm_k1z_ymmm256b32_sae],
+        (F32, F32) | (F64, F64) => [VEX_Vmovups_ymm_ymmm256, EVEX_Vmovups_zmm_k1z_zmmm512],
+        _ => unreachable!("{format:?} is not widened to {precision:?}"),
+    };
+    [extend, Some(convert)]
 }
 
 const AVX512_COMPARE: [Code; 2] =

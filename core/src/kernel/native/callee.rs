@@ -1,10 +1,13 @@
 //! The functions that generated code calls: those such as `exp`, and the crossings between axes.
 
 use std::any::Any;
+use std::marker::PhantomData;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::assembler::Extension;
-use crate::ir::Aggregator;
+use crate::ir::{Aggregator, Axis};
 use crate::kernel::elementwise::{Wrapper, wrapped};
+use crate::kernel::stages::Stages;
 use crate::kernel::{Function, LANES, Real, end_vector, math};
 
 pub(super) struct Callee {
@@ -15,8 +18,9 @@ pub(super) struct Callee {
 }
 
 impl Callee {
-    pub fn new(function: Function, is_single: bool, extension: Extension) -> Self {
-        if is_single { wrapped::<f32, 16, _>(function, extension) } else { wrapped::<f64, 8, _>(function, extension) }
+    pub fn new(function: Function, is_single: bool, extension: Extension, axis: Axis) -> Self {
+        let calls = Calls { extension, has_rows: axis != Axis::SCALAR };
+        if is_single { wrapped::<f32, 16, _>(function, calls) } else { wrapped::<f64, 8, _>(function, calls) }
     }
 
     /// Its arguments after the result are the source and the map.
@@ -36,19 +40,72 @@ impl Callee {
     }
 }
 
-impl<T: Copy, const N: usize> Wrapper<T, N> for Extension {
+struct Calls {
+    extension: Extension,
+    has_rows: bool,
+}
+
+impl<T: Real, const N: usize> Wrapper<T, N> for Calls {
     type Wrapped = Callee;
 
     fn wrap(self, function: impl Fn([[T; N]; 3]) -> [T; N] + Send + Sync + 'static) -> Callee {
-        Callee { address: self.address_for(&function), closure: Box::new(function) }
+        self.of::<[T; N], _>(Whole(function))
+    }
+
+    fn wrap_stages<S: Stages>(self) -> Callee {
+        if self.has_rows {
+            return self.of::<[T; N], _>(Staged::<S>(PhantomData));
+        }
+        self.wrap(
+            #[inline(always)]
+            |[x, ..]: [[T; N]; 3]| S::whole(x),
+        )
     }
 }
 
-impl Extension {
-    fn address_for<T: Copy, const N: usize, F: Fn([[T; N]; 3]) -> [T; N]>(self, _: &F) -> usize {
-        match self {
-            Self::Avx2 => call_avx2::<T, N, F> as *const () as usize,
-            Self::Avx512 => call_avx512::<T, N, F> as *const () as usize,
+impl Calls {
+    fn of<V, R: Rows<V>>(self, rows: R) -> Callee {
+        let address = match self.extension {
+            Extension::Avx2 => call_avx2::<V, R> as *const () as usize,
+            Extension::Avx512 => call_avx512::<V, R> as *const () as usize,
+        };
+        Callee { address, closure: Box::new(rows) }
+    }
+}
+
+/// A function on all rows of its operands.
+trait Rows<V>: Send + Sync + 'static {
+    fn run(&self, to: &mut [V], from: [&[V]; 3]);
+}
+
+struct Whole<F>(F);
+
+impl<V: Copy, F: Fn([V; 3]) -> V + Send + Sync + 'static> Rows<V> for Whole<F> {
+    #[inline(always)]
+    fn run(&self, to: &mut [V], [a, b, c]: [&[V]; 3]) {
+        for row in 0..to.len() {
+            to[row] = self.0([a[row], b[row], c[row]]);
+            end_vector();
+        }
+    }
+}
+
+struct Staged<S>(PhantomData<fn(S)>);
+
+impl<T: Real, const N: usize, S: Stages> Rows<[T; N]> for Staged<S> {
+    #[inline(always)]
+    fn run(&self, to: &mut [[T; N]], [from, ..]: [&[[T; N]]; 3]) {
+        for (to, &x) in to.iter_mut().zip(from) {
+            *to = S::reduce(x);
+            end_vector();
+        }
+        for to in to.iter_mut() {
+            *to = S::series(*to);
+            end_vector();
+        }
+        for (to, &x) in to.iter_mut().zip(from) {
+            *to = S::restore(x, *to);
+            end_vector();
         }
     }
 }
@@ -56,20 +113,21 @@ impl Extension {
 macro_rules! call {
     ($name:ident, $features:literal) => {
         /// # Safety
-        /// Each pointer must lead to `last_row + 1` slices.
+        /// Each pointer must lead to `last_row + 1` slices, and those of `to` must be none of the others.
         #[target_feature(enable = $features)]
-        unsafe extern "sysv64" fn $name<T: Copy, const N: usize, F: Fn([[T; N]; 3]) -> [T; N]>(
-            function: &F,
+        unsafe extern "sysv64" fn $name<V, R: Rows<V>>(
+            function: &R,
             last_row: usize,
-            to: *mut [T; N],
-            a: *const [T; N],
-            b: *const [T; N],
-            c: *const [T; N],
+            to: *mut V,
+            a: *const V,
+            b: *const V,
+            c: *const V,
         ) {
-            for row in 0..last_row + 1 {
-                // SAFETY: the caller vouches for these rows.
-                unsafe { *to.add(row) = function([*a.add(row), *b.add(row), *c.add(row)]) };
-                end_vector();
+            let rows = last_row + 1;
+            // SAFETY: the caller vouches for these rows.
+            unsafe {
+                let from = [from_raw_parts(a, rows), from_raw_parts(b, rows), from_raw_parts(c, rows)];
+                function.run(from_raw_parts_mut(to, rows), from);
             }
         }
     };

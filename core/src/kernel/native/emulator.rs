@@ -2,30 +2,31 @@
 
 use std::sync::Arc;
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{Pod, cast_slice_mut};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
 use super::assembler::Extension;
+use super::code::Code;
 use super::frame::Frame;
-use super::generate::{Code, Target};
+use super::generate::Target;
 use super::slice::Slice;
 use crate::kernel::loops::{Loops, Maps};
-use crate::kernel::{Kernel, Real, Tile};
+use crate::kernel::{Format, Kernel, Real, Tile};
 
 /// What a call leaves in the registers that it need not save.
 const CLOBBERED: u8 = 0xa5;
 
 /// The frame has the results. The CPU must have AVX2, for the functions that the code calls.
 pub(in crate::kernel) fn emulate<T: Real>(kernel: &Kernel, lane_maps: &Maps, tile: &impl Tile<T>) -> Option<Frame<T>> {
-    let target = Target { extension: Extension::Avx512, callees: Extension::Avx2, is_single: T::IS_SINGLE };
+    let target = Target { extension: Extension::Avx512, callees: Extension::Avx2, precision: Format::of::<T>() };
     let code = Code::new(Loops::new(&kernel.graph, &kernel.nodes, lane_maps)?, target).unwrap();
     let mut frame = Frame::new(Arc::new(code));
-    let (table, cells) = frame.load(tile);
+    let (function, table, cells) = frame.load(tile);
     let mut machine =
         Machine { words: [7; 16], vectors: [Slice([CLOBBERED; 64]); 32], bits: 0, compared: [0; 2], stack: Vec::new() };
     machine.words[Register::RDI.number()] = table.expose_provenance() as u64;
     machine.words[Register::RSI.number()] = cells.expose_provenance() as u64;
-    machine.run(&Vec::from_iter(Decoder::new(64, &frame.code.function, DecoderOptions::NONE)));
+    machine.run(&Vec::from_iter(Decoder::new(64, &function.bytes, DecoderOptions::NONE)));
     let saved = [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
     assert!(machine.stack.is_empty() && saved.iter().all(|register| machine.words[register.number()] == 7));
     Some(frame)
@@ -71,6 +72,12 @@ impl Machine {
                     unsafe { *self.aligned(it) = self.vector(it, 1) };
                 }
                 Vmovaps => self.vectors[to] = self.vector(it, 1),
+                Vmovups => self.convert(it, |number: u32| number),
+                Vpmovzxbd => self.convert(it, |number: u8| u32::from(number)),
+                Vpmovzxwd => self.convert(it, |number: u16| u32::from(number)),
+                Vcvtdq2ps => self.convert(it, |number: i32| number as f32),
+                Vcvtdq2pd => self.convert(it, |number: i32| f64::from(number)),
+                Vcvtps2pd => self.convert(it, |number: f32| f64::from(number)),
                 Vaddps | Vsubps | Vmulps | Vdivps | Vsqrtps | Vrndscaleps | Vcmpps | Vblendmps => self.lanes::<f32>(it),
                 Vandps | Vandnps | Vorps | Vxorps | Vpmovm2d | Vpmovd2m => self.lanes::<f32>(it),
                 _ => self.lanes::<f64>(it),
@@ -122,6 +129,25 @@ impl Machine {
             to if to.is_zmm() => self.vectors[to.number()] = result,
             to => panic!("{to:?} is no register of AVX-512"),
         }
+    }
+
+    /// Fills a register, or its lower half, from as many numbers of another type.
+    fn convert<A: Pod, B: Pod>(&mut self, it: &Instruction, convert: fn(A) -> B) {
+        assert!(!it.is_broadcast() && it.op_mask() == Register::None);
+        let len = it.op0_register().size() / size_of::<B>() * size_of::<A>();
+        let from = if it.op1_kind() == OpKind::Memory {
+            assert_eq!(it.memory_size().size(), len);
+            // SAFETY: the code vouches for its addresses, as when it is run.
+            unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address(it)), len) }
+        } else {
+            assert_eq!(it.op1_register().size(), len);
+            &self.vectors[it.op1_register().number()].0[..len]
+        };
+        let mut result = Slice([0; 64]);
+        for (to, bytes) in cast_slice_mut(&mut result.0).iter_mut().zip(from.chunks(size_of::<A>())) {
+            *to = convert(bytemuck::pod_read_unaligned(bytes));
+        }
+        self.vectors[it.op0_register().number()] = result;
     }
 
     fn call(&mut self, address: u64) {

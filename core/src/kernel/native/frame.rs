@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
-use super::generate::{Code, Entry};
+use super::code::{Code, Function};
+use super::generate::Entry;
 use super::slice::Slice;
-use crate::ir::Axis;
+use crate::ir::{Axis, Input};
 use crate::kernel::indexed::check_places;
-use crate::kernel::loops::Source;
-use crate::kernel::{LANES, Lanes, Real, RowMap, Tile};
+use crate::kernel::loops::{Port, Source};
+use crate::kernel::{Format, LANES, Lanes, Real, RowMap, Tile};
 
 /// All tiles that it runs on must have the same shared maps, until it forgets them.
 pub(crate) struct Frame<T> {
@@ -21,6 +22,9 @@ pub(crate) struct Frame<T> {
     cells: Vec<Slice>,
     maps: Vec<Vec<usize>>,
     table: Vec<usize>,
+    inputs: Vec<InputPort>,
+    /// That of each port, in the current tile.
+    formats: Vec<Format>,
     /// The entries that each tile fills anew, with their coarse and fine axes.
     lane_maps: Vec<(usize, Axis, Axis)>,
     /// The groups, and the rows of each axis, for which the memory is sized and the table filled.
@@ -31,9 +35,18 @@ pub(crate) struct Frame<T> {
     precision: PhantomData<T>,
 }
 
+struct InputPort {
+    input: Input,
+    axis: Axis,
+    port: usize,
+    entry: usize,
+    /// Where the current tile has it, if it is a column that the code can read there.
+    stored: Option<usize>,
+}
+
 impl<T: Real> Frame<T> {
     pub(super) fn new(code: Arc<Code>) -> Self {
-        assert_eq!(code.is_single, T::IS_SINGLE);
+        assert_eq!(code.target.precision, Format::of::<T>());
         let mut cells = vec![Slice::zeroed(); code.layout.cells];
         for (&bits, &cell) in &code.layout.constants {
             cast_slice_mut(&mut cells[cell].0).fill(T::of(f64::from_bits(bits)));
@@ -51,7 +64,14 @@ impl<T: Real> Frame<T> {
             _ => None,
         };
         let lane_maps = code.entries.iter().enumerate().filter_map(lane_map).collect();
-        Self { code, ports, buffers, cells, maps, table, lane_maps, groups, rows, axes, precision }
+        let input = |(entry, &kind): (usize, &Entry)| {
+            let Entry::Port(port) = kind else { return None };
+            let Port { axis, source: Source::Input(input) } = code.layout.ports[port] else { return None };
+            Some(InputPort { input, axis, port, entry, stored: None })
+        };
+        let inputs = code.entries.iter().enumerate().filter_map(input).collect();
+        let formats = vec![Format::of::<T>(); ports.len()];
+        Self { code, ports, buffers, cells, maps, table, inputs, formats, lane_maps, groups, rows, axes, precision }
     }
 
     #[inline(always)]
@@ -62,32 +82,42 @@ impl<T: Real> Frame<T> {
 
     #[inline(always)]
     pub fn run(&mut self, tile: &impl Tile<T>) {
-        let (table, cells) = self.load(tile);
-        type Function = unsafe extern "sysv64" fn(*const usize, *mut Slice);
-        // SAFETY: `Code::new` wrote such a function, and `Native::frame` checked that the CPU can run it. Its loops were
+        let (function, table, cells) = self.load(tile);
+        type Signature = unsafe extern "sysv64" fn(*const usize, *mut Slice);
+        // SAFETY: `Code` wrote such a function, and `Native::frame` checked that the CPU can run it. Its loops were
         // verified, so it touches only the cells, and the arrays in the table up to their axes' last rows. `load` has
-        // sized those, and checked the maps.
-        unsafe { std::mem::transmute::<*const u8, Function>(self.code.function.as_ptr())(table, cells) };
+        // sized those or checked their sizes, and checked the maps.
+        unsafe { std::mem::transmute::<*const u8, Signature>(function.bytes.as_ptr())(table, cells) };
     }
 
-    /// Gives the function's arguments, which hold for as long as the tile does.
+    /// Gives the function and its arguments, which hold for as long as the tile does.
     #[inline(always)]
-    pub(super) fn load(&mut self, tile: &impl Tile<T>) -> (*const usize, *mut Slice) {
+    pub(super) fn load(&mut self, tile: &impl Tile<T>) -> (&Function, *const usize, *mut Slice) {
         let is_resized = self.table.is_empty()
             || self.groups != tile.groups()
             || self.axes.iter().any(|&axis| self.rows[axis.index()] != tile.rows(axis));
         if is_resized {
             self.fit(tile);
         }
-        for (memory, port) in self.ports.iter_mut().zip(&self.code.layout.ports) {
-            if let Source::Input(input) = port.source
-                && (is_resized || !tile.is_unchanged(input))
-            {
-                tile.load(
-                    input,
-                    &mut cast_slice_mut(memory).as_chunks_mut().0[..self.groups * self.rows[port.axis.index()]],
-                );
+        let vectors = |axis: Axis| self.groups * self.rows[axis.index()];
+        for InputPort { input, axis, port, stored, .. } in &mut self.inputs {
+            if let Input::Data(_) = input {
+                let column = tile.stored(*input).filter(|column| column.format.width() <= size_of::<T>());
+                assert!(column.is_none_or(|it| it.bytes.len() == vectors(*axis) * LANES * it.format.width()));
+                self.formats[*port] = column.map_or(Format::of::<T>(), |column| column.format);
+                *stored = column.map(|column| column.bytes.as_ptr().expose_provenance());
             }
+        }
+        let function = self.code.function(&self.formats);
+        for &InputPort { input, axis, port, entry, stored } in &self.inputs {
+            let stored = stored.filter(|_| function.formats[port] == self.formats[port]);
+            self.table[entry] = stored.unwrap_or_else(|| {
+                let memory = &mut self.ports[port];
+                if is_resized || !tile.is_unchanged(input) {
+                    tile.load(input, &mut cast_slice_mut(memory).as_chunks_mut().0[..vectors(axis)]);
+                }
+                memory.as_ptr().expose_provenance()
+            });
         }
         for &(entry, coarse, fine) in &self.lane_maps {
             let RowMap::PerLane(map) = tile.map(coarse, fine) else { unreachable!("each lane has this map") };
@@ -95,7 +125,7 @@ impl<T: Real> Frame<T> {
             check_places(map, self.rows[coarse.index()]);
             self.table[entry] = map.as_ptr().expose_provenance();
         }
-        (self.table.as_ptr(), self.cells.as_mut_ptr())
+        (function, self.table.as_ptr(), self.cells.as_mut_ptr())
     }
 
     pub fn forget_maps(&mut self) {

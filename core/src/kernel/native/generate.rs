@@ -1,20 +1,17 @@
 //! Writes allocated blocks as one function, which runs them on each slice of a tile in turn.
 
-use std::io;
-
 use iced_x86::Code::{Jb_rel32_64, Jbe_rel32_64};
 use iced_x86::Register::{R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI};
 use iced_x86::{MemoryOperand, Register};
 use indexmap::IndexSet;
-use memmap2::{Mmap, MmapMut};
 
-use super::allocate::{Allocated, Instruction, Operand, allocate};
+use super::allocate::{Allocated, Instruction, Operand};
 use super::assembler::{Assembler, Extension, Wide, emit};
 use super::callee::Callee;
 use super::slice::Slice;
 use crate::ir::{Axis, Direction};
-use crate::kernel::LANES;
-use crate::kernel::loops::{Call, Crossing, Layout, Loops, Place};
+use crate::kernel::loops::{Call, Crossing, Layout, Place};
+use crate::kernel::{Format, LANES};
 
 /// The first argument: a word for each [`Entry`].
 const TABLE: Register = RBX;
@@ -63,43 +60,35 @@ pub(super) struct Target {
     pub extension: Extension,
     /// Another only where the code is emulated.
     pub callees: Extension,
-    pub is_single: bool,
+    pub precision: Format,
 }
 
-pub(super) struct Code {
-    pub layout: Layout,
-    pub is_single: bool,
-    pub entries: IndexSet<Entry>,
-    /// An `extern "sysv64" fn(table, cells)`.
-    pub function: Mmap,
-    /// The function has their addresses.
-    _callees: Vec<Callee>,
-}
-
-impl Code {
-    pub fn new(Loops { blocks, mut layout }: Loops, target: Target) -> io::Result<Self> {
-        let Target { extension, is_single, .. } = target;
-        let blocks = Vec::from_iter(blocks.iter().map(|block| allocate(block, &mut layout, extension.registers())));
-        let (out, axis, (entries, held, callees)) = (Assembler::new(extension), Axis::SCALAR, Default::default());
-        let mut generator = Generator { out, layout: &layout, target, axis, entries, held, callees };
-        generator.function(&blocks);
-        let Generator { out, entries, callees, .. } = generator;
-        let bytes = out.finish();
-        let mut memory = MmapMut::map_anon(bytes.len())?;
-        memory.copy_from_slice(&bytes);
-        Ok(Self { layout, is_single, entries, function: memory.make_exec()?, _callees: callees })
-    }
+/// The function for ports in the given `formats`, and what it calls. It adds the `entries` that it reads.
+pub(super) fn generate(
+    blocks: &[Allocated],
+    layout: &Layout,
+    target: Target,
+    formats: &[Format],
+    entries: &mut IndexSet<Entry>,
+) -> (Vec<u8>, Vec<Callee>) {
+    let (out, axis, (held, mapped, callees)) = (Assembler::new(target.extension), Axis::SCALAR, Default::default());
+    let mut generator = Generator { out, layout, target, formats, axis, entries, held, mapped, callees };
+    generator.function(blocks);
+    (generator.out.finish(), generator.callees)
 }
 
 struct Generator<'a> {
     out: Assembler,
     layout: &'a Layout,
     target: Target,
+    formats: &'a [Format],
     /// That of the current block.
     axis: Axis,
-    entries: IndexSet<Entry>,
+    entries: &'a mut IndexSet<Entry>,
     /// What the [`HOLDERS`] have.
     held: Vec<Entry>,
+    /// The map whose word for the current row is in `RAX`.
+    mapped: Option<Entry>,
     callees: Vec<Callee>,
 }
 
@@ -122,7 +111,7 @@ impl Generator<'_> {
         emit!(self.out, Xor_r64_rm64, OBSERVATION, OBSERVATION);
         let top = self.out.here;
         blocks.iter().for_each(|block| self.block(block));
-        emit!(self.out, Add_rm64_imm8, OBSERVATION, size_of::<Slice>() as u32 / self.number_size());
+        emit!(self.out, Add_rm64_imm8, OBSERVATION, (size_of::<Slice>() / self.target.precision.width()) as u32);
         emit!(self.out, Cmp_r64_rm64, OBSERVATION, self.entry(Entry::Observations));
         self.out.jump(Jb_rel32_64, top);
         SAVED.into_iter().rev().for_each(|register| emit!(self.out, Pop_r64, register));
@@ -141,7 +130,7 @@ impl Generator<'_> {
         let top = self.out.here;
         instructions.iter().for_each(|instruction| self.instruction(instruction));
         self.next_row(*direction, top);
-        self.held.clear();
+        (self.held, self.mapped) = Default::default();
         pinned.iter().for_each(|&(cell, from)| self.instruction(&Instruction::Store(cell, from)));
     }
 
@@ -172,7 +161,12 @@ impl Generator<'_> {
     }
 
     fn instruction(&mut self, instruction: &Instruction) {
+        let is_single = self.target.precision == Format::F32;
         match *instruction {
+            Instruction::Load(to, Operand::Memory(place @ Place::Port(port))) => {
+                let from = self.address(place);
+                self.out.load(to, from, self.formats[port], self.target.precision);
+            }
             Instruction::Load(to, from) => {
                 let from = self.operand(from);
                 self.out.copy(Wide::Register(to), from);
@@ -185,10 +179,10 @@ impl Generator<'_> {
                 let operands =
                     [Wide::Register(to)].into_iter().chain(operands.iter().map(|&operand| self.operand(operand)));
                 let operands = Vec::from_iter(operands);
-                self.out.apply(primitive, self.target.is_single, &operands);
+                self.out.apply(primitive, is_single, &operands);
             }
             Instruction::Call(Call { function, axis, to, from: [a, b, c] }) => {
-                let callee = Callee::new(function, self.target.is_single, self.target.callees);
+                let callee = Callee::new(function, is_single, self.target.callees, axis);
                 self.call(callee, axis, &[to, a, b, c]);
             }
             Instruction::Crossing(Crossing { aggregator, coarse, fine, to, from }) => {
@@ -197,7 +191,7 @@ impl Generator<'_> {
                 self.axis = Axis::SCALAR;
                 emit!(self.out, Mov_r64_rm64, R8, self.entry(Entry::LaneMap { coarse, fine }));
                 emit!(self.out, Lea_r64_m, R8, MemoryOperand::with_base_index_scale(R8, ELEMENT, 4));
-                self.call(Callee::crossing(aggregator, self.target.is_single), fine, &[to, from]);
+                self.call(Callee::crossing(aggregator, is_single), fine, &[to, from]);
             }
         }
     }
@@ -214,24 +208,30 @@ impl Generator<'_> {
         emit!(self.out, Mov_r64_imm64, RAX, callee.address as u64);
         emit!(self.out, Call_rm64, RAX);
         self.callees.push(callee);
+        self.mapped = None;
     }
 
-    /// An address holds only until the next is taken, as it may need `RAX` and `RCX`.
     fn operand(&mut self, operand: Operand) -> Wide {
-        let place = match operand {
-            Operand::Register(register) => return Wide::Register(register),
-            Operand::Memory(place) => place,
-        };
-        Wide::Memory(match self.locate(place) {
+        match operand {
+            Operand::Register(register) => Wide::Register(register),
+            Operand::Memory(place) => Wide::Memory(self.address(place)),
+        }
+    }
+
+    /// It holds only until the next is taken, as it may need `RAX` and `RCX`.
+    fn address(&mut self, place: Place) -> MemoryOperand {
+        match self.locate(place) {
             Location::Cell(address) => address,
             Location::Array { array, row: Row::Scaled(index, scale) } => {
                 MemoryOperand::with_base_index_scale(self.base(array), index, scale)
             }
             Location::Array { array, row: Row::Mapped(map) } => {
-                emit!(self.out, Mov_r64_rm64, RAX, MemoryOperand::with_base_index(self.base(map), ROW));
+                if self.mapped.replace(map) != Some(map) {
+                    emit!(self.out, Mov_r64_rm64, RAX, MemoryOperand::with_base_index(self.base(map), ROW));
+                }
                 MemoryOperand::with_base_index(self.base(array), RAX)
             }
-        })
+        }
     }
 
     fn locate(&self, place: Place) -> Location {
@@ -241,7 +241,7 @@ impl Generator<'_> {
             }
             Place::Port(port) => {
                 let index = if self.layout.ports[port].axis == Axis::SCALAR { OBSERVATION } else { ELEMENT };
-                Location::Array { array: Entry::Port(port), row: Row::Scaled(index, self.number_size()) }
+                Location::Array { array: Entry::Port(port), row: Row::Scaled(index, self.formats[port].width() as u32) }
             }
             Place::Temporary(temporary) => {
                 let buffer = self.layout.temporaries[temporary];
@@ -281,9 +281,5 @@ impl Generator<'_> {
 
     fn entry(&mut self, entry: Entry) -> MemoryOperand {
         MemoryOperand::with_base_displ(TABLE, (self.entries.insert_full(entry).0 * size_of::<usize>()) as i64)
-    }
-
-    fn number_size(&self) -> u32 {
-        if self.target.is_single { 4 } else { 8 }
     }
 }

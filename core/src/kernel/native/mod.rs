@@ -7,6 +7,7 @@
 mod allocate;
 mod assembler;
 mod callee;
+mod code;
 #[cfg(test)]
 pub(super) mod emulator;
 mod frame;
@@ -17,10 +18,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use self::assembler::Extension;
+use self::code::Code;
 pub(super) use self::frame::Frame;
-use self::generate::{Code, Target};
+use self::generate::Target;
 use super::loops::{Loops, Maps};
-use super::{Real, Simd};
+use super::{Format, Real, Simd};
 use crate::ir::{Axis, Graph, Node};
 
 /// A kernel's code, which is generated on first use.
@@ -44,7 +46,7 @@ impl Native {
     pub fn frame<T: Real>(&self, graph: &Graph, results: &[Node], simd: Simd, lane_maps: &Maps) -> Option<Frame<T>> {
         let extension =
             if simd.has_avx512() { Extension::Avx512 } else { simd.has_avx2().then_some(Extension::Avx2)? };
-        let target = Target { extension, callees: extension, is_single: T::IS_SINGLE };
+        let target = Target { extension, callees: extension, precision: Format::of::<T>() };
         let mut variants = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let known = variants.iter().position(|it| it.target == target && it.lane_maps == lane_maps);
         let place = known.unwrap_or_else(|| {

@@ -3,7 +3,7 @@
 use super::{AXES, PROGRAMS, Worlds, random_program};
 use crate::ir::{Aggregator, Axis, Binary, DataId, Family, Graph, Input, Op, Quantity, Side, Special, Ternary, Unary};
 use crate::kernel::loops::{Loops, Maps};
-use crate::kernel::{Backend, Frame, Kernel, LANES, Lanes, Real, RowMap, Simd, Tile};
+use crate::kernel::{Backend, Format, Frame, Kernel, LANES, Lanes, Real, RowMap, Simd, Stored, Tile};
 
 pub(super) type Bits = Vec<Vec<Option<u64>>>;
 
@@ -121,6 +121,79 @@ fn generated_code_gives_the_interpreters_bits_for_zeros_infinities_and_nans() {
         let value = graph.add(op, AXES[1]);
         let [sum, most] = [Aggregator::Sum, Aggregator::Max].map(|how| graph.aggregate(how, value, Axis::SCALAR));
         assert!(assert_backends_agree(&Kernel::of_nodes(&graph, &[value, sum, most]), &[], &Edges { rows: 9 }, op));
+    }
+}
+
+/// Columns that lie at odd addresses, each in its own format or in none.
+struct Columns(Vec<(Option<Format>, Vec<f64>, Vec<u8>)>);
+
+impl Columns {
+    const GROUPS: usize = 3;
+    const ROWS: usize = 5;
+
+    fn new(columns: &[(Axis, Option<Format>)]) -> Self {
+        let column = |&(axis, format): &(Axis, Option<Format>)| {
+            let (mut values, mut bytes) = (Vec::new(), vec![0]);
+            for place in 0..Self::GROUPS * if axis == Axis::SCALAR { 1 } else { Self::ROWS } * LANES {
+                let (integer, float) = ((place * 40_503) as u16, (place as f64).sin());
+                let (value, own) = match format {
+                    Some(Format::U8) => ((integer as u8).into(), vec![integer as u8]),
+                    Some(Format::U16) => (integer.into(), integer.to_ne_bytes().to_vec()),
+                    Some(Format::F32) => ((float as f32).into(), (float as f32).to_ne_bytes().to_vec()),
+                    Some(Format::F64) | None => (float, float.to_ne_bytes().to_vec()),
+                };
+                values.push(value);
+                bytes.extend(own);
+            }
+            (format, values, bytes)
+        };
+        Self(columns.iter().map(column).collect())
+    }
+}
+
+impl<T: Real> Tile<T> for Columns {
+    fn groups(&self) -> usize {
+        Self::GROUPS
+    }
+
+    fn rows(&self, axis: Axis) -> usize {
+        if axis == Axis::SCALAR { 1 } else { Self::ROWS }
+    }
+
+    fn map(&self, _: Axis, _: Axis) -> RowMap<'_> {
+        unreachable!("there is one axis")
+    }
+
+    fn load(&self, input: Input, into: &mut [Lanes<T>]) {
+        let Input::Data(column) = input else { unreachable!("there are only columns") };
+        into.as_flattened_mut().iter_mut().zip(&self.0[column.index()].1).for_each(|(to, &value)| *to = T::of(value));
+    }
+
+    fn stored(&self, input: Input) -> Option<Stored<'_>> {
+        let Input::Data(column) = input else { unreachable!("there are only columns") };
+        let (format, _, bytes) = &self.0[column.index()];
+        format.map(|format| Stored { format, bytes: &bytes[1..] })
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "code is generated only on x86-64")]
+fn generated_code_reads_columns_in_any_formats_that_change_from_tile_to_tile() {
+    let (mut graph, axes) = (Graph::default(), [Axis::SCALAR, AXES[1], AXES[1]]);
+    let [a, b, c] = [0, 1, 2].map(|column| graph.input(Input::Data(DataId::new(column)), axes[column]));
+    let (spread, log) = (graph.broadcast(a, AXES[1]), graph.unary(Unary::Log, b));
+    let terms = [(spread, b), (log, c)].map(|(left, right)| graph.binary(Binary::Sub, left, right));
+    let results = [terms[0], graph.aggregate(Aggregator::Sum, terms[1], Axis::SCALAR), a];
+    let formats = [None, Some(Format::U8), Some(Format::U16), Some(Format::F32), Some(Format::F64)];
+    // This one meets more combinations than it gets functions for.
+    let kernel = Kernel::of_nodes(&graph, &results);
+    let mut backend = Backend::<f32>::new(&kernel, Simd::chosen(), &[]);
+    for number in 0..formats.len().pow(3) {
+        let columns = [0, 1, 2].map(|at| (axes[at], formats[number / formats.len().pow(at as u32) % formats.len()]));
+        let tile = Columns::new(&columns);
+        assert!(assert_backends_agree(&Kernel::of_nodes(&graph, &results), &[], &tile, columns));
+        backend.run(&tile);
+        assert!(bits_of(&kernel, |index| backend.result(index)) == bits::<f32>(&kernel, Simd::chosen(), &tile));
     }
 }
 

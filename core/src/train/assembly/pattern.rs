@@ -7,9 +7,9 @@ use indexmap::IndexSet;
 
 use super::Hessian;
 use crate::ir::{Axis, Binary, Graph, Node, Op, Unary};
+use crate::kernel::wide::block_stride;
 use crate::star::TableId;
 use crate::train::Shape;
-use crate::kernel::wide::block_stride;
 
 /// An observation adds a term for each pair of parameters.
 const MOST_PARAMETERS: usize = 40;

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::Axis;
-use crate::kernel::{LANES, Lanes, Real, Simd, end_vector, prefetch};
+use crate::kernel::{Format, LANES, Lanes, Real, Simd, Stored, end_vector, prefetch};
 use crate::numbers::dictionary::decode;
 use crate::numbers::{Number, NumberType, Numbers, bits, with_type};
 use crate::{raw, with_numbers};
@@ -185,6 +185,19 @@ impl Batch {
             Some(Numbers::F64(entries)) => decode(entries, packed, array.width, into.as_chunks_mut().0),
             _ => bits::unpack(packed, array.width, into, |integer| T::of(integer.cast_signed().into())),
         }
+    }
+
+    /// A column as it lies, unless it is packed.
+    #[inline(always)]
+    pub(super) fn stored(&self, array: Array) -> Option<Stored<'_>> {
+        let format = match (array.width, array.kind) {
+            (0, NumberType::U8) => Format::U8,
+            (0, NumberType::U16) => Format::U16,
+            (0, NumberType::F32) => Format::F32,
+            (0, NumberType::F64) => Format::F64,
+            _ => return None,
+        };
+        Some(Stored { format, bytes: &self.contents[array.bytes()] })
     }
 
     /// Lays some `rows` of an array on a tile's long axis out in lanes. Those past the last observation repeat another.
