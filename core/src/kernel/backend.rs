@@ -6,7 +6,7 @@ use super::{Frame, Kernel, Lanes, Real, Simd, Tile};
 pub(crate) enum Backend<'k, T> {
     Interpreted(Frame<'k, T>),
     #[cfg(target_arch = "x86_64")]
-    Native(super::native::Frame<T>),
+    Native(super::native::Frames<T>),
 }
 
 impl<'k, T: Real> Backend<'k, T> {
@@ -14,8 +14,8 @@ impl<'k, T: Real> Backend<'k, T> {
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
     pub fn new(kernel: &'k Kernel, simd: Simd, lane_maps: &Maps) -> Self {
         #[cfg(target_arch = "x86_64")]
-        if let Some(frame) = kernel.native.frame(&kernel.graph, &kernel.nodes, simd, lane_maps) {
-            return Self::Native(frame);
+        if let Some(frames) = kernel.native.frames(&kernel.graph, &kernel.nodes, simd, lane_maps) {
+            return Self::Native(frames);
         }
         Self::Interpreted(Frame::new(kernel, simd))
     }

@@ -54,6 +54,11 @@ pub use tile::{Format, LANES, Lanes, RowMap, Stored, Tile};
 
 use crate::ir::{Axis, Binary, CutState, Graph, Input, Node};
 
+/// In vectors: 32 KiB of `f32`, the smallest L1 cache in use. A constant, as tiles decide the order of sums.
+const CACHE: usize = 512;
+/// Enough to share what a tile costs by itself, and to hide the wait for one group's last row.
+const FEW_GROUPS: usize = 4;
+
 #[derive(Debug)]
 pub struct Kernel {
     graph: Graph,
@@ -157,13 +162,22 @@ impl Kernel {
 
     /// How many observations a tile should have, given the usual length of each axis.
     pub fn tile_size(&self, rows: impl Fn(Axis) -> usize) -> usize {
-        /// In vectors: 32 KiB of `f32`, the smallest L1 cache in use. A constant, as tiles decide the order of sums.
-        const CACHE: usize = 512;
-        /// Each step of a scan waits for the one before, so it needs other groups to work on meanwhile.
-        const SCAN_GROUPS: usize = 4;
-        let vectors: usize = (0..self.registers.len()).map(|register| rows(self.axis(register))).sum();
+        // Each step of a scan waits for the one before, so it needs other groups to work on meanwhile.
         let scans = self.instructions.iter().any(|instruction| matches!(instruction, Instruction::Scan { .. }));
-        let fewest = if scans && vectors < 64 * CACHE { SCAN_GROUPS } else { 1 };
+        self.tile_size_from(if scans { FEW_GROUPS } else { 1 }, rows)
+    }
+
+    /// Likewise for generated code, which holds a whole tile only of its parameters and its results.
+    pub(crate) fn generated_tile_size(&self, rows: impl Fn(Axis) -> usize) -> usize {
+        let parameters = self.inputs().filter(|(input, _)| !matches!(input, Input::Data(_))).map(|(_, axis)| axis);
+        let vectors: usize = parameters.chain(self.result_axes()).map(&rows).sum();
+        self.tile_size(&rows).max(self.tile_size_from((CACHE / vectors.max(1)).clamp(1, FEW_GROUPS), &rows))
+    }
+
+    /// With the `fewest` groups at least, unless observations are very long.
+    fn tile_size_from(&self, fewest: usize, rows: impl Fn(Axis) -> usize) -> usize {
+        let vectors: usize = (0..self.registers.len()).map(|register| rows(self.axis(register))).sum();
+        let fewest = if vectors < 64 * CACHE { fewest } else { 1 };
         LANES << (CACHE / vectors.max(1)).clamp(fewest, 16).ilog2()
     }
 

@@ -324,8 +324,11 @@ struct Vectors<'a, T> {
 impl<'a, T: Real> Vectors<'a, T> {
     #[inline(always)]
     fn of(fields: &'a mut [Vec<T>; FIELDS], gradient: &'a mut [T]) -> Self {
-        let gradient = gradient.as_chunks_mut().0;
-        Self { fields: fields.each_mut().map(|fields| &mut fields.as_chunks_mut().0[..gradient.len()]), gradient }
+        let (gradient, mut vectors) = (gradient.as_chunks_mut().0, <[&mut [_]; FIELDS]>::default());
+        for (vectors, field) in vectors.iter_mut().zip(fields) {
+            *vectors = &mut field.as_chunks_mut().0[..gradient.len()];
+        }
+        Self { fields: vectors, gradient }
     }
 
     /// The fields, and the gradient, which is left zero.

@@ -113,17 +113,23 @@ impl Objective {
         self.gradient.dense.is_some()
     }
 
-    /// How many observations to lay out side by side, given the mean `rows` of each axis.
-    pub fn tile_size(&self, plan: &Plan, rows: impl Fn(Axis) -> usize) -> usize {
+    /// How many observations to lay out side by side, given the mean `rows` of each axis, and whether they differ in those.
+    pub fn tile_size(&self, plan: &Plan, rows: impl Fn(Axis) -> usize, is_ragged: bool) -> usize {
         /// A pass sums each of its many results once a tile, which then costs more than the second-level cache does.
         const LEAST_FOR_PASSES: usize = 128;
-        let has_only_passes = plan.epochs == 0 && self.kernel().axes() == [Axis::SCALAR];
         /// Their kernels have no value on a matrix, so more observations fit in the cache.
         const FOR_MATRIX_PRODUCTS: usize = 32;
+        let kernel = self.kernel();
         if self.has_matrix_products() {
-            return FOR_MATRIX_PRODUCTS;
+            FOR_MATRIX_PRODUCTS
+        } else if plan.epochs == 0 && kernel.axes() == [Axis::SCALAR] {
+            kernel.tile_size(rows).max(LEAST_FOR_PASSES)
+        } else if is_ragged {
+            // A larger tile has more padding.
+            kernel.tile_size(rows)
+        } else {
+            kernel.generated_tile_size(rows)
         }
-        self.kernel().tile_size(rows).max(if has_only_passes { LEAST_FOR_PASSES } else { 0 })
     }
 
     /// The axis to read in segments, if a tile of so many `groups` of lanes would otherwise take over `bytes`.

@@ -52,6 +52,7 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
         self.batch.stored(self.arrays.columns[column])
     }
 
+    #[inline(always)]
     fn is_unchanged(&self, input: Input) -> bool {
         let is_uniform = |id| self.shard.lookups[self.shard.layouts[self.objective.place(id)].lookup].is_uniform;
         match input {

@@ -97,7 +97,7 @@ impl<'a> ShardBuilder<'a> {
             records.chunks_mut(batch_size).for_each(|batch| defer_repeats(batch, &self.blocks[key]));
         }
 
-        let tile_size = fit.objective.tile_size(&fit.plan, |axis| scan.mean_rows(axis));
+        let tile_size = fit.objective.tile_size(&fit.plan, |axis| scan.mean_rows(axis), !ragged.is_empty());
         let usual = ragged.iter().map(|&axis| scan.mean_rows(axis)).sum();
         let cut =
             |batch| cut_into_tiles(batch, tile_size, usual, |record| self.extents.ragged_length(self.layout, record));

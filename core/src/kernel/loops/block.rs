@@ -148,3 +148,14 @@ pub(crate) struct Loops {
     pub blocks: Vec<Block>,
     pub layout: Layout,
 }
+
+impl Loops {
+    /// Whether some loop hands a value on from row to row.
+    pub fn have_chain(&self) -> bool {
+        self.blocks.iter().any(|block| block.axis != Axis::SCALAR && block.updated().next().is_some())
+    }
+
+    pub fn have_crossing(&self) -> bool {
+        self.blocks.iter().flat_map(|block| &block.statements).any(|it| matches!(it, Statement::Crossing(_)))
+    }
+}

@@ -10,7 +10,7 @@ use crate::ir::{Axis, Input};
 /// Pairs of a coarse and a fine axis.
 pub(crate) type Maps = [(Axis, Axis)];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Layout {
     /// The inputs and the results, which hold a whole tile. The results come first.
     pub ports: IndexSet<Port>,

@@ -3,44 +3,31 @@
 use iced_x86::Code::{self, *};
 use iced_x86::{Encoder, IcedError, Instruction, MemoryOperand, OpKind, Register};
 
+use super::target::{Extension, Target};
 use crate::kernel::Format;
 use crate::kernel::loops::Primitive;
 
-/// The vector instructions to write.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Extension {
-    /// A slice takes two neighbouring registers.
-    Avx2,
-    Avx512,
-}
-
-impl Extension {
-    /// How many slices the registers hold.
-    pub fn registers(self) -> usize {
-        if self == Self::Avx2 { 8 } else { 32 }
-    }
-}
-
 pub(super) struct Assembler {
     encoder: Encoder,
-    extension: Extension,
+    target: Target,
     /// Where the next instruction will be.
     pub here: u64,
 }
 
+/// A slice's element.
 #[derive(Clone, Copy)]
 pub(super) enum Wide {
-    /// One of the [`Extension::registers`].
+    /// One of the [`Target::registers`].
     Register(usize),
-    /// Its lower half, for what has yet to be widened to doubles.
+    /// The lower halves of its parts, for what has yet to be widened to doubles.
     Half(usize),
-    /// 64 bytes.
-    Memory(MemoryOperand),
-    /// So many bytes, which need not be aligned.
-    Narrow(MemoryOperand, usize),
-    /// AVX-512's register `k1`, with a bit for each lane. Its masks are otherwise kept as vectors, as AVX2's are.
+    Memory(Address),
+    /// AVX-512's registers from `k1` on, with a bit for each lane. Its masks are otherwise kept as vectors, as AVX2's are.
     Bits,
 }
+
+/// That of each part.
+pub(super) type Address = [MemoryOperand; 2];
 
 /// Appends an instruction with one operand or two.
 macro_rules! emit {
@@ -55,8 +42,8 @@ macro_rules! emit {
 pub(super) use emit;
 
 impl Assembler {
-    pub fn new(extension: Extension) -> Self {
-        Self { encoder: Encoder::new(64), extension, here: 0 }
+    pub fn new(target: Target) -> Self {
+        Self { encoder: Encoder::new(64), target, here: 0 }
     }
 
     pub fn push(&mut self, instruction: Result<Instruction, IcedError>) {
@@ -69,65 +56,65 @@ impl Assembler {
     }
 
     pub fn copy(&mut self, to: Wide, from: Wide) {
-        let code = match (self.extension, to) {
+        let code = match (self.target.extension, to) {
             (Extension::Avx2, Wide::Memory(_)) => VEX_Vmovaps_ymmm256_ymm,
             (Extension::Avx2, _) => VEX_Vmovaps_ymm_ymmm256,
             (Extension::Avx512, Wide::Memory(_)) => EVEX_Vmovaps_zmmm512_k1z_zmm,
             (Extension::Avx512, _) => EVEX_Vmovaps_zmm_k1z_zmmm512,
         };
-        self.vector(code, &[to, from], None, Register::None);
+        self.vector(code, &[to, from], None);
     }
 
-    /// Fills a register with numbers of some `format`, which is no wider than the `precision`.
-    pub fn load(&mut self, register: usize, address: MemoryOperand, format: Format, precision: Format) {
-        let (mut from, to) = (Wide::Narrow(address, 64 / precision.width() * format.width()), Wide::Register(register));
-        let integers = if precision == Format::F32 { to } else { Wide::Half(register) };
-        let [extend, convert] = widening(format, precision).map(|codes| codes.map(|it| it[self.extension as usize]));
-        for (code, to) in [(extend, integers), (convert, to)] {
-            if let Some(code) = code {
-                self.vector(code, &[to, std::mem::replace(&mut from, to)], None, Register::None);
-            }
+    /// Fills a register with numbers of a `format` that is no wider than the precision. They need not be aligned.
+    pub fn load(&mut self, register: usize, address: Address, format: Format) {
+        let (mut from, to) = (Wide::Memory(address), Wide::Register(register));
+        let (extend, convert) = widening(format, self.target.precision);
+        if let Some(extend) = extend {
+            let integers = if self.target.is_single() { to } else { Wide::Half(register) };
+            self.vector(extend[self.target.extension as usize], &[integers, from], None);
+            from = integers;
         }
+        self.vector(convert[self.target.extension as usize], &[to, from], None);
     }
 
     /// The first operand is the result.
-    pub fn apply(&mut self, primitive: Primitive, is_single: bool, operands: &[Wide]) {
-        let pick = |[single, double]: [Code; 2]| if is_single { single } else { double };
-        let (codes, immediate) = (encoding(primitive, self.extension), immediate(primitive));
-        let mut push = |codes, operands: &[Wide], immediate, mask| self.vector(pick(codes), operands, immediate, mask);
+    pub fn apply(&mut self, primitive: Primitive, operands: &[Wide]) {
+        let (codes, immediate) = (encoding(primitive, self.target.extension), immediate(primitive));
+        let mut push = |[single, double]: [Code; 2], operands: &[Wide], immediate| {
+            self.vector(if self.target.is_single() { single } else { double }, operands, immediate);
+        };
         match (codes, operands) {
             (AVX512_COMPARE, &[to, a, b]) => {
-                push(codes, &[Wide::Bits, a, b], immediate, Register::None);
-                push([EVEX_Vpmovm2d_zmm_kr, EVEX_Vpmovm2q_zmm_kr], &[to, Wide::Bits], None, Register::None);
+                push(codes, &[Wide::Bits, a, b], immediate);
+                push([EVEX_Vpmovm2d_zmm_kr, EVEX_Vpmovm2q_zmm_kr], &[to, Wide::Bits], None);
             }
             (AVX512_BLEND, &[to, a, b, mask]) => {
-                push([EVEX_Vpmovd2m_kr_zmm, EVEX_Vpmovq2m_kr_zmm], &[Wide::Bits, mask], None, Register::None);
-                push(codes, &[to, a, b], None, Register::K1);
+                push([EVEX_Vpmovd2m_kr_zmm, EVEX_Vpmovq2m_kr_zmm], &[Wide::Bits, mask], None);
+                push(codes, &[to, a, b], None);
             }
-            _ => push(codes, operands, immediate, Register::None),
+            _ => push(codes, operands, immediate),
         }
     }
 
-    /// For a whole slice, which in AVX2 takes the instruction twice.
-    fn vector(&mut self, code: Code, operands: &[Wide], immediate: Option<u8>, mask: Register) {
-        let (whole, half, parts) = match self.extension {
-            Extension::Avx2 => (Register::YMM0, Register::XMM0, 2),
-            Extension::Avx512 => (Register::ZMM0, Register::YMM0, 1),
+    /// For each part of a slice. A part has a register of its own beside the other's.
+    fn vector(&mut self, code: Code, operands: &[Wide], immediate: Option<u8>) {
+        let (whole, half) = match self.target.extension {
+            Extension::Avx2 => (Register::YMM0, Register::XMM0),
+            Extension::Avx512 => (Register::ZMM0, Register::YMM0),
         };
-        for part in 0..parts {
+        for part in 0..self.target.parts() {
+            let nth = |first: Register, number: usize| first + (self.target.parts() * number + part) as u32;
             let mut instruction = Instruction::new();
             instruction.set_code(code);
-            instruction.set_op_mask(mask);
+            if AVX512_BLEND.contains(&code) {
+                instruction.set_op_mask(nth(Register::K1, 0));
+            }
             for (position, &operand) in (0..).zip(operands) {
-                let nth = |first: Register, number: usize| first + (parts * number + part) as u32;
                 match operand {
                     Wide::Register(number) => instruction.set_op_register(position, nth(whole, number)),
                     Wide::Half(number) => instruction.set_op_register(position, nth(half, number)),
-                    Wide::Bits => instruction.set_op_register(position, Register::K1),
-                    Wide::Memory(address) => set_memory(&mut instruction, position, address, 64 / parts * part),
-                    Wide::Narrow(address, bytes) => {
-                        set_memory(&mut instruction, position, address, bytes / parts * part)
-                    }
+                    Wide::Bits => instruction.set_op_register(position, nth(Register::K1, 0)),
+                    Wide::Memory(address) => set_memory(&mut instruction, position, address[part]),
                 }
             }
             if let Some(immediate) = immediate {
@@ -145,18 +132,18 @@ impl Assembler {
     }
 }
 
-fn set_memory(instruction: &mut Instruction, position: u32, address: MemoryOperand, offset: usize) {
+fn set_memory(instruction: &mut Instruction, position: u32, address: MemoryOperand) {
     instruction.set_op_kind(position, OpKind::Memory);
     instruction.set_memory_base(address.base);
     instruction.set_memory_index(address.index);
     instruction.set_memory_index_scale(address.scale);
-    instruction.set_memory_displacement64(address.displacement.cast_unsigned() + offset as u64);
+    instruction.set_memory_displacement64(address.displacement.cast_unsigned());
     // The encoder widens it as needed.
     instruction.set_memory_displ_size(1);
 }
 
 /// What extends a `format` to 32-bit integers, and what gives the `precision`, by [`Extension`].
-fn widening(format: Format, precision: Format) -> [Option<[Code; 2]>; 2] {
+fn widening(format: Format, precision: Format) -> (Option<[Code; 2]>, [Code; 2]) {
     use Format::*;
     let extend = match (format, precision) {
         (U8, F32) => Some([VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpmovzxbd_zmm_k1z_xmmm128]),
@@ -172,7 +159,7 @@ fn widening(format: Format, precision: Format) -> [Option<[Code; 2]>; 2] {
         (F32, F32) | (F64, F64) => [VEX_Vmovups_ymm_ymmm256, EVEX_Vmovups_zmm_k1z_zmmm512],
         _ => unreachable!("{format:?} is not widened to {precision:?}"),
     };
-    [extend, Some(convert)]
+    (extend, convert)
 }
 
 const AVX512_COMPARE: [Code; 2] =

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use super::assembler::Extension;
+use super::target::Extension;
 use crate::ir::{Aggregator, Axis};
 use crate::kernel::elementwise::{Wrapper, wrapped};
 use crate::kernel::stages::Stages;
@@ -95,17 +95,21 @@ struct Staged<S>(PhantomData<fn(S)>);
 impl<T: Real, const N: usize, S: Stages> Rows<[T; N]> for Staged<S> {
     #[inline(always)]
     fn run(&self, to: &mut [[T; N]], [from, ..]: [&[[T; N]]; 3]) {
-        for (to, &x) in to.iter_mut().zip(from) {
-            *to = S::reduce(x);
-            end_vector();
-        }
-        for to in to.iter_mut() {
-            *to = S::series(*to);
-            end_vector();
-        }
-        for (to, &x) in to.iter_mut().zip(from) {
-            *to = S::restore(x, *to);
-            end_vector();
+        /// So few that one stage's divisions are under way during the next's arithmetic.
+        const ROWS_AT_ONCE: usize = 8;
+        for (to, from) in to.chunks_mut(ROWS_AT_ONCE).zip(from.chunks(ROWS_AT_ONCE)) {
+            for (to, &x) in to.iter_mut().zip(from) {
+                *to = S::reduce(x);
+                end_vector();
+            }
+            for to in to.iter_mut() {
+                *to = S::series(*to);
+                end_vector();
+            }
+            for (to, &x) in to.iter_mut().zip(from) {
+                *to = S::restore(x, *to);
+                end_vector();
+            }
         }
     }
 }
@@ -113,7 +117,7 @@ impl<T: Real, const N: usize, S: Stages> Rows<[T; N]> for Staged<S> {
 macro_rules! call {
     ($name:ident, $features:literal) => {
         /// # Safety
-        /// Each pointer must lead to `last_row + 1` slices, and those of `to` must be none of the others.
+        /// Each pointer must lead to `last_row + 1` lines, and those of `to` must be none of the others.
         #[target_feature(enable = $features)]
         unsafe extern "sysv64" fn $name<V, R: Rows<V>>(
             function: &R,
@@ -136,7 +140,7 @@ call!(call_avx2, "avx2");
 call!(call_avx512, "avx512f,avx512dq,avx512bw,avx512vl");
 
 /// # Safety
-/// `to` must lead to `last_row + 1` slices, and `map` to as many rows of [`LANES`], each of which names a slice of `from`.
+/// `to` must lead to `last_row + 1` lines, and `map` to as many rows of [`LANES`], each of which names a line of `from`.
 #[target_feature(enable = "avx2")]
 unsafe extern "sysv64" fn broadcast<T: Copy, const N: usize>(
     _: &(),

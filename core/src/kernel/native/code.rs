@@ -8,7 +8,8 @@ use memmap2::{Mmap, MmapMut};
 
 use super::allocate::{Allocated, allocate};
 use super::callee::Callee;
-use super::generate::{Entry, Target, generate};
+use super::generate::{Entry, generate};
+use super::target::Target;
 use crate::kernel::Format;
 use crate::kernel::loops::{Layout, Loops};
 
@@ -36,8 +37,8 @@ pub(super) struct Function {
 }
 
 impl Code {
-    pub fn new(Loops { blocks, mut layout }: Loops, target: Target) -> io::Result<Self> {
-        let registers = target.extension.registers();
+    pub fn new(Loops { blocks, layout }: &Loops, target: Target) -> io::Result<Self> {
+        let (mut layout, registers) = (layout.clone(), target.registers());
         let blocks = Vec::from_iter(blocks.iter().map(|block| allocate(block, &mut layout, registers)));
         let (formats, mut entries) = (vec![target.precision; layout.ports.len()], IndexSet::new());
         let plain = Function::new(generate(&blocks, &layout, target, &formats, &mut entries), formats)?;
@@ -47,8 +48,17 @@ impl Code {
     /// The one for the `formats` of the ports, or else the plain one.
     #[inline(always)]
     pub fn function(&self, formats: &[Format]) -> &Function {
-        let narrow = self.narrow.iter().filter_map(|slot| slot.get_or_init(|| self.generate(formats).ok()).as_ref());
-        [&self.plain].into_iter().chain(narrow).find(|function| function.formats == formats).unwrap_or(&self.plain)
+        if self.plain.reads(formats) {
+            return &self.plain;
+        }
+        for slot in &self.narrow {
+            if let Some(function) = slot.get_or_init(|| self.generate(formats).ok())
+                && function.reads(formats)
+            {
+                return function;
+            }
+        }
+        &self.plain
     }
 
     #[cold]
@@ -61,6 +71,11 @@ impl Code {
 }
 
 impl Function {
+    #[inline(always)]
+    fn reads(&self, formats: &[Format]) -> bool {
+        self.formats.iter().eq(formats)
+    }
+
     fn new((bytes, callees): (Vec<u8>, Vec<Callee>), formats: Vec<Format>) -> io::Result<Self> {
         let mut memory = MmapMut::map_anon(bytes.len())?;
         memory.copy_from_slice(&bytes);

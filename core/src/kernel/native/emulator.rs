@@ -1,42 +1,47 @@
 //! Decodes generated AVX-512 code and carries it out, so that a CPU which cannot run it can still test it.
 
-use std::sync::Arc;
-
 use bytemuck::{Pod, cast_slice_mut};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
-use super::assembler::Extension;
-use super::code::Code;
+use super::codes;
 use super::frame::Frame;
-use super::generate::Target;
-use super::slice::Slice;
+use super::target::{Extension, Line, Target};
 use crate::kernel::loops::{Loops, Maps};
 use crate::kernel::{Format, Kernel, Real, Tile};
 
 /// What a call leaves in the registers that it need not save.
 const CLOBBERED: u8 = 0xa5;
 
-/// The frame has the results. The CPU must have AVX2, for the functions that the code calls.
-pub(in crate::kernel) fn emulate<T: Real>(kernel: &Kernel, lane_maps: &Maps, tile: &impl Tile<T>) -> Option<Frame<T>> {
-    let target = Target { extension: Extension::Avx512, callees: Extension::Avx2, precision: Format::of::<T>() };
-    let code = Code::new(Loops::new(&kernel.graph, &kernel.nodes, lane_maps)?, target).unwrap();
-    let mut frame = Frame::new(Arc::new(code));
+/// Gives a frame with the results for each size of slice. The CPU must have AVX2, for the functions that the code calls.
+pub(in crate::kernel) fn emulate<T: Real>(kernel: &Kernel, lane_maps: &Maps, tile: &impl Tile<T>) -> Vec<Frame<T>> {
+    let target =
+        Target { extension: Extension::Avx512, callees: Extension::Avx2, precision: Format::of::<T>(), lines: 1 };
+    let loops = Loops::new(&kernel.graph, &kernel.nodes, lane_maps);
+    let frames = loops.into_iter().flat_map(|loops| codes(&loops, target).unwrap()).map(Frame::new);
+    frames.filter(|frame| frame.takes(tile.groups())).map(|frame| run(frame, tile)).collect()
+}
+
+fn run<T: Real>(mut frame: Frame<T>, tile: &impl Tile<T>) -> Frame<T> {
     let (function, table, cells) = frame.load(tile);
-    let mut machine =
-        Machine { words: [7; 16], vectors: [Slice([CLOBBERED; 64]); 32], bits: 0, compared: [0; 2], stack: Vec::new() };
+    let mut machine = Machine {
+        words: [7; 16],
+        vectors: [Line([CLOBBERED; 64]); 32],
+        bits: [0; 8],
+        compared: [0; 2],
+        stack: Vec::new(),
+    };
     machine.words[Register::RDI.number()] = table.expose_provenance() as u64;
     machine.words[Register::RSI.number()] = cells.expose_provenance() as u64;
     machine.run(&Vec::from_iter(Decoder::new(64, &function.bytes, DecoderOptions::NONE)));
     let saved = [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
     assert!(machine.stack.is_empty() && saved.iter().all(|register| machine.words[register.number()] == 7));
-    Some(frame)
+    frame
 }
 
 struct Machine {
     words: [u64; 16],
-    vectors: [Slice; 32],
-    /// `k1`.
-    bits: u16,
+    vectors: [Line; 32],
+    bits: [u16; 8],
     compared: [u64; 2],
     stack: Vec<u64>,
 }
@@ -91,19 +96,19 @@ impl Machine {
         assert!(
             !it.zeroing_masking() && !it.is_broadcast() && it.rounding_control() == iced_x86::RoundingControl::None
         );
-        assert_eq!(it.op_mask(), if is_blend { Register::K1 } else { Register::None });
-        assert!((0..it.op_count()).map(|at| it.op_register(at)).all(|it| !it.is_k() || it == Register::K1));
+        assert_eq!(it.op_mask() != Register::None, is_blend);
+        let mask = self.bits[if it.op1_register().is_k() { it.op1_register() } else { it.op_mask() }.number()];
         let is_vector = |&at: &u32| it.op_kind(at) == OpKind::Memory || it.op_register(at).is_zmm();
         let mut operands = (1..it.op_count()).filter(is_vector).map(|at| self.vector(it, at));
-        let [mut a, mut b] = [(); 2].map(|()| operands.next().unwrap_or(Slice([0; 64])));
-        let (mut result, mut bits) = (Slice([0; 64]), 0);
+        let [mut a, mut b] = [(); 2].map(|()| operands.next().unwrap_or(Line([0; 64])));
+        let (mut result, mut bits) = (Line([0; 64]), 0);
         let bytewise = |a: T, b: T, combine: fn(u8, u8) -> u8| {
             let bytes = bytemuck::bytes_of(&a).iter().zip(bytemuck::bytes_of(&b));
             bytemuck::pod_read_unaligned::<T>(&Vec::from_iter(bytes.map(|(&a, &b)| combine(a, b))))
         };
         let lanes = cast_slice_mut::<_, T>(&mut a.0).iter().zip(&*cast_slice_mut::<_, T>(&mut b.0));
         for (lane, ((&a, &b), to)) in lanes.zip(cast_slice_mut::<_, T>(&mut result.0)).enumerate() {
-            let is_set = self.bits >> lane & 1 == 1;
+            let is_set = mask >> lane & 1 == 1;
             match (it.mnemonic(), it.immediate8()) {
                 (Vaddps | Vaddpd, _) => *to = a + b,
                 (Vsubps | Vsubpd, _) => *to = a - b,
@@ -125,7 +130,7 @@ impl Machine {
             }
         }
         match it.op0_register() {
-            Register::K1 => self.bits = bits,
+            to if to.is_k() => self.bits[to.number()] = bits,
             to if to.is_zmm() => self.vectors[to.number()] = result,
             to => panic!("{to:?} is no register of AVX-512"),
         }
@@ -143,7 +148,7 @@ impl Machine {
             assert_eq!(it.op1_register().size(), len);
             &self.vectors[it.op1_register().number()].0[..len]
         };
-        let mut result = Slice([0; 64]);
+        let mut result = Line([0; 64]);
         for (to, bytes) in cast_slice_mut(&mut result.0).iter_mut().zip(from.chunks(size_of::<A>())) {
             *to = convert(bytemuck::pod_read_unaligned(bytes));
         }
@@ -165,7 +170,7 @@ impl Machine {
         for register in [RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11] {
             self.words[register.number()] = u64::from_le_bytes([CLOBBERED; 8]);
         }
-        (self.vectors, self.bits) = ([Slice([CLOBBERED; 64]); 32], CLOBBERED.into());
+        (self.vectors, self.bits) = ([Line([CLOBBERED; 64]); 32], [CLOBBERED.into(); 8]);
     }
 
     /// The second operand.
@@ -178,7 +183,7 @@ impl Machine {
         }
     }
 
-    fn vector(&self, it: &Instruction, operand: u32) -> Slice {
+    fn vector(&self, it: &Instruction, operand: u32) -> Line {
         if it.op_kind(operand) == OpKind::Memory {
             // SAFETY: as above.
             return unsafe { *self.aligned(it) };
@@ -187,8 +192,8 @@ impl Machine {
         self.vectors[it.op_register(operand).number()]
     }
 
-    fn aligned(&self, it: &Instruction) -> *mut Slice {
-        let address = std::ptr::with_exposed_provenance_mut::<Slice>(self.address(it));
+    fn aligned(&self, it: &Instruction) -> *mut Line {
+        let address = std::ptr::with_exposed_provenance_mut::<Line>(self.address(it));
         assert!(address.is_aligned());
         address
     }

@@ -1,6 +1,7 @@
 //! Holds the memory of generated code, and runs it on tile after tile.
 
 use std::collections::BTreeSet;
+use std::iter::repeat_n;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
 use super::code::{Code, Function};
 use super::generate::Entry;
-use super::slice::Slice;
+use super::target::Line;
 use crate::ir::{Axis, Input};
 use crate::kernel::indexed::check_places;
 use crate::kernel::loops::{Port, Source};
@@ -17,9 +18,9 @@ use crate::kernel::{Format, LANES, Lanes, Real, RowMap, Tile};
 /// All tiles that it runs on must have the same shared maps, until it forgets them.
 pub(crate) struct Frame<T> {
     pub(super) code: Arc<Code>,
-    ports: Vec<Vec<Slice>>,
-    buffers: Vec<Vec<Slice>>,
-    cells: Vec<Slice>,
+    ports: Vec<Vec<Line>>,
+    buffers: Vec<Vec<Line>>,
+    cells: Vec<Line>,
     maps: Vec<Vec<usize>>,
     table: Vec<usize>,
     inputs: Vec<InputPort>,
@@ -47,9 +48,10 @@ struct InputPort {
 impl<T: Real> Frame<T> {
     pub(super) fn new(code: Arc<Code>) -> Self {
         assert_eq!(code.target.precision, Format::of::<T>());
-        let mut cells = vec![Slice::zeroed(); code.layout.cells];
+        let lines = code.target.lines;
+        let mut cells = vec![Line::zeroed(); code.layout.cells * lines];
         for (&bits, &cell) in &code.layout.constants {
-            cast_slice_mut(&mut cells[cell].0).fill(T::of(f64::from_bits(bits)));
+            cast_slice_mut(&mut cells[cell * lines..][..lines]).fill(T::of(f64::from_bits(bits)));
         }
         let ports = vec![Vec::new(); code.layout.ports.len()];
         let buffers = vec![Vec::new(); code.layout.buffers.len()];
@@ -74,6 +76,12 @@ impl<T: Real> Frame<T> {
         Self { code, ports, buffers, cells, maps, table, inputs, formats, lane_maps, groups, rows, axes, precision }
     }
 
+    /// Whether so many groups are whole slices.
+    #[inline(always)]
+    pub(super) fn takes(&self, groups: usize) -> bool {
+        groups.is_multiple_of(2) || !self.code.target.spans_groups()
+    }
+
     #[inline(always)]
     pub fn result(&self, index: usize) -> &[Lanes<T>] {
         &cast_slice(&self.ports[index]).as_chunks().0
@@ -83,8 +91,8 @@ impl<T: Real> Frame<T> {
     #[inline(always)]
     pub fn run(&mut self, tile: &impl Tile<T>) {
         let (function, table, cells) = self.load(tile);
-        type Signature = unsafe extern "sysv64" fn(*const usize, *mut Slice);
-        // SAFETY: `Code` wrote such a function, and `Native::frame` checked that the CPU can run it. Its loops were
+        type Signature = unsafe extern "sysv64" fn(*const usize, *mut Line);
+        // SAFETY: `Code` wrote such a function, and `Native::frames` checked that the CPU can run it. Its loops were
         // verified, so it touches only the cells, and the arrays in the table up to their axes' last rows. `load` has
         // sized those or checked their sizes, and checked the maps.
         unsafe { std::mem::transmute::<*const u8, Signature>(function.bytes.as_ptr())(table, cells) };
@@ -92,7 +100,7 @@ impl<T: Real> Frame<T> {
 
     /// Gives the function and its arguments, which hold for as long as the tile does.
     #[inline(always)]
-    pub(super) fn load(&mut self, tile: &impl Tile<T>) -> (&Function, *const usize, *mut Slice) {
+    pub(super) fn load(&mut self, tile: &impl Tile<T>) -> (&Function, *const usize, *mut Line) {
         let is_resized = self.table.is_empty()
             || self.groups != tile.groups()
             || self.axes.iter().any(|&axis| self.rows[axis.index()] != tile.rows(axis));
@@ -110,14 +118,15 @@ impl<T: Real> Frame<T> {
         }
         let function = self.code.function(&self.formats);
         for &InputPort { input, axis, port, entry, stored } in &self.inputs {
-            let stored = stored.filter(|_| function.formats[port] == self.formats[port]);
-            self.table[entry] = stored.unwrap_or_else(|| {
-                let memory = &mut self.ports[port];
-                if is_resized || !tile.is_unchanged(input) {
-                    tile.load(input, &mut cast_slice_mut(memory).as_chunks_mut().0[..vectors(axis)]);
-                }
-                memory.as_ptr().expose_provenance()
-            });
+            if let Some(address) = stored.filter(|_| function.formats[port] == self.formats[port]) {
+                self.table[entry] = address;
+                continue;
+            }
+            let memory = &mut self.ports[port];
+            if is_resized || !tile.is_unchanged(input) {
+                tile.load(input, &mut cast_slice_mut(memory).as_chunks_mut().0[..vectors(axis)]);
+            }
+            self.table[entry] = memory.as_ptr().expose_provenance();
         }
         for &(entry, coarse, fine) in &self.lane_maps {
             let RowMap::PerLane(map) = tile.map(coarse, fine) else { unreachable!("each lane has this map") };
@@ -134,24 +143,28 @@ impl<T: Real> Frame<T> {
 
     /// Ragged tiles come here every time, so memory only grows.
     fn fit(&mut self, tile: &dyn Tile<T>) {
-        let (layout, groups) = (&self.code.layout, tile.groups());
+        let (layout, target, groups) = (&self.code.layout, self.code.target, tile.groups());
         self.axes.iter().for_each(|&axis| self.rows[axis.index()] = tile.rows(axis));
         assert!(groups > 0 && !self.rows.contains(&0), "no tile or axis is empty");
+        assert!(self.takes(groups));
         let rows = |axis: Axis| self.rows[axis.index()];
-        let grow = |memory: &mut Vec<Slice>, len: usize| memory.resize(memory.len().max(len), Slice::zeroed());
+        let grow = |memory: &mut Vec<Line>, len: usize| memory.resize(memory.len().max(len), Line::zeroed());
         for (memory, port) in self.ports.iter_mut().zip(&layout.ports) {
             let rows = rows(port.axis);
-            grow(memory, groups * rows * size_of::<Lanes<T>>() / size_of::<Slice>());
+            grow(memory, groups * rows * size_of::<Lanes<T>>() / size_of::<Line>());
             if port.source == Source::Position {
                 let vectors = cast_slice_mut(memory).chunks_mut(LANES).take(groups * rows);
                 vectors.zip((0..rows).cycle()).for_each(|(vector, row)| vector.fill(T::of(row as f64)));
             }
         }
-        self.buffers.iter_mut().zip(&layout.buffers).for_each(|(memory, &axis)| grow(memory, rows(axis)));
+        self.buffers
+            .iter_mut()
+            .zip(&layout.buffers)
+            .for_each(|(memory, &axis)| grow(memory, rows(axis) * target.lines));
         self.maps.clear();
         self.table.clear();
         let mut offsets = |rows: &mut dyn Iterator<Item = usize>| {
-            self.maps.push(rows.map(|row| row * size_of::<Slice>()).collect());
+            self.maps.push(rows.flat_map(|row| repeat_n(row * target.slice_bytes(), target.lines)).collect());
             self.maps[self.maps.len() - 1].as_ptr().expose_provenance()
         };
         self.table.extend(self.code.entries.iter().map(|&entry| match entry {

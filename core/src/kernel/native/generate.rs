@@ -6,9 +6,9 @@ use iced_x86::{MemoryOperand, Register};
 use indexmap::IndexSet;
 
 use super::allocate::{Allocated, Instruction, Operand};
-use super::assembler::{Assembler, Extension, Wide, emit};
+use super::assembler::{Address, Assembler, Wide, emit};
 use super::callee::Callee;
-use super::slice::Slice;
+use super::target::Target;
 use crate::ir::{Axis, Direction};
 use crate::kernel::loops::{Call, Crossing, Layout, Place};
 use crate::kernel::{Format, LANES};
@@ -21,9 +21,9 @@ const CELLS: Register = RBP;
 const OBSERVATION: Register = R12;
 /// Its place in a port on the loop's axis, at the current row.
 const ELEMENT: Register = R13;
-/// Eight times the current row, which an address can scale both to a map's words and to a buffer's slices.
+/// An eighth of the way into a buffer to the current row. Unscaled, it is the way into a map.
 const ROW: Register = R14;
-/// Eight times the last row.
+/// Likewise for the last row.
 const LAST_ROW: Register = R15;
 /// The registers above outlast a call. `RAX` is here to keep the stack aligned.
 const SAVED: [Register; 7] = [TABLE, CELLS, OBSERVATION, ELEMENT, ROW, LAST_ROW, RAX];
@@ -33,12 +33,12 @@ const HOLDERS: [Register; 7] = [RDX, RSI, RDI, R8, R9, R10, R11];
 /// What the code must be told about a tile.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Entry {
-    /// A whole number of groups.
+    /// A whole number of groups, and of slices.
     Observations,
     LastRow(Axis),
     Port(usize),
     Buffer(usize),
-    /// A word for each row of `fine`: how many bytes into a buffer on `coarse` the row lies that it refers to.
+    /// For each row of `fine`, once for each line of a slice: how many bytes into a buffer on `coarse` the row lies that it refers to.
     Map {
         coarse: Axis,
         fine: Axis,
@@ -55,14 +55,6 @@ pub(super) enum Entry {
     },
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Target {
-    pub extension: Extension,
-    /// Another only where the code is emulated.
-    pub callees: Extension,
-    pub precision: Format,
-}
-
 /// The function for ports in the given `formats`, and what it calls. It adds the `entries` that it reads.
 pub(super) fn generate(
     blocks: &[Allocated],
@@ -71,8 +63,8 @@ pub(super) fn generate(
     formats: &[Format],
     entries: &mut IndexSet<Entry>,
 ) -> (Vec<u8>, Vec<Callee>) {
-    let (out, axis, (held, mapped, callees)) = (Assembler::new(target.extension), Axis::SCALAR, Default::default());
-    let mut generator = Generator { out, layout, target, formats, axis, entries, held, mapped, callees };
+    let (out, axis, (held, index, callees)) = (Assembler::new(target), Axis::SCALAR, Default::default());
+    let mut generator = Generator { out, layout, target, formats, axis, entries, held, index, callees };
     generator.function(blocks);
     (generator.out.finish(), generator.callees)
 }
@@ -87,20 +79,36 @@ struct Generator<'a> {
     entries: &'a mut IndexSet<Entry>,
     /// What the [`HOLDERS`] have.
     held: Vec<Entry>,
-    /// The map whose word for the current row is in `RAX`.
-    mapped: Option<Entry>,
+    /// What `RAX` has for the current row.
+    index: Option<Index>,
     callees: Vec<Callee>,
+}
+
+/// What a row works out once, for all addresses that need it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Index {
+    /// Its word in a map.
+    Mapped(Entry),
+    /// The [`ELEMENT`] of a slice's second group.
+    SecondElement,
 }
 
 /// How the current block reaches a place.
 enum Location {
-    Cell(MemoryOperand),
-    Array { array: Entry, row: Row },
+    Cell(usize),
+    Port(usize),
+    Buffer { buffer: usize, map: Option<Entry> },
 }
 
-enum Row {
-    Scaled(Register, u32),
-    Mapped(Entry),
+impl Location {
+    /// Its own, and then its map.
+    fn arrays(&self) -> Vec<Entry> {
+        match *self {
+            Self::Cell(_) => Vec::new(),
+            Self::Port(port) => vec![Entry::Port(port)],
+            Self::Buffer { buffer, map } => [Entry::Buffer(buffer)].into_iter().chain(map).collect(),
+        }
+    }
 }
 
 impl Generator<'_> {
@@ -111,7 +119,7 @@ impl Generator<'_> {
         emit!(self.out, Xor_r64_rm64, OBSERVATION, OBSERVATION);
         let top = self.out.here;
         blocks.iter().for_each(|block| self.block(block));
-        emit!(self.out, Add_rm64_imm8, OBSERVATION, (size_of::<Slice>() / self.target.precision.width()) as u32);
+        emit!(self.out, Add_rm64_imm8, OBSERVATION, self.target.observations() as u32);
         emit!(self.out, Cmp_r64_rm64, OBSERVATION, self.entry(Entry::Observations));
         self.out.jump(Jb_rel32_64, top);
         SAVED.into_iter().rev().for_each(|register| emit!(self.out, Pop_r64, register));
@@ -130,7 +138,7 @@ impl Generator<'_> {
         let top = self.out.here;
         instructions.iter().for_each(|instruction| self.instruction(instruction));
         self.next_row(*direction, top);
-        (self.held, self.mapped) = Default::default();
+        (self.held, self.index) = Default::default();
         pinned.iter().for_each(|&(cell, from)| self.instruction(&Instruction::Store(cell, from)));
     }
 
@@ -144,28 +152,32 @@ impl Generator<'_> {
         }
         emit!(self.out, Imul_r64_rm64, ELEMENT, LAST_ROW);
         emit!(self.out, Add_r64_rm64, ELEMENT, OBSERVATION);
-        emit!(self.out, Shl_rm64_imm8, LAST_ROW, 3);
+        emit!(self.out, Shl_rm64_imm8, LAST_ROW, self.row_step().ilog2());
         match direction {
             Direction::Ascending => emit!(self.out, Xor_r64_rm64, ROW, ROW),
             Direction::Descending => emit!(self.out, Mov_r64_rm64, ROW, LAST_ROW),
         }
     }
 
+    fn row_step(&self) -> i32 {
+        self.target.slice_bytes() as i32 / 8
+    }
+
     fn next_row(&mut self, direction: Direction, top: u64) {
         let step = if direction == Direction::Ascending { 1 } else { -1 };
         emit!(self.out, Add_rm64_imm8, ELEMENT, step * LANES as i32);
-        emit!(self.out, Add_rm64_imm8, ROW, step * 8);
+        emit!(self.out, Add_rm64_imm8, ROW, step * self.row_step());
         // Without a sign, a row below 0 is beyond the last too.
         emit!(self.out, Cmp_r64_rm64, ROW, LAST_ROW);
         self.out.jump(Jbe_rel32_64, top);
     }
 
     fn instruction(&mut self, instruction: &Instruction) {
-        let is_single = self.target.precision == Format::F32;
+        let is_single = self.target.is_single();
         match *instruction {
             Instruction::Load(to, Operand::Memory(place @ Place::Port(port))) => {
                 let from = self.address(place);
-                self.out.load(to, from, self.formats[port], self.target.precision);
+                self.out.load(to, from, self.formats[port]);
             }
             Instruction::Load(to, from) => {
                 let from = self.operand(from);
@@ -179,7 +191,7 @@ impl Generator<'_> {
                 let operands =
                     [Wide::Register(to)].into_iter().chain(operands.iter().map(|&operand| self.operand(operand)));
                 let operands = Vec::from_iter(operands);
-                self.out.apply(primitive, is_single, &operands);
+                self.out.apply(primitive, &operands);
             }
             Instruction::Call(Call { function, axis, to, from: [a, b, c] }) => {
                 let callee = Callee::new(function, is_single, self.target.callees, axis);
@@ -199,16 +211,23 @@ impl Generator<'_> {
     fn call(&mut self, callee: Callee, axis: Axis, places: &[Place]) {
         emit!(self.out, Mov_r64_imm64, RDI, std::ptr::from_ref(&*callee.closure).expose_provenance() as u64);
         emit!(self.out, Mov_r64_rm64, RSI, self.entry(Entry::LastRow(axis)));
+        if self.target.lines == 2 {
+            // A callee takes lines, and not slices.
+            emit!(self.out, Lea_r64_m, RSI, MemoryOperand::with_base_index_scale_displ_size(RSI, RSI, 1, 1, 1));
+        }
         for (argument, &place) in [RDX, RCX, R8, R9].into_iter().zip(places) {
-            match self.locate(place) {
-                Location::Cell(address) => emit!(self.out, Lea_r64_m, argument, address),
-                Location::Array { array, .. } => emit!(self.out, Mov_r64_rm64, argument, self.entry(array)),
+            match self.locate(place).arrays()[..] {
+                [] => {
+                    let [cell, _] = self.address(place);
+                    emit!(self.out, Lea_r64_m, argument, cell);
+                }
+                [array, ..] => emit!(self.out, Mov_r64_rm64, argument, self.entry(array)),
             }
         }
         emit!(self.out, Mov_r64_imm64, RAX, callee.address as u64);
         emit!(self.out, Call_rm64, RAX);
         self.callees.push(callee);
-        self.mapped = None;
+        self.index = None;
     }
 
     fn operand(&mut self, operand: Operand) -> Wide {
@@ -219,50 +238,63 @@ impl Generator<'_> {
     }
 
     /// It holds only until the next is taken, as it may need `RAX` and `RCX`.
-    fn address(&mut self, place: Place) -> MemoryOperand {
-        match self.locate(place) {
-            Location::Cell(address) => address,
-            Location::Array { array, row: Row::Scaled(index, scale) } => {
-                MemoryOperand::with_base_index_scale(self.base(array), index, scale)
+    fn address(&mut self, place: Place) -> Address {
+        let mut width = self.target.precision.width();
+        let first = match self.locate(place) {
+            Location::Cell(cell) => MemoryOperand::with_base_displ(CELLS, (cell * self.target.slice_bytes()) as i64),
+            Location::Buffer { buffer, map: None } => {
+                MemoryOperand::with_base_index_scale(self.base(Entry::Buffer(buffer)), ROW, 8)
             }
-            Location::Array { array, row: Row::Mapped(map) } => {
-                if self.mapped.replace(map) != Some(map) {
-                    emit!(self.out, Mov_r64_rm64, RAX, MemoryOperand::with_base_index(self.base(map), ROW));
-                }
-                MemoryOperand::with_base_index(self.base(array), RAX)
+            Location::Buffer { buffer, map: Some(map) } => {
+                let index = self.index(Index::Mapped(map));
+                MemoryOperand::with_base_index(self.base(Entry::Buffer(buffer)), index)
+            }
+            Location::Port(port) => {
+                width = self.formats[port].width();
+                let index = if self.layout.ports[port].axis == Axis::SCALAR { OBSERVATION } else { ELEMENT };
+                MemoryOperand::with_base_index_scale(self.base(Entry::Port(port)), index, width as u32)
+            }
+        };
+        if first.index == ELEMENT && self.target.spans_groups() {
+            return [first, MemoryOperand { index: self.index(Index::SecondElement), ..first }];
+        }
+        let part_bytes = self.target.observations() / self.target.parts() * width;
+        [first, MemoryOperand { displacement: first.displacement + part_bytes as i64, ..first }]
+    }
+
+    fn index(&mut self, index: Index) -> Register {
+        match index {
+            _ if self.index.replace(index) == Some(index) => {}
+            Index::Mapped(map) => {
+                emit!(self.out, Mov_r64_rm64, RAX, MemoryOperand::with_base_index(self.base(map), ROW))
+            }
+            // With two lines in a slice, `LAST_ROW` is as many elements as the rows before the last have.
+            Index::SecondElement => {
+                let next_group = MemoryOperand::with_base_index_scale_displ_size(ELEMENT, LAST_ROW, 1, LANES as i64, 1);
+                emit!(self.out, Lea_r64_m, RAX, next_group);
             }
         }
+        RAX
     }
 
     fn locate(&self, place: Place) -> Location {
         match place {
-            Place::Cell(cell) => {
-                Location::Cell(MemoryOperand::with_base_displ(CELLS, (cell * size_of::<Slice>()) as i64))
-            }
-            Place::Port(port) => {
-                let index = if self.layout.ports[port].axis == Axis::SCALAR { OBSERVATION } else { ELEMENT };
-                Location::Array { array: Entry::Port(port), row: Row::Scaled(index, self.formats[port].width() as u32) }
-            }
+            Place::Cell(cell) => Location::Cell(cell),
+            Place::Port(port) => Location::Port(port),
             Place::Temporary(temporary) => {
                 let buffer = self.layout.temporaries[temporary];
                 let (coarse, fine) = (self.layout.buffers[buffer], self.axis);
-                let row = if coarse == fine { Row::Scaled(ROW, 8) } else { Row::Mapped(Entry::Map { coarse, fine }) };
-                Location::Array { array: Entry::Buffer(buffer), row }
+                Location::Buffer { buffer, map: (coarse != fine).then_some(Entry::Map { coarse, fine }) }
             }
-            Place::Cyclic(temporary, period) => Location::Array {
-                array: Entry::Buffer(self.layout.temporaries[temporary]),
-                row: Row::Mapped(Entry::Cycle { axis: self.axis, period }),
+            Place::Cyclic(temporary, period) => Location::Buffer {
+                buffer: self.layout.temporaries[temporary],
+                map: Some(Entry::Cycle { axis: self.axis, period }),
             },
         }
     }
 
     fn hold(&mut self, place: Place) {
-        let arrays = match self.locate(place) {
-            Location::Cell(_) => Vec::new(),
-            Location::Array { array, row: Row::Scaled(..) } => vec![array],
-            Location::Array { array, row: Row::Mapped(map) } => vec![array, map],
-        };
-        for array in arrays {
+        for array in self.locate(place).arrays() {
             if let Some(&holder) = HOLDERS.get(self.held.len()).filter(|_| !self.held.contains(&array)) {
                 emit!(self.out, Mov_r64_rm64, holder, self.entry(array));
                 self.held.push(array);

@@ -58,17 +58,23 @@ pub unsafe fn transpose<T: Real>(square: &[&[T]], into: &mut [T]) {
 /// One `piece` of 16 bytes from each of four evenly spaced rows.
 #[inline(always)]
 unsafe fn quarters<T: Real>(square: &[&[T]], first: usize, piece: usize) -> __m512 {
-    let quarter =
-        |at: usize| pod_read_unaligned(&cast_slice(square[first + at * square.len() / 4])[16 * piece..][..16]);
+    let step = square.len() / 4;
     // SAFETY: as for `transpose`.
     unsafe {
-        let low = _mm512_insertf32x4::<1>(_mm512_castps128_ps512(quarter(0)), quarter(1));
-        _mm512_insertf32x4::<3>(_mm512_insertf32x4::<2>(low, quarter(2)), quarter(3))
+        let low = _mm512_castps128_ps512(quarter(square[first], piece));
+        let low = _mm512_insertf32x4::<1>(low, quarter(square[first + step], piece));
+        let most = _mm512_insertf32x4::<2>(low, quarter(square[first + 2 * step], piece));
+        _mm512_insertf32x4::<3>(most, quarter(square[first + 3 * step], piece))
     }
 }
 
-#[inline]
-#[target_feature(enable = "avx512f")]
-fn interleave(a: __m512, b: __m512) -> [__m512; 2] {
-    [_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b)]
+#[inline(always)]
+fn quarter<T: Real>(row: &[T], piece: usize) -> __m128 {
+    pod_read_unaligned(&cast_slice(row)[16 * piece..][..16])
+}
+
+#[inline(always)]
+unsafe fn interleave(a: __m512, b: __m512) -> [__m512; 2] {
+    // SAFETY: as for `transpose`.
+    unsafe { [_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b)] }
 }

@@ -39,7 +39,7 @@ fn assert_agree_in<T: Real>(
         assert!(bits_of(kernel, |index| backend.result(index)) == wanted, "{what:?} on {}", simd.name());
     }
     #[cfg(target_arch = "x86_64")]
-    if let Some(frame) = crate::kernel::native::emulator::emulate(kernel, lane_maps, tile) {
+    for frame in crate::kernel::native::emulator::emulate(kernel, lane_maps, tile) {
         assert!(bits_of(kernel, |index| frame.result(index)) == wanted, "{what:?} on emulated AVX-512");
     }
     has_loops
@@ -125,16 +125,18 @@ fn generated_code_gives_the_interpreters_bits_for_zeros_infinities_and_nans() {
 }
 
 /// Columns that lie at odd addresses, each in its own format or in none.
-struct Columns(Vec<(Option<Format>, Vec<f64>, Vec<u8>)>);
+struct Columns {
+    groups: usize,
+    columns: Vec<(Option<Format>, Vec<f64>, Vec<u8>)>,
+}
 
 impl Columns {
-    const GROUPS: usize = 3;
     const ROWS: usize = 5;
 
-    fn new(columns: &[(Axis, Option<Format>)]) -> Self {
+    fn new(groups: usize, columns: &[(Axis, Option<Format>)]) -> Self {
         let column = |&(axis, format): &(Axis, Option<Format>)| {
             let (mut values, mut bytes) = (Vec::new(), vec![0]);
-            for place in 0..Self::GROUPS * if axis == Axis::SCALAR { 1 } else { Self::ROWS } * LANES {
+            for place in 0..groups * if axis == Axis::SCALAR { 1 } else { Self::ROWS } * LANES {
                 let (integer, float) = ((place * 40_503) as u16, (place as f64).sin());
                 let (value, own) = match format {
                     Some(Format::U8) => ((integer as u8).into(), vec![integer as u8]),
@@ -147,13 +149,13 @@ impl Columns {
             }
             (format, values, bytes)
         };
-        Self(columns.iter().map(column).collect())
+        Self { groups, columns: columns.iter().map(column).collect() }
     }
 }
 
 impl<T: Real> Tile<T> for Columns {
     fn groups(&self) -> usize {
-        Self::GROUPS
+        self.groups
     }
 
     fn rows(&self, axis: Axis) -> usize {
@@ -166,12 +168,15 @@ impl<T: Real> Tile<T> for Columns {
 
     fn load(&self, input: Input, into: &mut [Lanes<T>]) {
         let Input::Data(column) = input else { unreachable!("there are only columns") };
-        into.as_flattened_mut().iter_mut().zip(&self.0[column.index()].1).for_each(|(to, &value)| *to = T::of(value));
+        into.as_flattened_mut()
+            .iter_mut()
+            .zip(&self.columns[column.index()].1)
+            .for_each(|(to, &value)| *to = T::of(value));
     }
 
     fn stored(&self, input: Input) -> Option<Stored<'_>> {
         let Input::Data(column) = input else { unreachable!("there are only columns") };
-        let (format, _, bytes) = &self.0[column.index()];
+        let (format, _, bytes) = &self.columns[column.index()];
         format.map(|format| Stored { format, bytes: &bytes[1..] })
     }
 }
@@ -190,7 +195,7 @@ fn generated_code_reads_columns_in_any_formats_that_change_from_tile_to_tile() {
     let mut backend = Backend::<f32>::new(&kernel, Simd::chosen(), &[]);
     for number in 0..formats.len().pow(3) {
         let columns = [0, 1, 2].map(|at| (axes[at], formats[number / formats.len().pow(at as u32) % formats.len()]));
-        let tile = Columns::new(&columns);
+        let tile = Columns::new(3 + number % 2, &columns);
         assert!(assert_backends_agree(&Kernel::of_nodes(&graph, &results), &[], &tile, columns));
         backend.run(&tile);
         assert!(bits_of(&kernel, |index| backend.result(index)) == bits::<f32>(&kernel, Simd::chosen(), &tile));
