@@ -288,11 +288,9 @@ fn step_wide<T: Real>(mut rows: Vectors<T>, width: usize, update: Update<T>, rea
 fn step_dense<T: Real>(mut rows: Vectors<T>, counts: &mut [T], width: usize, update: Update<T>, reached: &Reached) {
     let blocks = reached.blocks.iter().zip(&reached.counts);
     let blocks = blocks.map(|(&block, count)| (block as usize, T::of(count.cast_signed().into())));
-    for (block, count) in blocks {
-        match width {
-            1 => counts[block] = count,
-            _ => counts[block * width..][..width].fill(count),
-        }
+    match width {
+        1 => blocks.for_each(|(block, count)| counts[block] = count),
+        _ => blocks.for_each(|(block, count)| counts[block * width..][..width].fill(count)),
     }
     for (at, counts) in counts.as_chunks_mut().0.iter_mut().enumerate() {
         let ((old, sums), counts) = (rows.take(at), std::mem::replace(counts, [T::ZERO; LANES]));

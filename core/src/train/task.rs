@@ -401,7 +401,7 @@ impl<'a, T: Real> Stepper<'a, T> {
                     }
 
                     let mut loss = [T::ZERO];
-                    scatter_uniform(&mut loss, observations, self.runner.result(0));
+                    scatter_uniform(simd, &mut loss, observations, self.runner.result(0));
                     self.loss += loss[0].widen();
                     for (index, (local, layout)) in self.local[..self.gradients]
                         .iter_mut()
@@ -413,7 +413,7 @@ impl<'a, T: Real> Stepper<'a, T> {
                             continue;
                         }
                         if shard.lookups[lookup].is_uniform {
-                            scatter_uniform(&mut local.gradient, observations, gradient);
+                            scatter_uniform(simd, &mut local.gradient, observations, gradient);
                         } else if self.slots.is_ragged(lookup) {
                             local.scatter_ragged(
                                 self.slots.of_parameters(lookup),

@@ -105,7 +105,7 @@ pub(super) fn scatter<T: Real>(
                     sums[lane] = sums[lane] + math::select(slots[lane] == block, terms[lane], T::ZERO);
                 }
             }
-            blocks[block as usize] = blocks[block as usize] + total(sums);
+            blocks[block as usize] = blocks[block as usize] + simd.total(sums);
         }
     } else if width == 1 {
         let (run, rest) = from.split_at(leading_run(slots));
@@ -140,7 +140,7 @@ pub(super) fn scatter_ragged<T: Real>(blocks: &mut [T], slots: &[Lanes<u32>], ro
 
 /// Adds the lanes of the first `observations` to a block that they all load.
 #[inline(always)]
-pub(super) fn scatter_uniform<T: Real>(block: &mut [T], observations: usize, from: &[Lanes<T>]) {
+pub(super) fn scatter_uniform<T: Real>(simd: Simd, block: &mut [T], observations: usize, from: &[Lanes<T>]) {
     let (full_groups, rest) = (observations / LANES, observations % LANES);
     let width = from.len() / observations.div_ceil(LANES);
     for (offset, sum) in block[..width].iter_mut().enumerate() {
@@ -149,15 +149,6 @@ pub(super) fn scatter_uniform<T: Real>(block: &mut [T], observations: usize, fro
             sums = math::zip(sums, from[group * width + offset], |a, b| a + b);
         }
         let last = from.get(full_groups * width + offset).map_or(&[][..], |terms| &terms[..rest]);
-        *sum = last.iter().fold(*sum + total(sums), |sum, &term| sum + term);
+        *sum = last.iter().fold(*sum + simd.total(sums), |sum, &term| sum + term);
     }
-}
-
-/// Adds up lanes in a fixed tree. As a call, it does not tempt the compiler to split its caller's vectors.
-#[inline(never)]
-fn total<T: Real>(mut lanes: Lanes<T>) -> T {
-    for half in [8, 4, 2, 1] {
-        (0..half).for_each(|lane| lanes[lane] = lanes[lane] + lanes[lane + half]);
-    }
-    lanes[0]
 }

@@ -35,31 +35,39 @@ pub unsafe fn transpose<T: Real>(square: &[&[T]], into: &mut [T]) {
     let into: &mut [u8] = cast_slice_mut(into);
     // SAFETY: the caller vouches for the instructions, and none of them takes a pointer.
     unsafe {
-        let halves = |low: usize, high: usize, piece: usize| {
-            let half = |row: usize| pod_read_unaligned(&cast_slice(square[row])[16 * piece..][..16]);
-            _mm256_set_m128(half(high), half(low))
-        };
         if T::IS_SINGLE {
             for piece in 0..2 {
                 let rows = transpose_halves([
-                    halves(0, 4, piece),
-                    halves(1, 5, piece),
-                    halves(2, 6, piece),
-                    halves(3, 7, piece),
+                    halves(square, 0, 4, piece),
+                    halves(square, 1, 5, piece),
+                    halves(square, 2, 6, piece),
+                    halves(square, 3, 7, piece),
                 ]);
                 into[128 * piece..][..128].copy_from_slice(bytes_of(&rows));
             }
         } else {
             for piece in 0..4 {
                 for side in 0..2 {
-                    let a = _mm256_castps_pd(halves(4 * side, 4 * side + 2, piece));
-                    let b = _mm256_castps_pd(halves(4 * side + 1, 4 * side + 3, piece));
+                    let a = _mm256_castps_pd(halves(square, 4 * side, 4 * side + 2, piece));
+                    let b = _mm256_castps_pd(halves(square, 4 * side + 1, 4 * side + 3, piece));
                     into[128 * piece + 32 * side..][..32].copy_from_slice(bytes_of(&_mm256_unpacklo_pd(a, b)));
                     into[128 * piece + 64 + 32 * side..][..32].copy_from_slice(bytes_of(&_mm256_unpackhi_pd(a, b)));
                 }
             }
         }
     }
+}
+
+/// One `piece` of 16 bytes from each of two rows. A closure here might stay a call.
+#[inline(always)]
+unsafe fn halves<T: Real>(square: &[&[T]], low: usize, high: usize, piece: usize) -> __m256 {
+    // SAFETY: as for `transpose`.
+    unsafe { _mm256_set_m128(piece_of(square[high], piece), piece_of(square[low], piece)) }
+}
+
+#[inline(always)]
+pub(super) fn piece_of<T: Real>(row: &[T], piece: usize) -> __m128 {
+    pod_read_unaligned(&cast_slice(row)[16 * piece..][..16])
 }
 
 /// # Safety
@@ -87,6 +95,15 @@ pub unsafe fn scatter_fields(rows: &mut [[u32; 4]], places: &[u32; SQUARE], [a, 
             *rows.get_unchecked_mut(places[lane + 4] as usize) = cast(_mm256_extractf128_ps::<1>(pair));
         }
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+pub fn total([low, high]: [__m256; 2]) -> f32 {
+    let eight = _mm256_add_ps(low, high);
+    let four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps::<1>(eight));
+    let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
 }
 
 /// Transposes the square in the low halves, and that in the high ones.

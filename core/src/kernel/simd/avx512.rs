@@ -3,9 +3,9 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
+use bytemuck::cast_slice_mut;
 
-use super::avx2;
+use super::avx2::{self, piece_of};
 use crate::kernel::hints::align_stack;
 use crate::kernel::real::Real;
 use crate::kernel::walk::{Memory, Routine, Walk};
@@ -61,16 +61,11 @@ unsafe fn quarters<T: Real>(square: &[&[T]], first: usize, piece: usize) -> __m5
     let step = square.len() / 4;
     // SAFETY: as for `transpose`.
     unsafe {
-        let low = _mm512_castps128_ps512(quarter(square[first], piece));
-        let low = _mm512_insertf32x4::<1>(low, quarter(square[first + step], piece));
-        let most = _mm512_insertf32x4::<2>(low, quarter(square[first + 2 * step], piece));
-        _mm512_insertf32x4::<3>(most, quarter(square[first + 3 * step], piece))
+        let low = _mm512_castps128_ps512(piece_of(square[first], piece));
+        let low = _mm512_insertf32x4::<1>(low, piece_of(square[first + step], piece));
+        let most = _mm512_insertf32x4::<2>(low, piece_of(square[first + 2 * step], piece));
+        _mm512_insertf32x4::<3>(most, piece_of(square[first + 3 * step], piece))
     }
-}
-
-#[inline(always)]
-fn quarter<T: Real>(row: &[T], piece: usize) -> __m128 {
-    pod_read_unaligned(&cast_slice(row)[16 * piece..][..16])
 }
 
 #[inline(always)]

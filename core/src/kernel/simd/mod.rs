@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use super::Real;
 use super::indexed::check_places;
-use super::tile::SQUARE;
+use super::tile::{Lanes, SQUARE};
 use super::walk::{Memory, Routine, Walk};
 
 /// Proof that the CPU has an instruction set.
@@ -155,6 +155,17 @@ impl Simd {
         std::array::from_fn(|row| std::array::from_fn(|column| square[column][row]))
     }
 
+    /// Adds up lanes in a fixed tree: the second half to the first, again and again.
+    #[inline(always)]
+    pub(crate) fn total<T: Real>(self, lanes: Lanes<T>) -> T {
+        #[cfg(target_arch = "x86_64")]
+        if self.has_avx2() && T::IS_SINGLE {
+            // SAFETY: a `Simd` exists only for features that were detected.
+            return T::of(unsafe { avx2::total(bytemuck::pod_read_unaligned(bytemuck::bytes_of(&lanes))) }.into());
+        }
+        portable_total(lanes)
+    }
+
     /// Reads the `rows` at some `places`, field by field.
     #[inline(always)]
     pub(crate) fn gather_fields<T: Real>(self, rows: &[[T; 4]], places: &[u32], fields: [&mut [T]; 4]) {
@@ -197,6 +208,15 @@ impl Simd {
     }
 }
 
+/// As a call, it does not tempt the compiler to split its caller's vectors.
+#[inline(never)]
+fn portable_total<T: Real>(mut lanes: Lanes<T>) -> T {
+    for half in [8, 4, 2, 1] {
+        (0..half).for_each(|lane| lanes[lane] = lanes[lane] + lanes[lane + half]);
+    }
+    lanes[0]
+}
+
 /// Starts to bring `items` into the cache.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T]) {
@@ -212,6 +232,14 @@ pub fn prefetch<T>(items: &[T]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_instruction_set_adds_lanes_in_the_same_order() {
+        for seed in 1..50 {
+            let lanes: Lanes<f32> = std::array::from_fn(|lane| ((seed * (lane + 1)) as f32).tan());
+            assert!(Simd::available().into_iter().all(|simd| simd.total(lanes) == portable_total(lanes)));
+        }
+    }
 
     #[test]
     fn every_instruction_set_transposes() {

@@ -49,7 +49,7 @@ impl<'a, T: Real> Assembly<'a, T> {
         self.sums
             .chunks_mut(1)
             .zip(self.bare_sums.chunks(1))
-            .for_each(|(sum, lanes)| scatter_uniform(sum, LANES, lanes));
+            .for_each(|(sum, lanes)| scatter_uniform(Simd::chosen(), sum, LANES, lanes));
         self.sums
     }
 
