@@ -53,7 +53,7 @@ impl Run<'_> {
         let mut finishing = Finishing::new();
         write_parameters(&draft, &fitted, &mut finishing).await?;
         timed(&mut seconds.predict, write_outputs(&draft, &fitted.fit, &mut finishing)).await?;
-        timed(&mut seconds.predict, write_backtest(&draft, &fitted)).await?;
+        timed(&mut seconds.predict, write_backtest(&draft, &fitted, &mut finishing)).await?;
         let ended = Ended { dispatcher: self.dispatcher, fitted: &fitted, started: self.started };
         let (manifest, report) = ended.describe(draft.id(), trainer, baseline).await?;
         finishing.join_all().await.into_iter().collect::<Result<()>>()?;
@@ -114,11 +114,12 @@ async fn write_outputs(draft: &Draft<'_>, fit: &Fitting, finishing: &mut Finishi
     Ok(())
 }
 
-async fn write_backtest(draft: &Draft<'_>, fitted: &Fitted) -> Result<()> {
+async fn write_backtest(draft: &Draft<'_>, fitted: &Fitted, finishing: &mut Finishing) -> Result<()> {
     let Some(table) = &fitted.fit.summary.backtest_table else { return Ok(()) };
     let mut writer = draft.table(Kind::Backtest, &table.name).await?;
     for file in fitted.backtest.rows() {
         writer.append(file?.into()).await?;
     }
-    writer.finish().await
+    finishing.spawn(writer.finish());
+    Ok(())
 }
