@@ -162,22 +162,26 @@ impl Kernel {
 
     /// How many observations a tile should have, given the usual length of each axis.
     pub fn tile_size(&self, rows: impl Fn(Axis) -> usize) -> usize {
-        // Each step of a scan waits for the one before, so it needs other groups to work on meanwhile.
-        let scans = self.instructions.iter().any(|instruction| matches!(instruction, Instruction::Scan { .. }));
-        self.tile_size_from(if scans { FEW_GROUPS } else { 1 }, rows)
+        self.tile_size_with(1, rows)
     }
 
-    /// Likewise for generated code, which holds a whole tile only of its parameters and its results.
+    /// Likewise for generated code, which has most values only for the observations at hand. A solver gets none.
     pub(crate) fn generated_tile_size(&self, rows: impl Fn(Axis) -> usize) -> usize {
         let parameters = self.inputs().filter(|(input, _)| !matches!(input, Input::Data(_))).map(|(_, axis)| axis);
         let vectors: usize = parameters.chain(self.result_axes()).map(&rows).sum();
-        self.tile_size(&rows).max(self.tile_size_from((CACHE / vectors.max(1)).clamp(1, FEW_GROUPS), &rows))
+        self.tile_size_with(
+            if self.bodies.is_empty() { (CACHE / vectors.max(1)).clamp(1, FEW_GROUPS) } else { 1 },
+            rows,
+        )
     }
 
-    /// With the `fewest` groups at least, unless observations are very long.
-    fn tile_size_from(&self, fewest: usize, rows: impl Fn(Axis) -> usize) -> usize {
+    /// With at least so many `groups`, unless observations are very long.
+    fn tile_size_with(&self, groups: usize, rows: impl Fn(Axis) -> usize) -> usize {
         let vectors: usize = (0..self.registers.len()).map(|register| rows(self.axis(register))).sum();
-        let fewest = if vectors < 64 * CACHE { fewest } else { 1 };
+        // Each step of a scan waits for the one before, so it needs other groups to work on meanwhile.
+        let scans = self.instructions.iter().any(|instruction| matches!(instruction, Instruction::Scan { .. }));
+        let groups = if scans { FEW_GROUPS } else { groups };
+        let fewest = if vectors < 64 * CACHE { groups } else { 1 };
         LANES << (CACHE / vectors.max(1)).clamp(fewest, 16).ilog2()
     }
 

@@ -58,7 +58,12 @@ impl Format {
 
     /// The bytes of one number.
     pub fn width(self) -> usize {
-        1 << self as usize
+        match self {
+            Self::U8 => 1,
+            Self::U16 => 2,
+            Self::F32 => 4,
+            Self::F64 => 8,
+        }
     }
 }
 

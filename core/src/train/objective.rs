@@ -97,9 +97,8 @@ impl Objective {
         self.inlined.as_ref().map_or(&[], |inlined| &inlined.maps)
     }
 
-    /// That of a parameter among the `trained`.
     #[inline(always)]
-    pub(super) fn place(&self, id: ParameterId) -> usize {
+    pub(super) fn trained_place(&self, id: ParameterId) -> usize {
         self.places[id.index()]
     }
 

@@ -54,7 +54,8 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
 
     #[inline(always)]
     fn is_unchanged(&self, input: Input) -> bool {
-        let is_uniform = |id| self.shard.lookups[self.shard.layouts[self.objective.place(id)].lookup].is_uniform;
+        let is_uniform =
+            |id| self.shard.lookups[self.shard.layouts[self.objective.trained_place(id)].lookup].is_uniform;
         match input {
             Input::Parameter(id) => self.is_still && is_uniform(id),
             Input::Tangent(id) => self.is_still && !self.directions.is_empty() && is_uniform(id),
@@ -73,7 +74,7 @@ impl<T: Real> Tile<T> for ShardTile<'_, T> {
                     random_signs(observation.rotate_left(16) ^ id.index() as u64 ^ draw, into)
                 }
                 Input::Parameter(id) | Input::Tangent(id) => {
-                    let place = self.objective.place(id);
+                    let place = self.objective.trained_place(id);
                     let local = if input == Input::Parameter(id) { self.local } else { self.directions };
                     local[place].gather(self.simd, self.slots.of_parameters(self.shard.layouts[place].lookup), into);
                 }
@@ -103,7 +104,7 @@ impl<T: Real> DenseTile<T> for ShardTile<'_, T> {
         match input {
             Input::Parameter(id) | Input::Tangent(id) => {
                 let local = if input == Input::Parameter(id) { self.local } else { self.directions };
-                into.copy_from_slice(local[self.objective.place(id)].first_block());
+                into.copy_from_slice(local[self.objective.trained_place(id)].first_block());
             }
             Input::Data(id) if let StagedColumn::Blocks { values, .. } = find(&self.shard.columns, id) => {
                 into.iter_mut().zip(values).for_each(|(to, &value)| *to = T::of(value));

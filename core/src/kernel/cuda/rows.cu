@@ -18,7 +18,8 @@ template <u32... PLACES, class Read> __device__ inline void in_runs(Places<PLACE
     if constexpr (RUN > 1) in_runs(places<(RUN + 3) / 4>(), index, step, count, read);
 }
 
-// Visits `count` indexes in order. `read` loads what no visit writes, for up to `AHEAD` of them, and gives the rest of the visit.
+// Visits `count` indexes in order. `read` loads what no earlier visit writes, for up to `AHEAD` of them, and gives the rest
+// of the visit. That may write over what it has read.
 template <u32 AHEAD, class Read> __device__ inline void in_turn(u32 index, u32 step, u32 count, Read read) {
     in_runs(places<AHEAD>(), index, step, count, read);
 }

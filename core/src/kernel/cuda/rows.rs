@@ -23,7 +23,7 @@ impl Loop {
         Self { axis, direction, reads: IndexMap::new(), lines: Vec::new() }
     }
 
-    /// Names a `value` that the loop does not change, and gives the name back.
+    /// Names a `value` that no earlier row changes, and gives the name back.
     pub fn read_ahead(&mut self, name: String, value: String) -> String {
         self.reads.insert(name.clone(), value);
         name

@@ -109,16 +109,21 @@ impl Block {
         self.add(Statement::Write(place, value));
     }
 
+    pub fn is_read(&self, place: Place) -> bool {
+        self.known.contains_key(&Statement::Read(place))
+    }
+
     /// The places that the block reads, and then writes for the next row.
     pub fn updated(&self) -> impl Iterator<Item = Place> {
         self.statements.iter().filter_map(|statement| match *statement {
-            Statement::Write(place, _) if self.known.contains_key(&Statement::Read(place)) => Some(place),
+            Statement::Write(place, _) if self.is_read(place) => Some(place),
             _ => None,
         })
     }
 
     /// When each place is needed: statement n reads at time 2n, and writes at 2n + 1. A value may be read again
-    /// wherever it is used. What a loop has written over its own row is not needed by the next.
+    /// wherever it is used. Each turn of a loop has its own row of a temporary on its axis, so the times of one turn
+    /// stand for all. Only cyclic slots are needed by later turns too.
     pub fn needs(&self) -> Vec<(Place, usize)> {
         let (mut needs, end) = (Vec::new(), 2 * self.statements.len());
         for (at, statement) in self.statements.iter().enumerate() {
@@ -151,11 +156,11 @@ pub(crate) struct Loops {
 
 impl Loops {
     /// Whether some loop hands a value on from row to row.
-    pub fn have_chain(&self) -> bool {
+    pub fn has_chain(&self) -> bool {
         self.blocks.iter().any(|block| block.axis != Axis::SCALAR && block.updated().next().is_some())
     }
 
-    pub fn have_crossing(&self) -> bool {
+    pub fn has_crossing(&self) -> bool {
         self.blocks.iter().flat_map(|block| &block.statements).any(|it| matches!(it, Statement::Crossing(_)))
     }
 }

@@ -56,7 +56,7 @@ pub(crate) enum Place {
 }
 
 impl Place {
-    fn temporary(self) -> Option<usize> {
+    pub(super) fn temporary(self) -> Option<usize> {
         match self {
             Self::Temporary(at) | Self::Cyclic(at, _) => Some(at),
             Self::Cell(_) | Self::Port(_) => None,

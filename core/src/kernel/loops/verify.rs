@@ -4,9 +4,11 @@
 //! - Every place exists. A block reaches only those whose rows it can tell: cells, what lies on its own axis, scalar
 //!   ports, and temporaries to which its axis has a map that all lanes share.
 //! - A call or a crossing has whole buffers of the axes that it names, or else cells. A call writes none that it reads.
+//! - A buffer has a temporary whenever that is read, or a value that lies there is used. If a loop reaches it by a map or
+//!   a cycle, it has it throughout.
 //! - Nothing is read before it is written, no input is written, and every result is, on its own axis.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::block::{Block, Call, Crossing, Loops, Statement, Value};
 use super::layout::{Layout, Maps, Place, Source};
@@ -16,11 +18,14 @@ type Verified = Result<(), String>;
 
 impl Loops {
     pub(super) fn verify(&self, lane_maps: &Maps) -> Verified {
-        let mut verifier = Verifier { layout: &self.layout, lane_maps, written: HashSet::default() };
+        let (written, holders, homes) = Default::default();
+        let mut verifier = Verifier { layout: &self.layout, lane_maps, written, holders, homes };
         for (number, block) in self.blocks.iter().enumerate() {
+            verifier.homes = vec![Vec::new(); block.statements.len()];
             for at in 0..block.statements.len() {
                 verifier.statement(block, at).map_err(|flaw| format!("statement {at} of block {number} {flaw}"))?;
             }
+            verifier.next_turn(block).map_err(|flaw| format!("the next turn of block {number} {flaw}"))?;
         }
         let is_unwritten = |&port: &usize| {
             matches!(self.layout.ports[port].source, Source::Result(_))
@@ -36,6 +41,10 @@ struct Verifier<'a> {
     layout: &'a Layout,
     lane_maps: &'a Maps,
     written: HashSet<Place>,
+    /// For each buffer, the temporary that was last written to it.
+    holders: HashMap<usize, usize>,
+    /// For each value of the block, the places from which it may be loaded again.
+    homes: Vec<Vec<Place>>,
 }
 
 fn require(holds: bool, otherwise: &str) -> Verified {
@@ -47,12 +56,20 @@ impl Verifier<'_> {
         let has_value = |value: Value| {
             matches!(block.statements[value], Statement::Constant(_) | Statement::Read(_) | Statement::Apply(..))
         };
-        let operand =
-            |&value: &Value| require(value < at && has_value(value), "has an operand that is no earlier value");
+        let operand = |&value: &Value| {
+            require(value < at && has_value(value), "has an operand that is no earlier value")?;
+            self.homes[value].iter().try_for_each(|&home| self.read(home))
+        };
         match block.statements[at] {
             Statement::Constant(_) => {}
-            Statement::Read(place) => self.row(place, block.axis).and_then(|()| self.read(place))?,
-            Statement::Write(place, ref value) => operand(value).and_then(|()| self.write_row(place, block.axis))?,
+            Statement::Read(place) => {
+                self.row(place, block.axis).and_then(|()| self.read(place))?;
+                self.homes[at].push(place);
+            }
+            Statement::Write(place, value) => {
+                operand(&value).and_then(|()| self.write_row(place, block.axis))?;
+                self.homes[value].extend((place.temporary().is_some() && !block.is_read(place)).then_some(place));
+            }
             Statement::Apply(primitive, ref values) => {
                 require(values.len() == primitive.arity(), "has the wrong number of operands")?;
                 values.iter().try_for_each(operand)?;
@@ -62,7 +79,7 @@ impl Verifier<'_> {
                 from.into_iter().try_for_each(|place| self.whole(place, axis).and_then(|()| self.read(place)))?;
                 self.whole(to, axis)?;
                 require(from.iter().all(|&from| !self.layout.overlap(from, to)), "writes over an operand")?;
-                self.written.insert(to);
+                self.write(to);
             }
             Statement::Crossing(Crossing { aggregator, coarse, fine, to, from }) => {
                 require(block.axis == Axis::SCALAR, "crosses between axes within a loop")?;
@@ -70,11 +87,22 @@ impl Verifier<'_> {
                 let [to_axis, from_axis] = if aggregator.is_some() { [coarse, fine] } else { [fine, coarse] };
                 self.whole(to, to_axis).and_then(|()| self.whole(from, from_axis))?;
                 [from].into_iter().chain(aggregator.map(|_| to)).try_for_each(|place| self.read(place))?;
-                self.written.insert(to);
+                self.write(to);
             }
         }
         let Some(&kept) = block.kept.get(&at) else { return Ok(()) };
-        require(has_value(at), "has no value to keep").and_then(|()| self.write_row(kept, block.axis))
+        require(has_value(at), "has no value to keep").and_then(|()| self.write_row(kept, block.axis))?;
+        self.homes[at].push(kept);
+        Ok(())
+    }
+
+    /// It may read the rows that this one has, where a map or a cycle leads to them.
+    fn next_turn(&self, block: &Block) -> Verified {
+        block.statements.iter().try_for_each(|statement| match *statement {
+            Statement::Read(place @ Place::Temporary(_)) if self.axis(place)? == block.axis => Ok(()),
+            Statement::Read(place) => self.read(place),
+            _ => Ok(()),
+        })
     }
 
     fn axis(&self, place: Place) -> Result<Axis, String> {
@@ -110,7 +138,9 @@ impl Verifier<'_> {
     fn read(&self, place: Place) -> Verified {
         let is_given =
             matches!(place, Place::Port(port) if !matches!(self.layout.ports[port].source, Source::Result(_)));
-        require(is_given || self.written.contains(&storage(place)), "reads what was never written")
+        require(is_given || self.written.contains(&storage(place)), "reads what was never written")?;
+        let is_held = |temporary| self.holders.get(&self.layout.temporaries[temporary]) == Some(&temporary);
+        require(place.temporary().is_none_or(is_held), "reads what was written over")
     }
 
     fn write_row(&mut self, place: Place, axis: Axis) -> Verified {
@@ -122,8 +152,13 @@ impl Verifier<'_> {
                 "writes a port that is not its result",
             )?;
         }
-        self.written.insert(storage(place));
+        self.write(place);
         Ok(())
+    }
+
+    fn write(&mut self, place: Place) {
+        self.written.insert(storage(place));
+        self.holders.extend(place.temporary().map(|temporary| (self.layout.temporaries[temporary], temporary)));
     }
 }
 
@@ -150,6 +185,24 @@ mod tests {
         block.add(spoil(&mut layout, &mut blocks));
         blocks.push(block);
         Loops { blocks, layout }.verify(&[(LINE, WEEK)]).err().unwrap_or_default()
+    }
+
+    #[test]
+    fn a_buffer_may_be_written_over_only_when_its_row_is_done_with() {
+        let flaw = |reach: fn(usize) -> Place, is_used_later: bool| {
+            let (mut layout, [mut first, mut second]) = (Layout::default(), [(); 2].map(|()| Block::new(WEEK, None)));
+            let (old, new, one) = (layout.reserve(WEEK), layout.reserve(WEEK), first.constant(1.0));
+            layout.temporaries[1] = 0;
+            first.write(old, one);
+            let value = second.read(reach(0));
+            let root = second.add(Statement::Apply(Primitive::Sqrt, vec![value]));
+            second.write(new, root);
+            second.add(Statement::Apply(Primitive::Floor, vec![if is_used_later { value } else { root }]));
+            Loops { blocks: vec![first, second], layout }.verify(&[]).err().unwrap_or_default()
+        };
+        assert_eq!(flaw(Place::Temporary, false), "");
+        assert_eq!(flaw(Place::Temporary, true), "statement 3 of block 1 reads what was written over");
+        assert_eq!(flaw(|at| Place::Cyclic(at, 2), false), "the next turn of block 1 reads what was written over");
     }
 
     #[test]

@@ -68,13 +68,13 @@ impl Assembler {
     /// Fills a register with numbers of a `format` that is no wider than the precision. They need not be aligned.
     pub fn load(&mut self, register: usize, address: Address, format: Format) {
         let (mut from, to) = (Wide::Memory(address), Wide::Register(register));
-        let (extend, convert) = widening(format, self.target.precision);
-        if let Some(extend) = extend {
+        let (extension, (extend, [avx2, avx512])) = (self.target.extension, widening(format, self.target.precision));
+        if let Some([avx2, avx512]) = extend {
             let integers = if self.target.is_single() { to } else { Wide::Half(register) };
-            self.vector(extend[self.target.extension as usize], &[integers, from], None);
+            self.vector(extension.choose(avx2, avx512), &[integers, from], None);
             from = integers;
         }
-        self.vector(convert[self.target.extension as usize], &[to, from], None);
+        self.vector(extension.choose(avx2, avx512), &[to, from], None);
     }
 
     /// The first operand is the result.
@@ -142,7 +142,7 @@ fn set_memory(instruction: &mut Instruction, position: u32, address: MemoryOpera
     instruction.set_memory_displ_size(1);
 }
 
-/// What extends a `format` to 32-bit integers, and what gives the `precision`, by [`Extension`].
+/// What extends a `format` to 32-bit integers, and what gives the `precision`, each for AVX2 and for AVX-512.
 fn widening(format: Format, precision: Format) -> (Option<[Code; 2]>, [Code; 2]) {
     use Format::*;
     let extend = match (format, precision) {
@@ -202,7 +202,7 @@ fn encoding(primitive: Primitive, extension: Extension) -> [Code; 2] {
             ([VEX_Vcmpps_ymm_ymm_ymmm256_imm8, VEX_Vcmppd_ymm_ymm_ymmm256_imm8], AVX512_COMPARE)
         }
     };
-    if extension == Extension::Avx2 { avx2 } else { avx512 }
+    extension.choose(avx2, avx512)
 }
 
 fn immediate(primitive: Primitive) -> Option<u8> {

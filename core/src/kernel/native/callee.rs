@@ -54,7 +54,7 @@ impl<T: Real, const N: usize> Wrapper<T, N> for Calls {
 
     fn wrap_stages<S: Stages>(self) -> Callee {
         if self.has_rows {
-            return self.of::<[T; N], _>(Staged::<S>(PhantomData));
+            return self.of::<[T; N], _>(InStages::<S>(PhantomData));
         }
         self.wrap(
             #[inline(always)]
@@ -90,9 +90,9 @@ impl<V: Copy, F: Fn([V; 3]) -> V + Send + Sync + 'static> Rows<V> for Whole<F> {
     }
 }
 
-struct Staged<S>(PhantomData<fn(S)>);
+struct InStages<S>(PhantomData<fn(S)>);
 
-impl<T: Real, const N: usize, S: Stages> Rows<[T; N]> for Staged<S> {
+impl<T: Real, const N: usize, S: Stages> Rows<[T; N]> for InStages<S> {
     #[inline(always)]
     fn run(&self, to: &mut [[T; N]], [from, ..]: [&[[T; N]]; 3]) {
         /// So few that one stage's divisions are under way during the next's arithmetic.

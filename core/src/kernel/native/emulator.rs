@@ -3,26 +3,25 @@
 use bytemuck::{Pod, cast_slice_mut};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
-use super::codes;
-use super::frame::Frame;
 use super::target::{Extension, Line, Target};
+use super::{Codes, Frames};
 use crate::kernel::loops::{Loops, Maps};
 use crate::kernel::{Format, Kernel, Real, Tile};
 
 /// What a call leaves in the registers that it need not save.
 const CLOBBERED: u8 = 0xa5;
 
-/// Gives a frame with the results for each size of slice. The CPU must have AVX2, for the functions that the code calls.
-pub(in crate::kernel) fn emulate<T: Real>(kernel: &Kernel, lane_maps: &Maps, tile: &impl Tile<T>) -> Vec<Frame<T>> {
-    let target =
-        Target { extension: Extension::Avx512, callees: Extension::Avx2, precision: Format::of::<T>(), lines: 1 };
-    let loops = Loops::new(&kernel.graph, &kernel.nodes, lane_maps);
-    let frames = loops.into_iter().flat_map(|loops| codes(&loops, target).unwrap()).map(Frame::new);
-    frames.filter(|frame| frame.takes(tile.groups())).map(|frame| run(frame, tile)).collect()
+/// Those of AVX-512. The CPU must have AVX2, for the functions that the code calls.
+pub(in crate::kernel) fn frames<T: Real>(kernel: &Kernel, lane_maps: &Maps) -> Option<Frames<T>> {
+    let precision = Format::of::<T>();
+    let target = Target { extension: Extension::Avx512, callees: Extension::Avx2, precision, is_paired: false };
+    Some(Frames::new(&Codes::new(&Loops::new(&kernel.graph, &kernel.nodes, lane_maps)?, target).unwrap()))
 }
 
-fn run<T: Real>(mut frame: Frame<T>, tile: &impl Tile<T>) -> Frame<T> {
-    let (function, table, cells) = frame.load(tile);
+/// Stands in for [`Frames::run`]. The code for tiles that are odd can take any.
+pub(in crate::kernel) fn emulate<T: Real>(frames: &mut Frames<T>, tile: &impl Tile<T>, is_odd: bool) {
+    let frame = frames.choose(if is_odd { 1 } else { tile.groups() });
+    let (version, table, cells) = frame.load(tile);
     let mut machine = Machine {
         words: [7; 16],
         vectors: [Line([CLOBBERED; 64]); 32],
@@ -32,10 +31,9 @@ fn run<T: Real>(mut frame: Frame<T>, tile: &impl Tile<T>) -> Frame<T> {
     };
     machine.words[Register::RDI.number()] = table.expose_provenance() as u64;
     machine.words[Register::RSI.number()] = cells.expose_provenance() as u64;
-    machine.run(&Vec::from_iter(Decoder::new(64, &function.bytes, DecoderOptions::NONE)));
+    machine.run(&Vec::from_iter(Decoder::new(64, &version.bytes, DecoderOptions::NONE)));
     let saved = [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
     assert!(machine.stack.is_empty() && saved.iter().all(|register| machine.words[register.number()] == 7));
-    frame
 }
 
 struct Machine {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
-use super::code::{Code, Function};
+use super::code::{Code, Version};
 use super::generate::Entry;
 use super::target::Line;
 use crate::ir::{Axis, Input};
@@ -39,6 +39,7 @@ pub(crate) struct Frame<T> {
 struct InputPort {
     input: Input,
     axis: Axis,
+    is_column: bool,
     port: usize,
     entry: usize,
     /// Where the current tile has it, if it is a column that the code can read there.
@@ -48,7 +49,7 @@ struct InputPort {
 impl<T: Real> Frame<T> {
     pub(super) fn new(code: Arc<Code>) -> Self {
         assert_eq!(code.target.precision, Format::of::<T>());
-        let lines = code.target.lines;
+        let lines = code.target.lines();
         let mut cells = vec![Line::zeroed(); code.layout.cells * lines];
         for (&bits, &cell) in &code.layout.constants {
             cast_slice_mut(&mut cells[cell * lines..][..lines]).fill(T::of(f64::from_bits(bits)));
@@ -68,18 +69,12 @@ impl<T: Real> Frame<T> {
         let lane_maps = code.entries.iter().enumerate().filter_map(lane_map).collect();
         let input = |(entry, &kind): (usize, &Entry)| {
             let Entry::Port(port) = kind else { return None };
-            let Port { axis, source: Source::Input(input) } = code.layout.ports[port] else { return None };
-            Some(InputPort { input, axis, port, entry, stored: None })
+            let own @ Port { axis, source: Source::Input(input) } = code.layout.ports[port] else { return None };
+            Some(InputPort { input, axis, is_column: own.is_column(), port, entry, stored: None })
         };
         let inputs = code.entries.iter().enumerate().filter_map(input).collect();
         let formats = vec![Format::of::<T>(); ports.len()];
         Self { code, ports, buffers, cells, maps, table, inputs, formats, lane_maps, groups, rows, axes, precision }
-    }
-
-    /// Whether so many groups are whole slices.
-    #[inline(always)]
-    pub(super) fn takes(&self, groups: usize) -> bool {
-        groups.is_multiple_of(2) || !self.code.target.spans_groups()
     }
 
     #[inline(always)]
@@ -90,17 +85,17 @@ impl<T: Real> Frame<T> {
 
     #[inline(always)]
     pub fn run(&mut self, tile: &impl Tile<T>) {
-        let (function, table, cells) = self.load(tile);
+        let (version, table, cells) = self.load(tile);
         type Signature = unsafe extern "sysv64" fn(*const usize, *mut Line);
         // SAFETY: `Code` wrote such a function, and `Native::frames` checked that the CPU can run it. Its loops were
         // verified, so it touches only the cells, and the arrays in the table up to their axes' last rows. `load` has
         // sized those or checked their sizes, and checked the maps.
-        unsafe { std::mem::transmute::<*const u8, Signature>(function.bytes.as_ptr())(table, cells) };
+        unsafe { std::mem::transmute::<*const u8, Signature>(version.bytes.as_ptr())(table, cells) };
     }
 
     /// Gives the function and its arguments, which hold for as long as the tile does.
     #[inline(always)]
-    pub(super) fn load(&mut self, tile: &impl Tile<T>) -> (&Function, *const usize, *mut Line) {
+    pub(super) fn load(&mut self, tile: &impl Tile<T>) -> (&Version, *const usize, *mut Line) {
         let is_resized = self.table.is_empty()
             || self.groups != tile.groups()
             || self.axes.iter().any(|&axis| self.rows[axis.index()] != tile.rows(axis));
@@ -108,22 +103,21 @@ impl<T: Real> Frame<T> {
             self.fit(tile);
         }
         let vectors = |axis: Axis| self.groups * self.rows[axis.index()];
-        for InputPort { input, axis, port, stored, .. } in &mut self.inputs {
-            if let Input::Data(_) = input {
-                let column = tile.stored(*input).filter(|column| column.format.width() <= size_of::<T>());
-                assert!(column.is_none_or(|it| it.bytes.len() == vectors(*axis) * LANES * it.format.width()));
-                self.formats[*port] = column.map_or(Format::of::<T>(), |column| column.format);
-                *stored = column.map(|column| column.bytes.as_ptr().expose_provenance());
-            }
+        for InputPort { input, axis, port, stored, .. } in self.inputs.iter_mut().filter(|it| it.is_column) {
+            let column = tile.stored(*input).filter(|column| column.format.width() <= size_of::<T>());
+            assert!(column.is_none_or(|it| it.bytes.len() == vectors(*axis) * LANES * it.format.width()));
+            self.formats[*port] = column.map_or(Format::of::<T>(), |column| column.format);
+            *stored = column.map(|column| column.bytes.as_ptr().expose_provenance());
         }
-        let function = self.code.function(&self.formats);
-        for &InputPort { input, axis, port, entry, stored } in &self.inputs {
-            if let Some(address) = stored.filter(|_| function.formats[port] == self.formats[port]) {
+        let version = self.code.version(&self.formats);
+        for &InputPort { input, axis, is_column, port, entry, stored } in &self.inputs {
+            if let Some(address) = stored.filter(|_| version.formats[port] == self.formats[port]) {
                 self.table[entry] = address;
                 continue;
             }
             let memory = &mut self.ports[port];
-            if is_resized || !tile.is_unchanged(input) {
+            if is_column || is_resized || !tile.is_unchanged(input) {
+                grow(memory, lines::<T>(vectors(axis)));
                 tile.load(input, &mut cast_slice_mut(memory).as_chunks_mut().0[..vectors(axis)]);
             }
             self.table[entry] = memory.as_ptr().expose_provenance();
@@ -134,7 +128,7 @@ impl<T: Real> Frame<T> {
             check_places(map, self.rows[coarse.index()]);
             self.table[entry] = map.as_ptr().expose_provenance();
         }
-        (function, self.table.as_ptr(), self.cells.as_mut_ptr())
+        (version, self.table.as_ptr(), self.cells.as_mut_ptr())
     }
 
     pub fn forget_maps(&mut self) {
@@ -146,12 +140,12 @@ impl<T: Real> Frame<T> {
         let (layout, target, groups) = (&self.code.layout, self.code.target, tile.groups());
         self.axes.iter().for_each(|&axis| self.rows[axis.index()] = tile.rows(axis));
         assert!(groups > 0 && !self.rows.contains(&0), "no tile or axis is empty");
-        assert!(self.takes(groups));
+        assert!((groups * LANES).is_multiple_of(target.observations()), "a tile has whole slices");
         let rows = |axis: Axis| self.rows[axis.index()];
-        let grow = |memory: &mut Vec<Line>, len: usize| memory.resize(memory.len().max(len), Line::zeroed());
-        for (memory, port) in self.ports.iter_mut().zip(&layout.ports) {
+        // A column may never need memory.
+        for (memory, port) in self.ports.iter_mut().zip(&layout.ports).filter(|(_, port)| !port.is_column()) {
             let rows = rows(port.axis);
-            grow(memory, groups * rows * size_of::<Lanes<T>>() / size_of::<Line>());
+            grow(memory, lines::<T>(groups * rows));
             if port.source == Source::Position {
                 let vectors = cast_slice_mut(memory).chunks_mut(LANES).take(groups * rows);
                 vectors.zip((0..rows).cycle()).for_each(|(vector, row)| vector.fill(T::of(row as f64)));
@@ -160,11 +154,11 @@ impl<T: Real> Frame<T> {
         self.buffers
             .iter_mut()
             .zip(&layout.buffers)
-            .for_each(|(memory, &axis)| grow(memory, rows(axis) * target.lines));
+            .for_each(|(memory, &axis)| grow(memory, rows(axis) * target.lines()));
         self.maps.clear();
         self.table.clear();
         let mut offsets = |rows: &mut dyn Iterator<Item = usize>| {
-            self.maps.push(rows.flat_map(|row| repeat_n(row * target.slice_bytes(), target.lines)).collect());
+            self.maps.push(rows.flat_map(|row| repeat_n(row * target.slice_bytes(), target.lines())).collect());
             self.maps[self.maps.len() - 1].as_ptr().expose_provenance()
         };
         self.table.extend(self.code.entries.iter().map(|&entry| match entry {
@@ -182,5 +176,17 @@ impl<T: Real> Frame<T> {
             Entry::Cycle { axis, period } => offsets(&mut (0..rows(axis)).map(|row| row % period as usize)),
         }));
         self.groups = groups;
+    }
+}
+
+#[inline(always)]
+fn lines<T>(vectors: usize) -> usize {
+    vectors * size_of::<Lanes<T>>() / size_of::<Line>()
+}
+
+#[inline(always)]
+fn grow(memory: &mut Vec<Line>, lines: usize) {
+    if memory.len() < lines {
+        memory.resize(lines, Line::zeroed());
     }
 }

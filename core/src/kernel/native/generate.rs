@@ -211,7 +211,7 @@ impl Generator<'_> {
     fn call(&mut self, callee: Callee, axis: Axis, places: &[Place]) {
         emit!(self.out, Mov_r64_imm64, RDI, std::ptr::from_ref(&*callee.closure).expose_provenance() as u64);
         emit!(self.out, Mov_r64_rm64, RSI, self.entry(Entry::LastRow(axis)));
-        if self.target.lines == 2 {
+        if self.target.is_paired {
             // A callee takes lines, and not slices.
             emit!(self.out, Lea_r64_m, RSI, MemoryOperand::with_base_index_scale_displ_size(RSI, RSI, 1, 1, 1));
         }
@@ -268,8 +268,8 @@ impl Generator<'_> {
             Index::Mapped(map) => {
                 emit!(self.out, Mov_r64_rm64, RAX, MemoryOperand::with_base_index(self.base(map), ROW))
             }
-            // With two lines in a slice, `LAST_ROW` is as many elements as the rows before the last have.
             Index::SecondElement => {
+                assert_eq!(self.row_step(), LANES as i32, "`LAST_ROW` counts the elements before the last row");
                 let next_group = MemoryOperand::with_base_index_scale_displ_size(ELEMENT, LAST_ROW, 1, LANES as i64, 1);
                 emit!(self.out, Lea_r64_m, RAX, next_group);
             }

@@ -14,8 +14,8 @@ mod frame;
 mod generate;
 mod target;
 
-use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, io};
 
 use self::code::Code;
 use self::frame::Frame;
@@ -31,13 +31,21 @@ pub(super) struct Native(Mutex<Vec<Variant>>);
 struct Variant {
     target: Target,
     lane_maps: Vec<(Axis, Axis)>,
-    codes: Option<Vec<Arc<Code>>>,
+    codes: Option<Codes>,
 }
 
-/// One for each size of slice, widest first. A tile goes to the first that takes it.
+struct Codes {
+    usual: Arc<Code>,
+    /// For an odd number of groups, where the usual code takes them in pairs.
+    odd: Option<Arc<Code>>,
+}
+
+/// One for each of a kernel's [`Codes`].
 pub(crate) struct Frames<T> {
-    frames: Vec<Frame<T>>,
-    current: usize,
+    usual: Frame<T>,
+    odd: Option<Frame<T>>,
+    /// Whether that ran the last tile.
+    is_odd: bool,
 }
 
 impl fmt::Debug for Native {
@@ -51,42 +59,53 @@ impl Native {
     pub fn frames<T: Real>(&self, graph: &Graph, results: &[Node], simd: Simd, lane_maps: &Maps) -> Option<Frames<T>> {
         let extension =
             if simd.has_avx512() { Extension::Avx512 } else { simd.has_avx2().then_some(Extension::Avx2)? };
-        let target = Target { extension, callees: extension, precision: Format::of::<T>(), lines: 1 };
+        let target = Target { extension, callees: extension, precision: Format::of::<T>(), is_paired: false };
         let mut variants = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let known = variants.iter().position(|it| it.target == target && it.lane_maps == lane_maps);
         let place = known.unwrap_or_else(|| {
-            let codes = Loops::new(graph, results, lane_maps).and_then(|loops| codes(&loops, target));
+            let codes = Loops::new(graph, results, lane_maps).and_then(|loops| Codes::new(&loops, target).ok());
             variants.push(Variant { target, lane_maps: lane_maps.to_vec(), codes });
             variants.len() - 1
         });
-        Some(Frames { frames: variants[place].codes.as_ref()?.iter().cloned().map(Frame::new).collect(), current: 0 })
+        variants[place].codes.as_ref().map(Frames::new)
     }
 }
 
-/// For slices of two lines where those pay, and then of one.
-fn codes(loops: &Loops, target: Target) -> Option<Vec<Arc<Code>>> {
-    // A crossing takes the lanes of one line.
-    let has_pairs = target.extension == Extension::Avx512 && loops.have_chain() && !loops.have_crossing();
-    let sizes = if has_pairs { &[2, 1][..] } else { &[1] };
-    sizes.iter().map(|&lines| Code::new(loops, Target { lines, ..target }).ok().map(Arc::new)).collect()
+impl Codes {
+    fn new(loops: &Loops, unpaired: Target) -> io::Result<Self> {
+        // A crossing takes the lanes of one line.
+        let is_paired = unpaired.extension == Extension::Avx512 && loops.has_chain() && !loops.has_crossing();
+        let (usual, code) = (Target { is_paired, ..unpaired }, |target| Code::new(loops, target).map(Arc::new));
+        Ok(Self { usual: code(usual)?, odd: usual.spans_groups().then(|| code(unpaired)).transpose()? })
+    }
 }
 
 impl<T: Real> Frames<T> {
+    fn new(Codes { usual, odd }: &Codes) -> Self {
+        Self { usual: Frame::new(usual.clone()), odd: odd.clone().map(Frame::new), is_odd: false }
+    }
+
     #[inline(always)]
     pub fn run(&mut self, tile: &impl Tile<T>) {
-        let widest = usize::from(!self.frames[0].takes(tile.groups()));
-        if std::mem::replace(&mut self.current, widest) != widest {
+        self.choose(tile.groups()).run(tile);
+    }
+
+    #[inline(always)]
+    fn choose(&mut self, groups: usize) -> &mut Frame<T> {
+        let is_odd = self.odd.is_some() && groups % 2 == 1;
+        if std::mem::replace(&mut self.is_odd, is_odd) != is_odd {
+            // The other frame has missed the tile before, and what changed with it.
             self.forget_maps();
         }
-        self.frames[widest].run(tile);
+        self.odd.as_mut().filter(|_| is_odd).unwrap_or(&mut self.usual)
     }
 
     pub fn forget_maps(&mut self) {
-        self.frames[self.current].forget_maps();
+        self.odd.iter_mut().chain([&mut self.usual]).for_each(Frame::forget_maps);
     }
 
     #[inline(always)]
     pub fn result(&self, index: usize) -> &[Lanes<T>] {
-        self.frames[self.current].result(index)
+        self.odd.as_ref().filter(|_| self.is_odd).unwrap_or(&self.usual).result(index)
     }
 }

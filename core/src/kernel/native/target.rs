@@ -17,9 +17,9 @@ pub(super) struct Target {
     /// Another only where the code is emulated.
     pub callees: Extension,
     pub precision: Format,
-    /// How many [`Line`]s a slice has: one, or in AVX-512 also two. A sum or a scan waits for its last row, so one
-    /// register of any width is no quicker than two.
-    pub lines: usize,
+    /// Whether a slice has two [`Line`]s and not one, which only AVX-512 has the registers for. A sum or a scan waits
+    /// for its last row, so one register of any width is no quicker than two.
+    pub is_paired: bool,
 }
 
 /// One element of 16 observations in single precision, or of 8 in double.
@@ -27,13 +27,24 @@ pub(super) struct Target {
 #[repr(C, align(64))]
 pub(super) struct Line(pub [u8; 64]);
 
+impl Extension {
+    pub fn choose<V>(self, for_avx2: V, for_avx512: V) -> V {
+        if self == Self::Avx2 { for_avx2 } else { for_avx512 }
+    }
+}
+
 impl Target {
     pub fn is_single(self) -> bool {
         self.precision == Format::F32
     }
 
+    /// In a slice.
+    pub fn lines(self) -> usize {
+        if self.is_paired { 2 } else { 1 }
+    }
+
     pub fn slice_bytes(self) -> usize {
-        self.lines * size_of::<Line>()
+        self.lines() * size_of::<Line>()
     }
 
     /// In a slice.
@@ -43,15 +54,15 @@ impl Target {
 
     /// Whether a slice has two groups of lanes, whose rows lie apart in a tile.
     pub fn spans_groups(self) -> bool {
-        self.slice_bytes() > LANES * self.precision.width()
+        self.observations() > LANES
     }
 
     pub fn parts(self) -> usize {
-        if self.extension == Extension::Avx2 { 2 * self.lines } else { self.lines }
+        self.lines() * self.extension.choose(2, 1)
     }
 
     /// How many slices the registers hold.
     pub fn registers(self) -> usize {
-        (if self.extension == Extension::Avx2 { 16 } else { 32 }) / self.parts()
+        self.extension.choose(16, 32) / self.parts()
     }
 }

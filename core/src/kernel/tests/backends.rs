@@ -3,6 +3,8 @@
 use super::{AXES, PROGRAMS, Worlds, random_program};
 use crate::ir::{Aggregator, Axis, Binary, DataId, Family, Graph, Input, Op, Quantity, Side, Special, Ternary, Unary};
 use crate::kernel::loops::{Loops, Maps};
+#[cfg(target_arch = "x86_64")]
+use crate::kernel::native::emulator;
 use crate::kernel::{Backend, Format, Frame, Kernel, LANES, Lanes, Real, RowMap, Simd, Stored, Tile};
 
 pub(super) type Bits = Vec<Vec<Option<u64>>>;
@@ -39,8 +41,11 @@ fn assert_agree_in<T: Real>(
         assert!(bits_of(kernel, |index| backend.result(index)) == wanted, "{what:?} on {}", simd.name());
     }
     #[cfg(target_arch = "x86_64")]
-    for frame in crate::kernel::native::emulator::emulate(kernel, lane_maps, tile) {
-        assert!(bits_of(kernel, |index| frame.result(index)) == wanted, "{what:?} on emulated AVX-512");
+    if let Some(mut frames) = emulator::frames(kernel, lane_maps) {
+        for is_odd in [false, true] {
+            emulator::emulate(&mut frames, tile, is_odd);
+            assert!(bits_of(kernel, |index| frames.result(index)) == wanted, "{what:?} on emulated AVX-512");
+        }
     }
     has_loops
 }
@@ -199,6 +204,43 @@ fn generated_code_reads_columns_in_any_formats_that_change_from_tile_to_tile() {
         assert!(assert_backends_agree(&Kernel::of_nodes(&graph, &results), &[], &tile, columns));
         backend.run(&tile);
         assert!(bits_of(&kernel, |index| backend.result(index)) == bits::<f32>(&kernel, Simd::chosen(), &tile));
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn code_for_pairs_of_groups_sees_what_changed_with_an_odd_tile() {
+    struct Uniform {
+        groups: usize,
+        value: f32,
+        is_unchanged: bool,
+    }
+    impl Tile<f32> for Uniform {
+        fn groups(&self) -> usize {
+            self.groups
+        }
+        fn rows(&self, axis: Axis) -> usize {
+            if axis == Axis::SCALAR { 1 } else { 3 }
+        }
+        fn map(&self, _: Axis, _: Axis) -> RowMap<'_> {
+            unreachable!("there is one axis")
+        }
+        fn load(&self, _: Input, into: &mut [Lanes<f32>]) {
+            into.fill([self.value; LANES]);
+        }
+        fn is_unchanged(&self, _: Input) -> bool {
+            self.is_unchanged
+        }
+    }
+    let mut graph = Graph::default();
+    let terms = graph.input(Input::Parameter(crate::ir::ParameterId::new(0)), AXES[1]);
+    let sum = graph.aggregate(Aggregator::Sum, terms, Axis::SCALAR);
+    let mut frames = emulator::frames(&Kernel::of_nodes(&graph, &[sum]), &[]).unwrap();
+    for (groups, value, is_unchanged) in
+        [(2, 1.0, false), (3, 2.0, false), (2, 2.0, true), (2, 4.0, false), (3, 4.0, true)]
+    {
+        emulator::emulate(&mut frames, &Uniform { groups, value, is_unchanged }, false);
+        assert_eq!(frames.result(0), vec![[3.0 * value; LANES]; groups]);
     }
 }
 
