@@ -6,7 +6,7 @@ use super::{Frame, Kernel, Lanes, Real, Simd, Tile};
 pub(crate) enum Backend<'k, T> {
     Interpreted(Frame<'k, T>),
     #[cfg(target_arch = "x86_64")]
-    Native(super::native::Frames<T>),
+    Native(Box<super::native::Frames<T>>),
 }
 
 impl<'k, T: Real> Backend<'k, T> {
@@ -15,7 +15,7 @@ impl<'k, T: Real> Backend<'k, T> {
     pub fn new(kernel: &'k Kernel, simd: Simd, lane_maps: &Maps) -> Self {
         #[cfg(target_arch = "x86_64")]
         if let Some(frames) = kernel.native.frames(&kernel.graph, &kernel.nodes, simd, lane_maps) {
-            return Self::Native(frames);
+            return Self::Native(Box::new(frames));
         }
         Self::Interpreted(Frame::new(kernel, simd))
     }
@@ -25,15 +25,15 @@ impl<'k, T: Real> Backend<'k, T> {
         match self {
             Self::Interpreted(frame) => frame.run(tile),
             #[cfg(target_arch = "x86_64")]
-            Self::Native(frame) => frame.run(tile),
+            Self::Native(frames) => frames.run(tile),
         }
     }
 
     /// For a next tile whose shared maps are not those of the last.
     pub fn forget_maps(&mut self) {
         #[cfg(target_arch = "x86_64")]
-        if let Self::Native(frame) = self {
-            frame.forget_maps();
+        if let Self::Native(frames) = self {
+            frames.forget_maps();
         }
     }
 
@@ -43,7 +43,7 @@ impl<'k, T: Real> Backend<'k, T> {
         match self {
             Self::Interpreted(frame) => frame.result(index),
             #[cfg(target_arch = "x86_64")]
-            Self::Native(frame) => frame.result(index),
+            Self::Native(frames) => frames.result(index),
         }
     }
 }

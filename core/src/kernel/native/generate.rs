@@ -21,7 +21,7 @@ const CELLS: Register = RBP;
 const OBSERVATION: Register = R12;
 /// Its place in a port on the loop's axis, at the current row.
 const ELEMENT: Register = R13;
-/// An eighth of the way into a buffer to the current row. Unscaled, it is the way into a map.
+/// The current row's offset in a map, and an eighth of its offset in a buffer.
 const ROW: Register = R14;
 /// Likewise for the last row.
 const LAST_ROW: Register = R15;
@@ -38,7 +38,8 @@ pub(super) enum Entry {
     LastRow(Axis),
     Port(usize),
     Buffer(usize),
-    /// For each row of `fine`, once for each line of a slice: how many bytes into a buffer on `coarse` the row lies that it refers to.
+    /// For each row of `fine`, the offset in a buffer on `coarse` of the row that it refers to. Each word is repeated
+    /// for each line of a slice.
     Map {
         coarse: Axis,
         fine: Axis,
