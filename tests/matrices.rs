@@ -85,6 +85,23 @@ fn a_complete_table_gives_the_optimum_and_the_errors_of_a_ragged_one() {
 }
 
 #[test]
+fn explain_says_what_keeps_a_layer_from_matrix_products() {
+    let obstacles = |model: &str, is_complete| {
+        let plan = features(model, is_complete).command(&["explain"]).run().succeeds();
+        Vec::from_iter(plan.lines().filter_map(|line| Some(line.strip_prefix("  no matrix products for ")?.to_owned())))
+    };
+    assert_eq!(obstacles(NETWORK, true), [""; 0]);
+    assert_eq!(obstacles(NETWORK, false), ["First.w, as X is not read as a complete table of features"]);
+    assert_eq!(
+        obstacles(&SOFTMAX.replace("X.x * Direct.w", "tanh(X.x * Direct.w)"), true),
+        ["Direct.w, as the loss does more on a matrix than a few sums and products"]
+    );
+    let recurrent =
+        "\nscan Class { keep rank = 0; rank = rank + Class.score; Class.rank = rank }\nminimize Class.rank^2";
+    assert_eq!(obstacles(&format!("{SOFTMAX}{recurrent}"), true), ["Direct.w, as the loss has a scan or a solver"]);
+}
+
+#[test]
 fn matrix_products_have_one_set_of_bits() {
     let trial =
         features(NETWORK, true).train_with("epochs=3 shards=3 finish=30").set("evaluate.holdout=Case.case >= 180");

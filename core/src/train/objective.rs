@@ -10,7 +10,7 @@ use super::inlining::Inlined;
 use super::kinks::Kinks;
 use super::paths::Gated;
 use super::speculation::Speculation;
-use super::{Pass, Pattern, Plan, Shape, Trained, uniformity};
+use super::{Obstacle, Pass, Pattern, Plan, Shape, Trained, obstacles, uniformity};
 use crate::ir::dense::{DensePlan, Uniformity};
 use crate::ir::{Axis, Input, Node, Op, ParameterId, Program};
 use crate::kernel::{Dense, Kernel, Segments};
@@ -110,6 +110,11 @@ impl Objective {
     /// Whether its matrices are multiplied for many observations at once.
     pub fn has_matrix_products(&self) -> bool {
         self.gradient.dense.is_some()
+    }
+
+    /// The weights that look like a layer's, but are not multiplied so.
+    pub fn obstacles_to_products(&self, model: &Model) -> Vec<(ParameterId, Obstacle)> {
+        obstacles::find(model, &self.loss, &self.gradient, &self.uniformity)
     }
 
     /// How many observations to lay out side by side, given the mean `rows` of each axis, and whether they differ in those.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use adsl_core::ir::{Axis, Input, Names};
 use adsl_core::model::{Home, Source};
 use adsl_core::star::{Class, Route, TableId};
+use adsl_core::train::Obstacle;
 use adsl_planner::offenders::plural;
 use adsl_planner::planning::PlannedFit;
 
@@ -48,7 +49,7 @@ pub fn plan(fit: &PlannedFit, Staged { shards, stratified_shards, owned_rows, sh
         .enumerate()
         .map(|(index, size)| [index, size.observations, size.upstream_rows, size.bytes].map(|n| n.to_string()));
     format!(
-        "PolyStar\n{star}\nStaged columns\n{}\nScan plan\n  {} in {}{key}{strata}\n  {} of {} in batches of {}, then a finish of up to {} passes{products}\n  {}\n  {owned_rows} parameter rows stay with one shard, and {shared_rows} are shared\n{}",
+        "PolyStar\n{star}\nStaged columns\n{}\nScan plan\n  {} in {}{key}{strata}\n  {} of {} in batches of {}, then a finish of up to {} passes{products}{}\n  {}\n  {owned_rows} parameter rows stay with one shard, and {shared_rows} are shared\n{}",
         grid(staged),
         plural(fit.observations, "training observation"),
         plural(plan.shards as usize, "shard"),
@@ -56,9 +57,25 @@ pub fn plan(fit: &PlannedFit, Staged { shards, stratified_shards, owned_rows, sh
         plural(plan.rounds as usize, "round"),
         plan.batch,
         plan.finish,
+        describe_obstacles(fit),
         describe_division(fit),
         grid([heading].into_iter().chain(sizes)),
     )
+}
+
+fn describe_obstacles(fit: &PlannedFit) -> String {
+    let model = &fit.bound.model;
+    let line = |(id, obstacle)| {
+        let cause = match obstacle {
+            Obstacle::Incomplete(table) => {
+                format!("{} is not read as a complete table of features", model.star.catalog()[table].name)
+            }
+            Obstacle::ScanOrSolver => "the loss has a scan or a solver".to_owned(),
+            Obstacle::NotSumsOfProducts => "the loss does more on a matrix than a few sums and products".to_owned(),
+        };
+        format!("\n  no matrix products for {}, as {cause}", model.input(Input::Parameter(id)))
+    };
+    fit.objective.obstacles_to_products(model).into_iter().map(line).collect()
 }
 
 fn describe_division(fit: &PlannedFit) -> String {
