@@ -55,6 +55,7 @@ impl Sources {
         let context = SessionContext::new_with_config_rt(config, runtime.build_arc().or_fault("cannot start SQL")?);
         crate::derivative::register(&context);
         sql::use_local_dates(&context);
+        sql::reproducible::use_portable_math(&context);
 
         let (mut stored, mut listings, bytes_read, mut turn) = (BTreeMap::new(), Vec::new(), Arc::default(), 0);
         let mut dealt = 0;

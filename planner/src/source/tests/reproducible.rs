@@ -62,6 +62,23 @@ async fn sums_and_means_of_floats_do_not_depend_on_the_order() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn mathematical_functions_do_not_depend_on_the_system() {
+    let folder = amounts(1);
+    let sql = "select value, exp(value * 0.01), sin(value), power(value, 1.7) from generate_series(1, 3000)";
+    let found = numbers(&run(&folder, sql, 1, 0).await);
+    assert_eq!(found.len(), 4 * 3000);
+    for row in found.chunks(4) {
+        assert_eq!(row[1..], [libm::exp(row[0] * 0.01), libm::sin(row[0]), libm::pow(row[0], 1.7)]);
+    }
+    let inexact = "select count(*) as n from (select value as k, power(10, value) as x from generate_series(0, 22)) \
+                   where x <> cast('1e' || k as double) or log(x) <> k or log10(x) <> k or log(3, power(3, k)) <> k";
+    assert_eq!(run(&folder, inexact, 1, 0).await, "n:Int64 | 0");
+    let undefined = "select ln(x) > 0 as a, power(x, 0.5) > 0 as b, asin(x) > 0 as c from (values (-2.5)) as v(x)";
+    assert_eq!(run(&folder, undefined, 1, 0).await, "a:Boolean b:Boolean c:Boolean | false false true");
+    assert_has(&folder.show("T.sql = 'select power(value, -1) from generate_series(0, 1)'").await, "zero raised to");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_clock_stands_at_the_start_of_the_run() {
     let shown = everywhere("select now(), current_date, current_time as t, (select today() - 1) as y").await;
     assert_has(&shown, "| 2025-03-04T05:06:07 2025-03-04 05:06:07 2025-03-03");

@@ -2,6 +2,7 @@
 
 mod draw;
 mod expressions;
+mod math;
 mod row_order;
 mod sum;
 
@@ -16,6 +17,7 @@ use datafusion::prelude::DataFrame;
 use self::draw::Draws;
 pub(in crate::source) use self::draw::is_draw;
 use self::expressions::rewrite_expressions;
+pub(in crate::source) use self::math::use_portable_math;
 pub(in crate::source) use self::row_order::depends_on_order;
 pub(crate) use self::row_order::execute;
 use crate::job::Job;
