@@ -37,7 +37,7 @@ pub struct SpillFile {
     file: OnceLock<Arc<InUse>>,
     /// The length of a file that is reused.
     reused_bytes: Option<u64>,
-    /// Of what was appended.
+    /// Of what was appended. It is outside the lock, so that [`Self::is_full`] never waits for the disk.
     end: AtomicU64,
     /// Of the file, which may have padding after the end. It is locked while the file is written.
     length: Mutex<u64>,
@@ -212,6 +212,16 @@ mod tests {
         assert!(
             [2, 3].into_iter().zip(mapped).all(|(byte, mapped)| mapped == vec![byte; SLOW_TO_CLOSE_BYTES as usize])
         );
+    }
+
+    #[test]
+    fn a_file_that_another_process_opened_is_never_reused() {
+        let inode = |file: &File| rustix::fs::fstat(file).unwrap().st_ino;
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(SLOW_TO_CLOSE_BYTES).unwrap();
+        let parents = file.try_clone().unwrap();
+        drop(InUse { file: Some(file), process: std::process::id() + 1 });
+        assert!(std::iter::from_fn(|| RETIRED.take()).all(|(file, _)| inode(&file) != inode(&parents)));
     }
 
     #[test]
