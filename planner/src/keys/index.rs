@@ -47,15 +47,13 @@ impl KeyIndex {
 
     /// About the most memory that building the index of some chunks takes, beside themselves.
     pub fn bytes_to_build(chunks: &[&[ArrayRef]]) -> usize {
-        let columns = chunks.iter().flat_map(|chunk| chunk.iter());
-        let bytes = |column: &ArrayRef| match is_text(column.data_type()) {
-            true => Cells::bytes(column) + column.len() * TextTable::BYTES_PER_TEXT,
-            false => column.len() * 2 * size_of::<i64>(),
+        let bytes = |column: &ArrayRef| {
+            column.len() * if is_text(column.data_type()) { TextTable::BYTES_PER_TEXT } else { 2 * size_of::<i64>() }
         };
-        columns.map(bytes).sum()
+        Self::text_bytes(chunks) + chunks.iter().copied().flatten().map(bytes).sum::<usize>()
     }
 
-    /// What the chunks' own text takes meanwhile.
+    /// What the chunks' own text takes meanwhile, as does the index's copy of it.
     pub fn text_bytes(chunks: &[&[ArrayRef]]) -> usize {
         chunks.iter().copied().flatten().filter(|column| is_text(column.data_type())).map(Cells::bytes).sum()
     }
