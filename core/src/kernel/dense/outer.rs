@@ -1,7 +1,7 @@
 //! Sums outer products over observations. Here alone, lanes run along a matrix and not across observations.
 
 use super::multiply::multiply;
-use crate::kernel::{LANES, Lanes, Real, SQUARE, Simd};
+use crate::kernel::{LANES, Lanes, Real, Simd, wide};
 
 pub(super) struct OuterSums<T> {
     rows: [usize; 2],
@@ -66,20 +66,10 @@ impl<T: Real> OuterSums<T> {
     }
 }
 
-/// Up to [`LANES`] rows, as a vector for each observation.
+/// Up to [`LANES`] rows, as a vector for each observation. Spare lanes repeat the last row, and their sums are never read.
 #[inline(always)]
 fn transposed<T: Real>(simd: Simd, rows: &[Lanes<T>]) -> [Lanes<T>; LANES] {
-    let (mut vectors, zeros) = ([[T::ZERO; LANES]; LANES], [T::ZERO; SQUARE]);
-    for (piece, rows) in rows.chunks(SQUARE).enumerate() {
-        for (side, vectors) in vectors.as_chunks_mut::<SQUARE>().0.iter_mut().enumerate() {
-            let mut square = [&zeros; SQUARE];
-            for (row, numbers) in square.iter_mut().enumerate() {
-                *numbers = rows.get(row).map_or(&zeros, |lanes| &lanes.as_chunks().0[side]);
-            }
-            for (vector, numbers) in vectors.iter_mut().zip(simd.transpose(square)) {
-                vector.as_chunks_mut().0[piece] = numbers;
-            }
-        }
-    }
+    let (mut vectors, slots) = ([[T::ZERO; LANES]; LANES], std::array::from_fn(|lane| lane.min(rows.len() - 1) as u32));
+    wide::gather(simd, rows.as_flattened(), LANES, &[slots], &mut vectors);
     vectors
 }
