@@ -13,6 +13,10 @@ pub(super) trait Wrapper<T: Real, const N: usize>: Sized {
     fn wrap(self, function: impl Fn([[T; N]; 3]) -> [T; N] + Send + Sync + 'static) -> Self::Wrapped;
 
     fn wrap_stages<S: Stages>(self) -> Self::Wrapped {
+        self.wrap_whole::<S>()
+    }
+
+    fn wrap_whole<S: Stages>(self) -> Self::Wrapped {
         self.wrap(
             #[inline(always)]
             |[x, ..]| S::whole(x),

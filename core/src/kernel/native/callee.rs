@@ -54,12 +54,10 @@ impl<T: Real, const N: usize> Wrapper<T, N> for Calls {
 
     fn wrap_stages<S: Stages>(self) -> Callee {
         if self.has_rows {
-            return self.of::<[T; N], _>(InStages::<S>(PhantomData));
+            self.of::<[T; N], _>(InStages::<S>(PhantomData))
+        } else {
+            Wrapper::<T, N>::wrap_whole::<S>(self)
         }
-        self.wrap(
-            #[inline(always)]
-            |[x, ..]: [[T; N]; 3]| S::whole(x),
-        )
     }
 }
 
