@@ -64,14 +64,15 @@ async fn sums_and_means_of_floats_do_not_depend_on_the_order() {
 #[tokio::test(flavor = "multi_thread")]
 async fn mathematical_functions_do_not_depend_on_the_system() {
     let folder = amounts(1);
-    let sql = "select value, exp(value * 0.01), sin(value), power(value, 1.7) from generate_series(1, 3000)";
+    let sql = "select value, exp(value * 0.01), power(sin(value), 1), power(value, 1.7) from generate_series(1, 3000)";
     let found = numbers(&run(&folder, sql, 1, 0).await);
     assert_eq!(found.len(), 4 * 3000);
     for row in found.chunks(4) {
         assert_eq!(row[1..], [libm::exp(row[0] * 0.01), libm::sin(row[0]), libm::pow(row[0], 1.7)]);
     }
-    let inexact = "select count(*) as n from (select value as k, power(10, value) as x from generate_series(0, 22)) \
-                   where x <> cast('1e' || k as double) or log(x) <> k or log10(x) <> k or log(3, power(3, k)) <> k";
+    let inexact = "select count(*) as n from (select value as k, cast('1e' || value as double) as x, \
+                   abs(power(3, value)) as y from generate_series(-300, 300)) \
+                   where log(x) <> k or abs(k) <= 22 and (power(10, k) <> x or log(3, y) <> k)";
     assert_eq!(run(&folder, inexact, 1, 0).await, "n:Int64 | 0");
     let undefined = "select ln(x) > 0 as a, power(x, 0.5) > 0 as b, asin(x) > 0 as c from (values (-2.5)) as v(x)";
     assert_eq!(run(&folder, undefined, 1, 0).await, "a:Boolean b:Boolean c:Boolean | false false true");

@@ -7,18 +7,20 @@ use arrow::array::{AsArray, Float64Array};
 use arrow::compute::{binary, cast};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::exec_err;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::functions::math::functions;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::prelude::SessionContext;
 
 pub(in crate::source) fn use_portable_math(context: &SessionContext) {
-    for built_in in functions().into_iter().filter(|function| formula(function.name()).is_some()) {
-        context.register_udf(Portable(built_in).into());
+    for function in functions().iter().filter_map(Portable::replacing) {
+        context.register_udf(function);
     }
 }
 
-/// Of a call's first and last argument. The functions that are not here have the same bits everywhere as they are.
+/// It is given a call's first and last argument. The other functions already have the same bits everywhere.
 fn formula(name: &str) -> Option<fn(f64, f64) -> f64> {
     Some(match name {
         "exp" => |_, x| libm::exp(x),
@@ -26,7 +28,7 @@ fn formula(name: &str) -> Option<fn(f64, f64) -> f64> {
         "log2" => |_, x| libm::log2(x),
         "log10" => |_, x| libm::log10(x),
         "log" => logarithm,
-        "power" => libm::pow,
+        "power" => power,
         "cbrt" => |_, x| libm::cbrt(x),
         "sin" => |_, x| libm::sin(x),
         "cos" => |_, x| libm::cos(x),
@@ -40,15 +42,24 @@ fn formula(name: &str) -> Option<fn(f64, f64) -> f64> {
         "cosh" => |_, x| libm::cosh(x),
         "tanh" => |_, x| libm::tanh(x),
         "asinh" => |_, x| libm::asinh(x),
-        // The crate's gives a number for some that are negative.
+        // `libm::acosh` does not check its domain.
         "acosh" => |_, x| if x < 1.0 { f64::NAN } else { libm::acosh(x) },
         "atanh" => |_, x| libm::atanh(x),
         _ => return None,
     })
 }
 
-/// Exact for a whole power of the base, where the quotient alone can fall short.
+/// `libm::pow` alone would miss 0.00001 and its like by a bit. Up to 10²², a power of ten is exact.
+fn power(base: f64, exponent: f64) -> f64 {
+    let is_decimal_unit = base == 10.0 && exponent.fract() == 0.0 && (-22.0..0.0).contains(&exponent);
+    if is_decimal_unit { 1.0 / libm::pow(base, -exponent) } else { libm::pow(base, exponent) }
+}
+
+/// The quotient alone can fall short at a whole power of the base, which `floor` would show.
 fn logarithm(base: f64, x: f64) -> f64 {
+    if base == 10.0 {
+        return libm::log10(x);
+    }
     let quotient = libm::log(x) / libm::log(base);
     let whole = quotient.round();
     if (quotient - whole).abs() < 1e-9 && libm::pow(base, whole) == x { whole } else { quotient }
@@ -62,6 +73,25 @@ fn undefined(name: &str) -> f64 {
 /// Has the names and the types of DataFusion's function.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Portable(Arc<ScalarUDF>);
+
+impl Portable {
+    fn replacing(built_in: &Arc<ScalarUDF>) -> Option<ScalarUDF> {
+        let is_built_in = !built_in.inner().is::<Self>();
+        (is_built_in && formula(built_in.name()).is_some()).then(|| Self(built_in.clone()).into())
+    }
+
+    fn replaced(function: &Arc<ScalarUDF>) -> Option<ScalarUDF> {
+        function.inner().downcast_ref::<Self>().map(|portable| (*portable.0).clone())
+    }
+}
+
+/// If `expr` is a call, puts in the `other` function, where there is one.
+fn swap(expr: Expr, other: fn(&Arc<ScalarUDF>) -> Option<ScalarUDF>) -> Expr {
+    match expr {
+        Expr::ScalarFunction(call) if let Some(other) = other(&call.func) => other.call(call.args),
+        expr => expr,
+    }
+}
 
 impl ScalarUDFImpl for Portable {
     fn name(&self) -> &str {
@@ -82,6 +112,16 @@ impl ScalarUDFImpl for Portable {
 
     fn is_strict(&self) -> bool {
         self.0.inner().is_strict()
+    }
+
+    /// DataFusion cancels `log` against `power`, even where that would overflow, but knows only its own.
+    fn simplify(&self, arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        let built_in = arguments.iter().map(|argument| swap(argument.clone(), Self::replaced)).collect();
+        let ExprSimplifyResult::Simplified(simpler) = self.0.simplify(built_in, context)? else {
+            return Ok(ExprSimplifyResult::Original(arguments));
+        };
+        let portable = simpler.transform_up(|expr| Ok(Transformed::yes(swap(expr, Self::replacing))))?;
+        Ok(ExprSimplifyResult::Simplified(portable.data))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -136,7 +176,8 @@ mod tests {
         let names = functions().into_iter().map(|it| it.name().to_owned()).filter(|name| formula(name).is_some());
         let calls = names.filter(|name| !["power", "atan2"].contains(&&name[..])).map(|name| format!("{name}(x)"));
         let others = ["log(3, x)", "log(x, 7.5)", "pow(x, 1.7)", "power(1.1, x)", "atan2(x, -2)", "ln(2)", "log(null)"];
-        let calls = Vec::from_iter(calls.chain(others.map(String::from))).join(", ");
+        let cancelling = ["log(2, power(2, x))", "power(2, log(2, x))", "power(ln(x), 1)"];
+        let calls = Vec::from_iter(calls.chain(others.into_iter().chain(cancelling).map(String::from))).join(", ");
         let x = "case when value <> 9 then value * value * value * 0.00137 end";
         for (kind, tolerance) in [("double", 1e-13), ("float", 1e-5), ("int", 1e-13), ("decimal(12, 2)", 1e-13)] {
             let sql = format!("select {calls} from (select cast({x} as {kind}) as x from generate_series(-300, 300))");
