@@ -91,11 +91,15 @@ fn explain_says_what_keeps_a_layer_from_matrix_products() {
         Vec::from_iter(plan.lines().filter_map(|line| Some(line.strip_prefix("  no matrix products for ")?.to_owned())))
     };
     assert_eq!(obstacles(NETWORK, true), [""; 0]);
-    assert_eq!(obstacles(NETWORK, false), ["First.w, as X is not read as a complete table of features"]);
+    assert_eq!(obstacles(NETWORK, false), ["First.w, as each observation looks up its own rows of Feature, through X"]);
     assert_eq!(
-        obstacles(&SOFTMAX.replace("X.x * Direct.w", "tanh(X.x * Direct.w)"), true),
-        ["Direct.w, as the loss does more on a matrix than a few sums and products"]
+        obstacles(&NETWORK.replace("X.x * First.w", "tanh(X.x * First.w)"), true),
+        [
+            "First.w, as the loss does more with it than a few sums and products",
+            "Second.w, as another matrix cannot have them"
+        ]
     );
+    assert_eq!(obstacles(&format!("{SOFTMAX}; param First.w = 1; penalize First.w^2"), true), [""; 0]);
     let recurrent =
         "\nscan Class { keep rank = 0; rank = rank + Class.score; Class.rank = rank }\nminimize Class.rank^2";
     assert_eq!(obstacles(&format!("{SOFTMAX}{recurrent}"), true), ["Direct.w, as the loss has a scan or a solver"]);

@@ -114,7 +114,7 @@ impl Objective {
 
     /// The weights that look like a layer's, but are not multiplied so.
     pub fn obstacles_to_products(&self, model: &Model) -> Vec<(ParameterId, Obstacle)> {
-        obstacles::find(model, &self.loss, &self.gradient, &self.uniformity)
+        obstacles::find(model, &self.adjoint, &self.gradient, &self.uniformity)
     }
 
     /// How many observations to lay out side by side, given the mean `rows` of each axis, and whether they differ in those.

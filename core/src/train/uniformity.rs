@@ -9,7 +9,7 @@ use crate::model::{Home, Model, Staged};
 use crate::star::TableId;
 
 /// A smaller matrix is quicker within the loops of an ordinary kernel.
-pub(super) const LEAST_ENTRIES: usize = 64;
+const LEAST_ENTRIES: usize = 64;
 
 /// `kernel` gives the gradient. `rows` is asked only of tables that every observation loads whole.
 pub(super) fn find(model: &Model, staged: &[Staged], kernel: &Kernel, rows: &dyn Fn(TableId) -> usize) -> Uniformity {

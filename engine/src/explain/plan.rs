@@ -64,14 +64,16 @@ pub fn plan(fit: &PlannedFit, Staged { shards, stratified_shards, owned_rows, sh
 }
 
 fn describe_obstacles(fit: &PlannedFit) -> String {
-    let model = &fit.bound.model;
+    let (model, catalog) = (&fit.bound.model, fit.bound.model.star.catalog());
     let line = |(id, obstacle)| {
         let cause = match obstacle {
-            Obstacle::Incomplete(table) => {
-                format!("{} is not read as a complete table of features", model.star.catalog()[table].name)
+            Obstacle::Lookup(side) => {
+                let carriers = catalog.names(&model.star.carriers(side), " and ");
+                format!("each observation looks up its own rows of {}, through {carriers}", catalog[side].name)
             }
             Obstacle::ScanOrSolver => "the loss has a scan or a solver".to_owned(),
-            Obstacle::NotSumsOfProducts => "the loss does more on a matrix than a few sums and products".to_owned(),
+            Obstacle::NotSumsOfProducts => "the loss does more with it than a few sums and products".to_owned(),
+            Obstacle::AnotherMatrix => "another matrix cannot have them".to_owned(),
         };
         format!("\n  no matrix products for {}, as {cause}", model.input(Input::Parameter(id)))
     };
