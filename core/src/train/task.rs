@@ -17,7 +17,8 @@ pub struct ShardTask<'a> {
     pub(super) shard: &'a ShardRound,
     pub(super) objective: &'a Objective,
     pub(super) plan: &'a Plan,
-    pub(super) kind: Task,
+    kind: Task,
+    /// The batch that it takes at each place.
     pub(super) batches: Vec<usize>,
     pub(super) steps_taken: usize,
 }
@@ -31,11 +32,6 @@ impl<'a> ShardTask<'a> {
             steps_taken = (round / u64::from(plan.rounds)) as usize * shard.shard_batches + shard.first_batch;
         }
         Self { shard, objective, plan, kind, batches, steps_taken }
-    }
-
-    /// The batch that it takes at a `place`.
-    pub(super) fn batch(&self, place: usize) -> usize {
-        self.batches[place]
     }
 
     /// What the schedule leaves of the rate, for the step at a `place`.

@@ -63,7 +63,7 @@ impl DeviceRound {
         }
         let mut first_loss = 0;
         for (place, step) in bytemuck::cast_slice_mut(&mut message[steps]).iter_mut().enumerate() {
-            let (batch, rate_share) = (self.layout.batches[task.batch(place)], task.rate_share(place));
+            let (batch, rate_share) = (self.layout.batches[task.batches[place]], task.rate_share(place));
             *step = Step { rate_share, first_loss, first_word: batch.first_word, batch: batch.record };
             first_loss += u64::from(batch.tiles);
         }
